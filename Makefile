@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SOURCES := $(sort $(shell find app inputs models reports search workers -type f -not -path '*/__pycache__/*'))
+# The editable install links file by file (mypy cannot see the other kind), so it is redone when the list changes.
+LINKED := $(VENV)/.linked-$(firstword $(shell echo $(CURDIR) $(SOURCES) | cksum))
+EDITABLE := --quiet --config-settings editable_mode=strict --editable
+
+.PHONY: demo test lint install
+
+demo: install
+	$(BIN)/treetune demo
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p treetune
+	$(BIN)/lint-imports
+
+install: $(LINKED)
+
+$(VENV)/.installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --upgrade pip
+	$(BIN)/pip install $(EDITABLE) '.[dev]'
+	touch $@
+
+$(LINKED): $(VENV)/.installed
+	$(BIN)/pip install --no-deps $(EDITABLE) .
+	rm -f $(VENV)/.linked-*
+	touch $@

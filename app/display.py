@@ -1,0 +1,160 @@
+"""What the person at the terminal sees of a search. All of it goes to stderr."""
+
+import time
+from collections import Counter
+from typing import Self
+
+from rich import box
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from treetune.search.records import JobSummary, Scores
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+def make_console(quiet: bool = False) -> Console:
+    """Markup is off, so that a column called "[red]" is printed as that."""
+    return Console(stderr=True, markup=False, highlight=False, emoji=False, quiet=quiet)
+
+
+def printable(text: str) -> str:
+    """Users' text without the control characters that would steer a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
+
+
+class SearchDisplay:
+    """A live panel on a terminal; otherwise a line now and then."""
+
+    def __init__(self, started: float, quiet: bool = False) -> None:
+        self._console, self._started = make_console(quiet), started
+        interactive = self._console.is_terminal and not quiet
+        self._live = Live(console=self._console, transient=True, auto_refresh=False) if interactive else None
+        self._introduced, self._n_warned, self._last_line = False, 0, started
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._live:
+            self._live.stop()
+
+    def update(self, summary: JobSummary) -> None:
+        if not self._introduced:
+            self._introduced = True
+            self._say(_introduction(summary))
+        self._warn(summary)
+        elapsed = time.time() - self._started
+        if self._live:
+            self._live.start()
+            self._live.update(_panel(summary, elapsed), refresh=True)
+        elif time.time() - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = time.time()
+            leaders = [f"{name} {f.val_error:.5g}" for name, f in summary.families.items() if f.val_error is not None]
+            self._say(" | ".join([_status(summary, elapsed), *leaders]))
+
+    def finish(self, summary: JobSummary) -> None:
+        self.__exit__()
+        self._warn(summary)
+        counts = _counts(summary)
+        self._say(f"\nJob {summary.job} {summary.state} after {_clock(summary.seconds)}. Trials: {counts}.")
+        if summary.picks:
+            self._console.print(_leaderboard(summary))
+
+    def suggest_commands(self, summary: JobSummary) -> None:
+        job = summary.job
+        self._say(f"Next:\n  treetune predict {job} NEW_DATA\n  treetune promote {job} --as {job}\n  treetune ui")
+
+    def _warn(self, summary: JobSummary) -> None:
+        for warning in summary.warnings[self._n_warned :]:
+            self._say(f"Warning: {warning}", "yellow")
+        self._n_warned = len(summary.warnings)
+
+    def _say(self, text: str, style: str | None = None) -> None:
+        self._console.print(printable(text), style=style, soft_wrap=True)
+
+
+def _introduction(summary: JobSummary) -> str:
+    data = summary.data
+    kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(Counter(data.columns.values()).items()))
+    task = f"{data.classes} classes" if data.classes else "regression"
+    validation = f"{data.folds}-fold cross-validation" if data.folds > 1 else "held-out rows"
+    return (
+        f"Job {summary.job}: predicting {', '.join(data.targets)} ({task}) from {data.rows:,} rows "
+        f"(columns: {kinds}).\nSearching {', '.join(summary.families)} by {summary.metric} on {validation}."
+    )
+
+
+def _clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
+
+
+def _counts(summary: JobSummary) -> str:
+    return ", ".join(f"{count} {state}" for state, count in summary.trials if count or state == "complete")
+
+
+def _status(summary: JobSummary, elapsed: float) -> str:
+    clock = f"{_clock(max(summary.budget - elapsed, 0))} left" if summary.budget else f"{_clock(elapsed)} elapsed"
+    if not summary.running and not any(count for _, count in summary.trials):
+        return f"{clock} | starting workers"
+    return f"{clock} | trials: {summary.running} running, {_counts(summary)}"
+
+
+def _error_name(summary: JobSummary) -> str:
+    from treetune.models.metrics import get_metric
+
+    return f"1 - {summary.metric}" if get_metric(summary.metric).higher_is_better else summary.metric
+
+
+def _table(*headers: str, n_text: int) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for place, header in enumerate(headers):
+        table.add_column(header, justify="left" if place < n_text else "right", overflow="fold")
+    return table
+
+
+def _error(value: float | None) -> str:
+    return "" if value is None else f"{value:,.0f}" if value >= 10_000 else f"{value:#.4g}".rstrip(".")
+
+
+def _count(value: int | None) -> str:
+    return "" if value is None else f"{value:,}"
+
+
+def _panel(summary: JobSummary, elapsed: float) -> Group:
+    table = _table("family", "trials", f"best {_error_name(summary)}", "params", n_text=1)
+    for name, family in summary.families.items():
+        table.add_row(name, str(family.trials), _error(family.val_error), _count(family.params))
+    bar = ProgressBar(summary.budget, elapsed, width=60)
+    return Group(Text(), bar, Text(), Text(_status(summary, elapsed)), table)
+
+
+def _leaderboard(summary: JobSummary) -> Table:
+    best = summary.picks["best"]
+    tested, classifies = best.test_error is not None, best.val_accuracy is not None
+    split = "test" if tested else "val"
+    headers = [f"val\n{_error_name(summary)}", *([f"test\n{_error_name(summary)}"] if tested else [])]
+    table = _table("", "model", *headers, *([f"{split}\naccuracy"] if classifies else []), "params", n_text=2)
+
+    def add(label: str, model: str, scores: Scores, params: int | None = None) -> None:
+        accuracy = scores.test_accuracy if tested else scores.val_accuracy
+        cells = [_error(scores.val_error), *([_error(scores.test_error)] if tested else [])]
+        cells += ["" if accuracy is None else f"{accuracy:.1%}"] if classifies else []
+        table.add_row(label, model, *cells, _count(params), style="bold" if label == "best" else None)
+
+    for name, pick in summary.picks.items():
+        alone = f"{pick.family} #{pick.trials[0]}"
+        n_models = len(pick.trials) * summary.data.folds
+        add(name, f"ensemble of {n_models}" if pick.family == "ensemble" else alone, pick, pick.params)
+    table.add_section()
+    for name, family in summary.families.items():
+        if family.val_error is not None:
+            add("family best", f"{name} #{family.best_trial}", Scores(val_error=family.val_error), family.params)
+    table.add_section()
+    for name, scores in reversed(summary.baselines.items()):
+        add("baseline", name, scores)
+    return table

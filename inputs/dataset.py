@@ -1,0 +1,68 @@
+"""The checked arrays that a search runs on."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treetune.inputs.problem import Problem
+
+
+@dataclass(frozen=True)
+class Examples:
+    x: NDArray[Any]
+    """float32 [N, columns] for a table, uint8 [N, height, width, channels] for images."""
+    y: NDArray[Any]
+    """int64 [N] class indices, or float64 [N, targets]."""
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True)
+        np.save(folder / "x.npy", self.x, allow_pickle=False)
+        np.save(folder / "y.npy", self.y, allow_pickle=False)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(np.asarray(np.load(folder / "x.npy", mmap_mode="r")), np.load(folder / "y.npy"))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Everything that trials may see. Test data is never part of it."""
+
+    problem: Problem
+    examples: Examples
+    folds: NDArray[np.int8]
+
+    @property
+    def n_folds(self) -> int:
+        return int(self.folds.max()) + 1
+
+    def training_rows(self, fold: int) -> NDArray[np.intp]:
+        return np.flatnonzero(self.folds != fold)
+
+    def validation_rows(self, fold: int) -> NDArray[np.intp]:
+        return np.flatnonzero(self.folds == fold)
+
+    def validation_targets(self) -> NDArray[Any]:
+        """The targets of every fold's validation rows, fold after fold: the order of a trial's predictions."""
+        return np.concatenate([self.examples.y[self.validation_rows(fold)] for fold in range(self.n_folds)])
+
+    def digest(self) -> str:
+        digest = hashlib.sha256(repr(self.examples.x.shape).encode())
+        for array in (self.examples.x, self.examples.y):
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+    def save(self, folder: Path) -> None:
+        self.examples.save(folder)
+        np.save(folder / "folds.npy", self.folds, allow_pickle=False)
+        (folder / "problem.json").write_text(json.dumps(asdict(self.problem)))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        problem = Problem.from_json(json.loads((folder / "problem.json").read_text()))
+        return cls(problem, Examples.load(folder), np.load(folder / "folds.npy"))

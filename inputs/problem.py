@@ -1,0 +1,38 @@
+"""What a family may know about the data before it sees any rows."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+Task = Literal["classification", "regression"]
+InputKind = Literal["table", "image"]
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column of the input matrix: a number or, if `n_categories` is positive, a category's code."""
+
+    name: str
+    n_categories: int = 0
+    has_missing: bool = False
+    relevance: float = 0.0
+    """The share of the target's variance that this column explains alone, on training rows."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    task: Task
+    n_outputs: int
+    n_rows: int
+    features: tuple[Feature, ...] = ()
+    image_shape: tuple[int, int, int] | None = None
+    """Channels, height and width."""
+
+    @property
+    def input_kind(self) -> InputKind:
+        return "table" if self.image_shape is None else "image"
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        shape = fields["image_shape"]
+        features = tuple(Feature(**feature) for feature in fields["features"])
+        return cls(**{**fields, "features": features, "image_shape": tuple(shape) if shape else None})

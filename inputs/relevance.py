@@ -1,0 +1,42 @@
+"""How much each column says about the target on its own."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_N_BINS = 16
+_MAX_ROWS = 10_000
+_MAX_CLASSES = 32
+
+
+def target_matrix(y: NDArray[Any]) -> NDArray[np.float64]:
+    """Centred columns to explain: standardised targets, or indicators of the commonest classes."""
+    if y.ndim == 1:
+        columns = (y[:, None] == np.argsort(-np.bincount(y))[:_MAX_CLASSES]).astype(np.float64)
+    else:
+        columns = y / np.maximum(y.std(axis=0), 1e-30)
+    return np.asarray(columns - columns.mean(axis=0), dtype=np.float64)
+
+
+def group_sums(groups: NDArray[np.intp], targets: NDArray[np.float64], n_groups: int) -> NDArray[np.float64]:
+    sums = [np.bincount(groups, weights=column, minlength=n_groups) for column in targets.T]
+    return np.column_stack(sums).astype(np.float64)
+
+
+def relevance(x: NDArray[np.float32], y: NDArray[Any], categorical: list[bool]) -> NDArray[np.float64]:
+    """Adjusted R² of predicting the target from each column's category or quantile bin, in [0, 1]."""
+    stride = -(-len(x) // _MAX_ROWS)
+    targets = target_matrix(y[::stride])
+    total = max(float((targets**2).sum()), 1e-30)
+    scores = np.zeros(x.shape[1])
+    for place, values in enumerate(x[::stride].T):
+        present = values[~np.isnan(values)]
+        if not categorical[place] and len(np.unique(present)) > _N_BINS:
+            edges = np.quantile(present, np.linspace(0, 1, _N_BINS + 1)[1:-1])
+            values = np.where(np.isnan(values), np.nan, np.searchsorted(edges, values))
+        _, groups, counts = np.unique(values, return_inverse=True, return_counts=True)
+        explained = (group_sums(groups, targets, len(counts)) ** 2 / counts[:, None]).sum() / total
+        if len(counts) < len(groups):
+            scores[place] = 1 - (1 - explained) * (len(groups) - 1) / (len(groups) - len(counts))
+    return np.clip(scores, 0, 1)

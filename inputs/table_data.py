@@ -1,0 +1,99 @@
+"""From a user's table to a dataset."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from treetune.inputs.columns import ColumnKind, infer_column
+from treetune.inputs.dataset import Dataset, Examples
+from treetune.inputs.errors import InputError, listing, unknown_name
+from treetune.inputs.prepared import PreparedData, class_warnings
+from treetune.inputs.problem import Feature, Problem, Task
+from treetune.inputs.relevance import relevance
+from treetune.inputs.schema import TableSchema
+from treetune.inputs.splits import assign_folds, default_folds
+from treetune.inputs.tables import TableSource, find_column, places, read_table
+from treetune.inputs.targets import Target, infer_target
+
+_GIVES_TARGET_AWAY = 0.98
+
+
+def prepare_table(
+    source: TableSource,
+    targets: Sequence[str],
+    *,
+    task: Task | None = None,
+    test: TableSource | None = None,
+    kinds: Mapping[str, ColumnKind] | None = None,
+    n_folds: int | None = None,
+    seed: int = 0,
+) -> PreparedData:
+    frame = read_table(source)
+    names = _target_names(frame, targets)
+    target = infer_target(frame[names], task, from_text=not isinstance(source, pd.DataFrame))
+    y, labelled, warnings = _labelled_rows(frame, target, "data")
+
+    given = {_require_column(frame, name, "column"): kind for name, kind in (kinds or {}).items()}
+    readings = [infer_column(name, frame[name], given.get(name)) for name in frame if name not in names]
+    schema = TableSchema(tuple(column for column, _ in readings), target)
+    left_out = [warning for _, warning in readings if warning]
+    if not schema.used:
+        raise InputError(" ".join(["No column is left to predict the target from.", *left_out]))
+    warnings += left_out
+
+    examples = Examples(schema.encode(labelled), y)
+    folds = assign_folds(y, n_folds or default_folds(len(y)), seed)
+    problem = Problem(target.task, target.n_outputs, len(y), _features(schema, examples, folds != 0))
+    warnings += [
+        f"Column {feature.name!r} gives the target away almost alone. If it is not known at prediction time, "
+        f"leave it out with --column '{feature.name}=ignored'."
+        for feature in problem.features
+        if feature.relevance >= _GIVES_TARGET_AWAY
+    ]
+
+    test_examples = None
+    if test is not None:
+        test_y, test_frame, test_warnings = _labelled_rows(read_table(test), target, "test data")
+        test_examples = Examples(schema.encode(test_frame), test_y)
+        warnings += test_warnings
+    warnings += class_warnings(target, examples, test_examples)
+    return PreparedData(schema, Dataset(problem, examples, folds), test_examples, tuple(warnings))
+
+
+def _require_column(frame: pd.DataFrame, name: str, what: str) -> str:
+    found = find_column(frame, name)
+    if found is None:
+        raise unknown_name(what, name, frame.columns)
+    return found
+
+
+def _target_names(frame: pd.DataFrame, targets: Sequence[str]) -> list[str]:
+    if not targets:
+        raise InputError(f"Name the column to predict with --target. Columns: {listing([*frame], 25)}.")
+    # A comma separates targets, unless it is part of a column's name.
+    parts = [part for name in targets for part in ([name] if find_column(frame, name) else name.split(","))]
+    return [*dict.fromkeys(_require_column(frame, part, "target column") for part in parts)]
+
+
+def _labelled_rows(frame: pd.DataFrame, target: Target, what: str) -> tuple[NDArray[Any], pd.DataFrame, list[str]]:
+    names = [_require_column(frame, name, f"column in the {what} for the target") for name in target.names]
+    y, present = target.encode(frame[names])
+    if not len(frame):
+        raise InputError(f"The {what} has no rows.")
+    if present.all():
+        return y, frame, []
+    gaps = f"The target is missing in {(~present).sum():,} of {len(frame):,} rows of the {what}"
+    if present.mean() < 0.5:
+        raise InputError(f"{gaps}. Check --target, or remove those rows.")
+    return y, frame[present], [f"{gaps} ({places(frame.index[~present])}); they are left out."]
+
+
+def _features(schema: TableSchema, examples: Examples, trains: NDArray[np.bool_]) -> tuple[Feature, ...]:
+    scores = relevance(examples.x[trains], examples.y[trains], [bool(column.levels) for column in schema.used])
+    return tuple(
+        Feature(column.name, len(column.levels), bool(np.isnan(values).any()), round(float(score), 6))
+        for column, values, score in zip(schema.used, examples.x.T, scores, strict=True)
+    )

@@ -1,0 +1,1 @@
+"""Adaptive Neural Trees (Tanno et al., 2019)."""

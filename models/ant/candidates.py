@@ -1,0 +1,111 @@
+"""Training one way to grow one leaf, against the frozen rest of the tree."""
+
+import copy
+import os
+import socket
+import time
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from treetune.models.ant.config import ANTConfig
+from treetune.models.ant.mixture import Mixture
+from treetune.models.ant.tree import ANT, Node, Path, stacked
+from treetune.models.deadline import Deadline
+from treetune.models.neural_tree import Trainee
+from treetune.models.rows import Batch, Rows, TrainingData
+from treetune.models.training import DivergedError, train
+
+Kind = Literal["split", "deepen"]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """All that any worker needs, beside the data, to arrive at the same weights."""
+
+    tree: ANT
+    tree_id: str
+    """The same for as long as `tree` is unchanged."""
+    path: Path
+    kind: Kind
+    width: int
+    growth: Node
+    """Untrained; it would take the place of the leaf's solver."""
+    config: ANTConfig
+    seed: int
+    seconds: float
+    deadline: Deadline
+
+
+@dataclass(frozen=True)
+class TrainedCandidate:
+    growth: Node
+    val_loss: float
+    worker: str
+    started: float
+    ended: float
+
+
+class LocalLoss(Trainee):
+    """The whole tree's loss, from `frozen_outputs` and the new modules alone."""
+
+    def __init__(self, growth: Node, mixture: Mixture) -> None:
+        super().__init__()
+        self.growth, self.mixture = growth, mixture
+
+    def loss(self, batch: Batch) -> Tensor:
+        features, y, log_reach, rest = batch
+        terms = self.mixture.terms(*stacked(self.growth.arrivals(features, log_reach)), y)
+        return self.mixture.loss(terms, y, rest)
+
+
+def frozen_outputs(tree: ANT, path: Path, batch: Batch) -> Batch:
+    """The leaf's features, the targets, log π of the leaf, and the total of the other leaves' terms."""
+    x, y = batch
+    arrivals = list(tree.eval().arrivals(x))
+    place = tree.root.leaf_paths().index(path)
+    terms = tree.mixture.terms(*stacked(arrivals), y)
+    rest = tree.mixture.total(torch.cat([terms[:place], terms[place + 1 :]]))
+    return arrivals[place].features, y, arrivals[place].log_reach, rest
+
+
+def growth_rows(train_rows: Rows, config: ANTConfig) -> Rows:
+    """The same sample in every process."""
+    if train_rows.n <= config.growth_rows:
+        return train_rows
+    order = torch.randperm(train_rows.n, generator=torch.Generator().manual_seed(0))
+    return train_rows.take(order[: config.growth_rows])
+
+
+def train_candidate(data: TrainingData, candidate: Candidate) -> TrainedCandidate:
+    """Leaves `candidate` as it was, so it can be run again."""
+    started, config = time.time(), candidate.config
+    frozen = data.remember((candidate.tree_id, candidate.path), partial(_frozen_data, data, candidate))
+    local = LocalLoss(copy.deepcopy(candidate.growth), candidate.tree.mixture)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(candidate.seed)
+        deadline = candidate.deadline.within(candidate.seconds)
+        try:
+            val_loss = train(local, frozen, config.growth_training, deadline, patience=config.patience)
+        except DivergedError:
+            val_loss = float("inf")
+    worker = f"{socket.gethostname()}:{os.getpid()}"
+    return TrainedCandidate(local.growth, val_loss, worker, started, time.time())
+
+
+def _frozen_data(data: TrainingData, candidate: Candidate) -> TrainingData:
+    freeze = partial(frozen_outputs, candidate.tree, candidate.path)
+    train_rows = growth_rows(data.train, candidate.config)
+    return TrainingData(train_rows.map(freeze).cached(), data.validation.map(freeze).cached())
+
+
+@torch.no_grad()
+def inherited(solver: nn.Module, noise: float) -> nn.Module:
+    """A copy of `solver`. Two exact copies would give their router no gradient, hence the noise."""
+    child = copy.deepcopy(solver)
+    for parameter in child.parameters():
+        parameter += noise * parameter.abs().mean() * torch.randn_like(parameter)
+    return child

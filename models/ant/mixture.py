@@ -1,0 +1,37 @@
+"""ANT's loss as a total of one term for each leaf, so that the terms of frozen leaves can be kept."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from treetune.inputs.problem import Task
+from treetune.models.neural_tree import row_losses
+
+
+@dataclass(frozen=True)
+class Mixture:
+    task: Task
+    gaussian: bool = False
+    """For regression: a unit-variance Gaussian at each leaf, in place of the squared error of their mean."""
+
+    @property
+    def _in_log_space(self) -> bool:
+        return self.task == "classification" or self.gaussian
+
+    def terms(self, log_reach: Tensor, outputs: Tensor, y: Tensor) -> Tensor:
+        """log π_l + log p_l(y) as [leaves, B], or π_l μ_l as [leaves, B, targets]."""
+        if self.task == "classification":
+            return log_reach - row_losses(outputs, y, self.task)
+        if self.gaussian:
+            return log_reach - (outputs - y).square().sum(-1) / 2
+        return log_reach.exp()[..., None] * outputs
+
+    def total(self, terms: Tensor) -> Tensor:
+        """With no terms, this is what changes no other total: -∞ in log space, otherwise 0."""
+        return terms.logsumexp(0) if self._in_log_space else terms.sum(0)
+
+    def loss(self, terms: Tensor, y: Tensor, rest: Tensor | None = None) -> Tensor:
+        """`rest` is the total of the leaves that `terms` leaves out."""
+        total = self.total(terms if rest is None else torch.cat([rest[None], terms]))
+        return -total.mean() if self._in_log_space else (total - y).square().mean()

@@ -1,0 +1,60 @@
+"""Settings that every family has, and checks for the settings of any."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from treetune.inputs.errors import InputError
+from treetune.models.space import Choice, Float, Space
+
+Decay = Literal["cosine", "constant", "step"]
+NumberEmbedding = Literal["none", "periodic", "bins"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingConfig:
+    epochs: int = 100
+    """The most passes over the data. With less time than that takes, the schedule is run faster."""
+    batch_size: int = 256
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.01
+    decay: Decay = "cosine"
+    """`step` divides the rate by ten every 50 epochs."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "epochs", "batch_size", "learning_rate")
+        require_within(self, 0, 100, "weight_decay")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbeddingConfig(TrainingConfig):
+    """For families that put dense layers on a table."""
+
+    embedding: NumberEmbedding = "none"
+    frequency: float = 0.3
+    """The spread of the periodic embedding's first frequencies."""
+    n_bins: int = 16
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive(self, "frequency")
+        require_within(self, 1, 256, "n_bins")
+
+
+def embedding_space() -> Space:
+    return {
+        "embedding": Choice(get_args(NumberEmbedding)),
+        "frequency": Float(0.05, 3.0, log=True, when={"embedding": ("periodic",)}),
+        "n_bins": Choice((8, 16, 32, 48), when={"embedding": ("bins",)}),
+    }
+
+
+def require_positive(config: object, *names: str) -> None:
+    for name in names:
+        if not 0 < getattr(config, name) < float("inf"):
+            raise InputError(f"{name} must be positive, not {getattr(config, name)}.")
+
+
+def require_within(config: object, low: float, high: float, *names: str) -> None:
+    for name in names:
+        if not low <= getattr(config, name) <= high:
+            raise InputError(f"{name} must be from {low} to {high}, not {getattr(config, name)}.")

@@ -1,0 +1,22 @@
+"""A moment by which work must end."""
+
+import math
+import time
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Deadline:
+    at: float = math.inf
+    """Wall-clock time, so that it means the same in another process."""
+
+    @property
+    def seconds_left(self) -> float:
+        return max(self.at - time.time(), 0.0)
+
+    def share(self, fraction: float) -> "Deadline":
+        """The moment when `fraction` of the time left is used."""
+        return self.within(self.seconds_left * fraction)
+
+    def within(self, seconds: float) -> "Deadline":
+        return Deadline(min(self.at, time.time() + seconds))

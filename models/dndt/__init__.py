@@ -1,0 +1,1 @@
+"""Deep Neural Decision Trees (Yang et al., 2018)."""

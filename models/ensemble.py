@@ -1,0 +1,36 @@
+"""Greedy ensemble selection (Caruana et al., 2004)."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from treetune.models.metrics import Array
+
+_ROUNDS = 25
+
+
+def select_ensemble(
+    predictions: Sequence[Array], error: Callable[[Array], float], allowed: Callable[[set[int]], bool]
+) -> dict[int, float]:
+    """The share of each chosen model, by its index. Empty if no model is `allowed` even alone.
+
+    Each round adds the model, perhaps again, that lowers the mean prediction's error most; the best round wins.
+    """
+    chosen: list[int] = []
+    errors: list[float] = []
+    total = np.zeros_like(predictions[0], dtype=np.float64)
+    for size in range(1, _ROUNDS + 1):
+        options = [
+            (error((total + predicted) / size), index)
+            for index, predicted in enumerate(predictions)
+            if allowed({*chosen, index})
+        ]
+        if not options:
+            return {}
+        least, index = min(options)
+        chosen.append(index)
+        errors.append(round(least, 12))
+        total += predictions[index]
+    kept = chosen[: errors.index(min(errors)) + 1]
+    return {index: times / len(kept) for index, times in Counter(kept).items()}

@@ -1,0 +1,67 @@
+"""The extension point: what the search needs to know about a kind of neural tree. Imports no torch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+from treetune.inputs.errors import InputError
+from treetune.inputs.problem import InputKind, Problem, Task
+from treetune.models.config import TrainingConfig
+from treetune.models.space import Params, Space
+
+if TYPE_CHECKING:
+    from treetune.models.learner import Learner
+
+ConfigT = TypeVar("ConfigT", bound=TrainingConfig)
+
+MAX_PARAMETERS = 100_000_000
+"""With gradients, Adam's two moments and the best epoch's copy, this many take 2 GB."""
+
+
+class Family(ABC, Generic[ConfigT]):
+    name: ClassVar[str]
+    config_type: type[ConfigT]
+    input_kinds: ClassVar[tuple[InputKind, ...]] = ("table",)
+    tasks: ClassVar[tuple[Task, ...]] = ("classification", "regression")
+    presets: ClassVar[Mapping[str, Params]] = {}
+    """Named sets of pinned parameters."""
+    has_heads: ClassVar[bool] = False
+    """Whether a model gives several answers, of which an oracle could choose one."""
+    maps_work: ClassVar[bool] = False
+    """Whether one trial can use several workers through its context's `map`."""
+
+    @abstractmethod
+    def space(self, problem: Problem) -> Space: ...
+
+    @abstractmethod
+    def starters(self, problem: Problem) -> list[Params]:
+        """Configs to try before sampling, best first. What one leaves out keeps the config's default."""
+
+    @abstractmethod
+    def least_parameters(self, config: ConfigT, problem: Problem) -> int:
+        """A lower bound on the model's size, found without building it."""
+
+    @abstractmethod
+    def learner(self, config: ConfigT, problem: Problem) -> "Learner[ConfigT]":
+        """The half of the family that needs torch. Import it inside this method."""
+
+    def supports(self, problem: Problem) -> bool:
+        return problem.input_kind in self.input_kinds and problem.task in self.tasks
+
+    def check(self, config: ConfigT, problem: Problem, max_params: int | None) -> None:
+        """Turn down, with an `InputError`, a config that cannot be trained on `problem`."""
+        size = self.least_parameters(config, problem)
+        if size > MAX_PARAMETERS:
+            raise InputError(f"it needs {size:,} parameters or more, and {MAX_PARAMETERS:,} fit in memory.")
+        if max_params is not None and size > max_params:
+            raise InputError(f"it needs {size:,} parameters or more, and --max-params is {max_params:,}.")
+
+    def configure(self, params: Params) -> ConfigT:
+        fields: dict[str, Any] = {}
+        for name, value in params.items():
+            field, dot, key = name.partition(".")
+            if dot:
+                fields.setdefault(field, {})[key] = value
+            else:
+                fields[name] = value
+        return self.config_type(**fields)

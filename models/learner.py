@@ -1,0 +1,80 @@
+"""The half of a family that builds and trains modules."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, Protocol, TypeVar
+
+from treetune.inputs.problem import Problem
+from treetune.models.deadline import Deadline
+from treetune.models.encoders import Encoder
+from treetune.models.family import ConfigT
+from treetune.models.neural_tree import NeuralTree, count_parameters
+from treetune.models.rows import TrainingData
+from treetune.models.training import Checkpoint
+
+JobT = TypeVar("JobT")
+ResultT = TypeVar("ResultT")
+
+
+class TooLargeError(Exception):
+    pass
+
+
+class Mapper(Protocol):
+    """Runs `work(data, job)` for each job, here or on other workers, and returns the results in order."""
+
+    def __call__(
+        self, work: Callable[[TrainingData, JobT], ResultT], jobs: Sequence[JobT]
+    ) -> list[ResultT]: ...
+
+
+@dataclass(frozen=True)
+class SerialMapper:
+    data: TrainingData
+
+    def __call__(self, work: Callable[[TrainingData, JobT], ResultT], jobs: Sequence[JobT]) -> list[ResultT]:
+        return [work(self.data, job) for job in jobs]
+
+
+@dataclass(frozen=True)
+class FitContext:
+    map: Mapper
+    deadline: Deadline = field(default_factory=Deadline)
+    observe: Callable[[NeuralTree, Checkpoint], None] = lambda tree, checkpoint: None
+    """To be called as the whole tree trains. It draws the learning curve, and may end a weak trial."""
+    max_params: int | None = None
+
+    def require_size(self, tree: NeuralTree) -> None:
+        """End the trial before it trains a model that could not be picked."""
+        size = count_parameters(tree)
+        if self.max_params is not None and size > self.max_params:
+            raise TooLargeError(f"It has {size:,} parameters, and --max-params is {self.max_params:,}.")
+
+
+@dataclass(frozen=True)
+class Fit:
+    tree: NeuralTree
+    metrics: dict[str, float] = field(default_factory=dict)
+    artifacts: dict[str, Any] = field(default_factory=dict)
+    """JSON documents by file name, logged to the trial's run."""
+
+
+class Learner(ABC, Generic[ConfigT]):
+    """Draws on torch's global generator, which the caller has seeded."""
+
+    def __init__(self, config: ConfigT, problem: Problem) -> None:
+        self.config = config
+        self.problem = problem
+
+    @abstractmethod
+    def encoder(self) -> Encoder:
+        """The unfitted step from the dataset's rows to this family's inputs."""
+
+    @abstractmethod
+    def build(self, structure: dict[str, Any]) -> NeuralTree:
+        """An untrained tree that fits the weights of one whose `structure()` this is."""
+
+    @abstractmethod
+    def fit(self, data: TrainingData, context: FitContext) -> Fit:
+        """Train a tree on encoded rows."""

@@ -1,0 +1,115 @@
+"""One trained model: an encoder, a tree and the targets' scale."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from treetune.inputs.dataset import Dataset, Examples
+from treetune.inputs.errors import unknown_name
+from treetune.inputs.problem import Problem
+from treetune.models.config import TrainingConfig
+from treetune.models.neural_tree import NeuralTree
+from treetune.models.registry import get_family
+from treetune.models.rows import Batch, Rows, TrainingData, chunk_size_for
+from treetune.models.saved import SavedMember
+
+_MAX_FITTING_VALUES = 10_000_000
+
+
+class Scaling(nn.Module):
+    """All that is fitted to a fold's training rows before training: the encoder and the targets' scale."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, family: str, config: TrainingConfig, problem: Problem) -> None:
+        super().__init__()
+        self.task = problem.task
+        self.encoder = get_family(family).learner(config, problem).encoder()
+        self.register_buffer("mean", torch.zeros(problem.n_outputs, dtype=torch.float64))
+        self.register_buffer("std", torch.ones(problem.n_outputs, dtype=torch.float64))
+
+    def fit(self, dataset: Dataset, fold: int) -> None:
+        x, y = dataset.examples.x, dataset.examples.y
+        rows = dataset.training_rows(fold)
+        sample = rows[:: -(-len(rows) * x[0].size // _MAX_FITTING_VALUES)]
+        self.encoder.fit(Examples(x[sample], y[sample]))
+        if self.task == "regression":
+            std = y[rows].std(axis=0)
+            self.mean.copy_(torch.from_numpy(y[rows].mean(axis=0)))
+            self.std.copy_(torch.from_numpy(np.where(std > 0, std, 1.0)))
+
+    def training_data(self, dataset: Dataset, fold: int) -> TrainingData:
+        x, y = dataset.examples.x, dataset.examples.y
+
+        def encoded(rows: NDArray[np.intp]) -> Rows:
+            def fetch(index: Tensor) -> Batch:
+                # Indexing in NumPy leaves the node's one shared, read-only copy of the data alone.
+                chosen = rows[index.numpy()]
+                target = torch.from_numpy(y[chosen])
+                if self.task == "regression":
+                    target = ((target - self.mean) / self.std).float()
+                return self.encoder(torch.from_numpy(x[chosen])), target
+
+            lazy = Rows(len(rows), fetch, chunk_size_for(x[0].size))
+            return lazy.cached() if self.encoder.worth_caching else lazy
+
+        return TrainingData(encoded(dataset.training_rows(fold)), encoded(dataset.validation_rows(fold)))
+
+    def decode(self, output: Tensor) -> Tensor:
+        """A tree's output as probabilities, or as values in the user's units."""
+        if self.task == "classification":
+            return output.double().softmax(-1)
+        return output.double() * self.std + self.mean
+
+
+class Model(nn.Module):
+    def __init__(self, family: str, config: TrainingConfig, scaling: Scaling, tree: NeuralTree) -> None:
+        super().__init__()
+        self.family, self.config = family, config
+        self.scaling, self.tree = scaling, tree
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.scaling.decode(self.tree(self.scaling.encoder(x)))
+
+    def predict(self, x: NDArray[Any], inference: str | None = None) -> NDArray[np.float64]:
+        """[N, outputs] for rows as the dataset holds them, by `forward` or by one of the tree's `inferences`."""
+        others = self.tree.inferences()
+        if inference is not None and inference not in others:
+            raise unknown_name(f"{self.family} inference", inference, others)
+        answer = self.tree if inference is None else others[inference]
+        return self._in_chunks(lambda rows: self.scaling.decode(answer(self.scaling.encoder(rows))), x)
+
+    def predict_heads(self, x: NDArray[Any]) -> NDArray[np.float64]:
+        """[N, heads, outputs]"""
+
+        def heads(rows: Tensor) -> Tensor:
+            return self.scaling.decode(self.tree.head_outputs(self.scaling.encoder(rows))).transpose(0, 1)
+
+        return self._in_chunks(heads, x)
+
+    @torch.no_grad()
+    def _in_chunks(self, compute: Callable[[Tensor], Tensor], x: NDArray[Any]) -> NDArray[np.float64]:
+        self.eval()
+        size = chunk_size_for(x[0].size)
+        return torch.cat([compute(torch.tensor(x[i : i + size])) for i in range(0, len(x), size)]).numpy()
+
+    def to_saved(self) -> SavedMember:
+        weights = {name: tensor.contiguous() for name, tensor in self.state_dict().items()}
+        return SavedMember(self.family, asdict(self.config), self.tree.structure(), safetensors.torch.save(weights))
+
+    @staticmethod
+    def from_saved(member: SavedMember, problem: Problem) -> "Model":
+        family = get_family(member.family)
+        config = family.configure(member.config)
+        with torch.random.fork_rng(devices=[]):  # building draws weights; the caller's seed is not ours to use
+            tree = family.learner(config, problem).build(member.structure)
+            model = Model(member.family, config, Scaling(member.family, config, problem), tree)
+        model.load_state_dict(safetensors.torch.load(member.weights))
+        return model.eval()

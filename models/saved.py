@@ -1,0 +1,71 @@
+"""The saved format: `model.json` beside one safetensors file for each member. No pickle, and no torch."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from treetune.inputs.errors import InputError
+from treetune.inputs.problem import Problem
+from treetune.inputs.schema import Schema, schema_from_json, schema_to_json
+
+FORMAT_VERSION = 1
+MANIFEST = "model.json"
+
+
+@dataclass(frozen=True)
+class SavedMember:
+    """Named by family and config, never by class, so that code may move without breaking a saved model."""
+
+    family: str
+    config: dict[str, Any]
+    structure: dict[str, Any]
+    weights: bytes
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """A weighted mean of members."""
+
+    schema: Schema
+    problem: Problem
+    members: tuple[SavedMember, ...]
+    shares: tuple[float, ...]
+
+    def write(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, member in enumerate(self.members):
+            (folder / _weights_file(number)).write_bytes(member.weights)
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "schema": schema_to_json(self.schema),
+            "problem": asdict(self.problem),
+            "members": [
+                {"family": m.family, "share": share, "config": m.config, "structure": m.structure}
+                for m, share in zip(self.members, self.shares, strict=True)
+            ],
+        }
+        (folder / MANIFEST).write_text(json.dumps(manifest))
+
+    @staticmethod
+    def read(folder: Path) -> "SavedModel":
+        try:
+            manifest = json.loads((folder / MANIFEST).read_text())
+            if manifest["format_version"] > FORMAT_VERSION:
+                raise InputError(
+                    f"The model in {folder} has format version {manifest['format_version']}, and this "
+                    f"treetune reads up to {FORMAT_VERSION}. Upgrade treetune."
+                )
+            members = tuple(
+                SavedMember(m["family"], m["config"], m["structure"], (folder / _weights_file(n)).read_bytes())
+                for n, m in enumerate(manifest["members"])
+            )
+            shares = tuple(member["share"] for member in manifest["members"])
+            problem = Problem.from_json(manifest["problem"])
+            return SavedModel(schema_from_json(manifest["schema"]), problem, members, shares)
+        except (OSError, json.JSONDecodeError, KeyError, TypeError) as error:
+            raise InputError(f"{folder} holds no whole treetune model: {error}") from error
+
+
+def _weights_file(number: int) -> str:
+    return f"member-{number}.safetensors"

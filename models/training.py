@@ -1,0 +1,129 @@
+"""The one training loop."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import count
+
+import torch
+from torch import Tensor
+
+from treetune.models.config import TrainingConfig
+from treetune.models.deadline import Deadline
+from treetune.models.neural_tree import Trainee
+from treetune.models.optimizer import AdamW
+from treetune.models.rows import Rows, TrainingData
+
+_WARM_UP = 0.05
+_STEP_DECAY_EPOCHS = 50
+_MAX_VALIDATIONS = 25
+# The first steps are slow. Without this head start they would let the clock steer a run that has time to spare.
+_CLOCK_HEAD_START = 0.05
+
+
+class DivergedError(ArithmeticError):
+    pass
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    progress: float
+    train_loss: float
+    val_loss: float
+
+
+def train(
+    module: Trainee,
+    data: TrainingData,
+    config: TrainingConfig,
+    deadline: Deadline,
+    *,
+    patience: int | None = None,
+    may_keep_start: bool = False,
+    observe: Callable[[Checkpoint], None] | None = None,
+) -> float:
+    """Train, leave `module` in eval mode with its best weights, and return their validation loss.
+
+    The schedule follows the steps or the clock, whichever is further on, so a run that is short of time
+    still ends annealed. With `patience`, every epoch is validated and that many without a gain end the run.
+    """
+    optimizer = AdamW(module, config.weight_decay)
+    best = _BestWeights(module, data.validation)
+    if may_keep_start:
+        best.validate()
+    steps_per_epoch = math.ceil(data.train.n / config.batch_size)
+    n_steps = config.epochs * steps_per_epoch
+    spacing = 0.0 if patience else 1 / _MAX_VALIDATIONS
+    started, allowed = time.time(), deadline.seconds_left
+    progress = validated_at = 0.0
+    losses: list[Tensor] = []
+
+    module.train()
+    for step, index in enumerate(_shuffled_batches(data.train.n, steps_per_epoch), start=1):
+        module.set_progress(progress)
+        loss = module.loss(data.train.fetch(index))
+        loss.backward()
+        optimizer.step(config.learning_rate * _rate(config, max(progress, 0.5 / n_steps)))
+        losses.append(loss.detach())
+
+        clock = (time.time() - started) / max(allowed - best.seconds_to_validate, 1e-9)
+        progress = min(1.0, max(step / n_steps, (clock - _CLOCK_HEAD_START) / (1 - _CLOCK_HEAD_START)))
+        if progress == 1 or (step % steps_per_epoch == 0 and progress - validated_at >= spacing):
+            module.set_progress(progress)
+            val_loss = best.validate()
+            if not math.isfinite(val_loss):
+                break
+            if observe:
+                observe(Checkpoint(progress, float(torch.stack(losses).mean()), val_loss))
+            if progress == 1 or (patience and best.validations_since_gain >= patience):
+                break
+            validated_at, losses = progress, []
+            module.train()
+    return best.restore()
+
+
+@torch.no_grad()
+def evaluate(module: Trainee, rows: Rows) -> float:
+    module.eval()
+    return sum(float(module.validation_loss(chunk)) * len(chunk[0]) for chunk in rows.chunks()) / rows.n
+
+
+def _shuffled_batches(n_rows: int, steps_per_epoch: int) -> Iterator[Tensor]:
+    for _ in count():
+        yield from torch.randperm(n_rows).tensor_split(steps_per_epoch)  # even sizes: no tiny last batch
+
+
+def _rate(config: TrainingConfig, progress: float) -> float:
+    if config.decay == "constant":
+        return 1.0
+    if config.decay == "step":
+        return 0.1 ** (progress * config.epochs // _STEP_DECAY_EPOCHS)
+    return min(progress / _WARM_UP, 1.0) * (1 + math.cos(math.pi * progress)) / 2
+
+
+class _BestWeights:
+    def __init__(self, module: Trainee, validation: Rows) -> None:
+        self._module, self._validation = module, validation
+        self._loss = math.inf
+        self._state: dict[str, Tensor] | None = None
+        self.validations_since_gain = 0
+        self.seconds_to_validate = 0.0
+
+    def validate(self) -> float:
+        started = time.time()
+        loss = evaluate(self._module, self._validation)
+        if not self._module.warming_up:
+            self.validations_since_gain += 1
+            if loss < self._loss:
+                self._loss, self.validations_since_gain = loss, 0
+                self._state = {name: value.clone() for name, value in self._module.state_dict().items()}
+        self.seconds_to_validate = time.time() - started
+        return loss
+
+    def restore(self) -> float:
+        if self._state is None:
+            raise DivergedError("Training diverged: the validation loss is not finite. Lower learning_rate.")
+        self._module.load_state_dict(self._state)
+        self._module.eval()
+        return self._loss

@@ -1,0 +1,49 @@
+"""How a job's time is shared out."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from treetune.models.deadline import Deadline
+from treetune.search.records import TrialRecord
+
+_WRAP_UP_SECONDS = 1.5
+_WRAP_UP_SHARE = 0.005
+_LEAST_USEFUL_SECONDS = 1.5
+_OVERRUN_SECONDS = 1.5
+_ENSEMBLE_TRIALS = 6
+
+
+@dataclass(frozen=True)
+class Budget:
+    started: float
+    seconds: float
+    trials: int | None
+    lanes: int
+    """How many trials run at once."""
+    n_test_rows: int
+
+    def training_deadline(self, records: Sequence[TrialRecord]) -> Deadline:
+        """Early enough to select, score and log the picks within the budget."""
+        if math.isinf(self.seconds):
+            return Deadline()
+        leaders = sorted((r for r in records if r.state == "complete"), key=lambda r: r.rank)[:_ENSEMBLE_TRIALS]
+        scoring = self.n_test_rows * sum(record.seconds_per_row for record in leaders)
+        wrap_up = _WRAP_UP_SECONDS + _WRAP_UP_SHARE * self.seconds + min(scoring, self.seconds / 4)
+        return Deadline(self.started + self.seconds - wrap_up)
+
+    def allowance(self, deadline: Deadline, n_begun: int) -> float | None:
+        """The seconds that a trial starting now may take, or None if too few are left to be of use."""
+        left = deadline.seconds_left
+        if left < _LEAST_USEFUL_SECONDS:
+            return None
+        if self.trials is not None:
+            fair = left / math.ceil(max(self.trials - n_begun, 1) / self.lanes)
+        else:
+            # A longer budget goes half to longer trials and half to more of them, on a log scale.
+            fair = 10 * math.sqrt(self.seconds / 60)
+        return left if left < 1.4 * fair else max(fair, _LEAST_USEFUL_SECONDS)
+
+    def is_overrun(self, deadline: Deadline) -> bool:
+        """Whether trials that are still running must be given up."""
+        return Deadline(deadline.at + _OVERRUN_SECONDS + _WRAP_UP_SHARE * self.seconds).seconds_left == 0

@@ -1,0 +1,126 @@
+"""One job from its first trial to its logged picks."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from importlib import import_module
+from pathlib import Path
+
+import ray
+
+from treetune.inputs.dataset import Dataset, Examples
+from treetune.search.baselines import Baseline, fit_baselines
+from treetune.search.budget import Budget
+from treetune.search.picks import save_picks, score_baseline
+from treetune.search.plan import make_plan
+from treetune.search.records import FamilyStanding, JobState, TrialCounts
+from treetune.search.tracker import Tracker
+from treetune.search.trials import EndedTrial, Trials
+from treetune.search.tuning import StopTrials, run_trials
+from treetune.search.workspace import JobFolder
+
+logger = logging.getLogger(__name__)
+
+_PUBLISH_SECONDS = 1.0
+_WORKER_START_SECONDS = 5.0  # imports here would take the cores from the workers' own
+_BASELINE_PATIENCE_SECONDS = 1.0
+
+
+class Coordinator:
+    """Runs on a Ray that is already connected, with `slots` workers."""
+
+    def __init__(self, folder: JobFolder, slots: int, scratch: Path, is_orphaned: Callable[[], bool]) -> None:
+        self._folder, self._scratch, self._is_orphaned = folder, scratch, is_orphaned
+        self._job, self._summary = folder.read_record(), folder.read_summary()
+        self._dataset = Dataset.load(folder.dataset)
+        self._test = Examples.load(folder.test_data) if folder.test_data.exists() else None
+        spec, problem = self._job.spec, self._dataset.problem
+        self._plan = make_plan(spec, problem)
+        lanes = min(slots, spec.trials or slots)
+        n_test_rows = len(self._test.y) if self._test else 0
+        self._budget = Budget(self._job.started, spec.seconds, spec.trials, lanes, n_test_rows)
+        self._tracker = Tracker(self._job)
+        self._trials = Trials(folder, self._job, problem, self._plan, self._budget, self._on_trial_end)
+        self._background = ThreadPoolExecutor(1)
+        self._baselines: Future[dict[str, Baseline]] | None = None
+        self._published = 0.0
+        self._side_work_due = time.time() + _WORKER_START_SECONDS
+
+    def run(self) -> None:
+        state: JobState = "failed"
+        try:
+            logger.info("Ray is up after %.1f s", time.time() - self._job.started)
+            shared = ray.put(self._dataset)
+            run_trials(self._trials, shared, self._budget.lanes, self._scratch, self._on_step)
+            state = self._stopped_by() or "finished"
+            self._trials.stop_running("The budget ran out." if state == "finished" else f"The job was {state}.")
+            if self._trials.complete:
+                self._make_picks()
+            elif state == "finished":
+                state, self._summary.error = "failed", self._why_no_model()
+        except BaseException:
+            state = "failed"
+            raise
+        finally:
+            self._summary.warnings += self._tracker.close(state, self._summary, self._trials.records)
+            self._summary.state = state
+            self._publish()
+
+    def _stopped_by(self) -> JobState | None:
+        if self._folder.cancel_requested:
+            return "cancelled"
+        return "interrupted" if self._is_orphaned() else None
+
+    def _on_step(self) -> None:
+        if self._stopped_by() or self._trials.is_out_of_time():
+            raise StopTrials
+        if time.time() > self._side_work_due:
+            self._start_side_work()
+        if time.time() - self._published > _PUBLISH_SECONDS:
+            self._publish()
+
+    def _on_trial_end(self, ended: EndedTrial) -> None:
+        self._tracker.log_trial(ended)
+        self._published = 0.0
+        self._start_side_work()
+
+    def _start_side_work(self) -> None:
+        if self._baselines is None:
+            self._tracker.start()
+            self._baselines = self._background.submit(fit_baselines, self._dataset)
+            if self._test is not None:
+                self._background.submit(import_module, "treetune.models.predictor")
+
+    def _make_picks(self) -> None:
+        summary, metric = self._summary, self._plan.metric
+        summary.picks = save_picks(
+            self._folder, self._trials.complete, self._dataset, self._test, metric, self._job.spec.max_params
+        )
+        try:
+            fitted = self._baselines.result(_BASELINE_PATIENCE_SECONDS) if self._baselines else {}
+        except TimeoutError:
+            fitted = fit_baselines(self._dataset, constant_only=True)
+            summary.warnings.append("The linear baseline did not finish within the budget.")
+        summary.baselines = {
+            name: score_baseline(baseline, self._dataset, self._test, metric) for name, baseline in fitted.items()
+        }
+
+    def _why_no_model(self) -> str:
+        reasons = Counter(record.reason for record in self._trials.records)
+        commonest = reasons.most_common(1)[0][0] if reasons else "None was started."
+        return f"No trial finished. {commonest} The log is {self._folder.log}."
+
+    def _publish(self) -> None:
+        summary, records = self._summary, self._trials.records
+        summary.run_id, summary.running = self._tracker.run_id, self._trials.n_running
+        summary.seconds = round(time.time() - self._job.started, 1)
+        summary.trials = TrialCounts(**Counter(record.state for record in records))
+        for family in summary.families:
+            standing = summary.families[family] = FamilyStanding(trials=sum(r.family == family for r in records))
+            if own := [record for record in self._trials.complete if record.family == family]:
+                best = min(own, key=lambda record: record.rank)
+                standing.best_trial, standing.val_error, standing.params = best.number, best.error, best.params
+        self._folder.write_summary(summary)
+        self._published = time.time()

@@ -1,0 +1,71 @@
+"""Everything that can be wrong with a job's input is found here, before Ray starts."""
+
+import shutil
+
+from treetune.inputs.errors import InputError
+from treetune.inputs.prepared import PreparedData
+from treetune.inputs.schema import schema_to_json
+from treetune.inputs.table_data import prepare_table
+from treetune.inputs.tables import TableSource
+from treetune.models.metrics import get_metric
+from treetune.search.plan import check_names, make_plan
+from treetune.search.records import DataSummary, FamilyStanding, JobRecord, JobSummary
+from treetune.search.spec import JobSpec
+from treetune.search.tracking_store import tracking_uri, without_credentials
+from treetune.search.workspace import JobFolder
+
+
+def create_job(
+    folder: JobFolder, spec: JobSpec, data: TableSource | None, test: TableSource | None, started: float
+) -> None:
+    """`data` and `test`, if given, stand in for the spec's paths."""
+    check_names(spec)
+    prepared = _prepare(spec, spec.data if data is None else data, spec.test if test is None else test)
+    plan = make_plan(spec, prepared.dataset.problem)
+    record = JobRecord(
+        spec=spec.model_copy(update={"name": folder.name}),
+        started=started,
+        tracking_uri=without_credentials(tracking_uri()),
+        data_digest=prepared.dataset.digest(),
+        data_schema=schema_to_json(prepared.schema),
+    )
+    summary = JobSummary(
+        job=folder.name,
+        tracking_uri=record.tracking_uri,
+        budget=None if spec.seconds == float("inf") else spec.seconds,
+        metric=plan.metric.name,
+        data=_describe(prepared),
+        families={name: FamilyStanding() for name in plan.families},
+        warnings=[*prepared.warnings, *plan.warnings],
+    )
+    folder.create()
+    try:
+        prepared.dataset.save(folder.dataset)
+        if prepared.test is not None:
+            prepared.test.save(folder.test_data)
+        folder.write_record(record)
+        folder.write_summary(summary)
+    except BaseException:
+        shutil.rmtree(folder.path, ignore_errors=True)  # so that the name is free again
+        raise
+
+
+def _prepare(spec: JobSpec, data: TableSource | None, test: TableSource | None) -> PreparedData:
+    if data is None:
+        raise InputError("No data was given. Name a table, or set 'data' in the job file.")
+    task = spec.task or (get_metric(spec.metric).task if spec.metric else None)
+    return prepare_table(
+        data, spec.target, task=task, test=test, kinds=spec.columns, n_folds=spec.folds, seed=spec.seed
+    )
+
+
+def _describe(prepared: PreparedData) -> DataSummary:
+    problem, target = prepared.dataset.problem, prepared.schema.target
+    return DataSummary(
+        rows=problem.n_rows,
+        task=problem.task,
+        columns={column.name: column.kind for column in prepared.schema.columns},
+        targets=list(target.names),
+        classes=len(target.labels) or None,
+        folds=prepared.dataset.n_folds,
+    )

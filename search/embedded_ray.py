@@ -1,0 +1,53 @@
+"""A private Ray on loopback, for the life of the coordinator's process."""
+
+import os
+import secrets
+import site
+import threading
+from importlib import import_module
+from pathlib import Path
+
+from treetune.search.offline import RAY_SWITCHES
+from treetune.workers.process import USER_HOME_VARIABLE
+
+# One machine needs no dashboard, autoscaler or log forwarding, and starting them takes two seconds of the budget.
+UNNEEDED_DAEMONS = ("start_api_server", "start_monitor", "start_log_monitor")
+
+
+class EmbeddedRay:
+    """Keeps its files in `scratch`. Make it before anything imports Ray, which reads its settings on import."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._scratch, self._home = scratch, scratch / "home"
+        self._home.mkdir()
+        # Ray's dashboard asks the clouds' metadata addresses where it runs, unless this file exists.
+        (self._home / "ray_bootstrap_config.yaml").write_text("{}")
+        token = scratch / "token"
+        token.write_text(secrets.token_hex(32))
+        os.environ.pop("RAY_AUTH_TOKEN", None)
+        os.environ.update(
+            RAY_SWITCHES,
+            RAY_AUTH_MODE="token",  # loopback is open to every user of the machine
+            RAY_AUTH_TOKEN_PATH=str(token),
+            PYTHONUSERBASE=site.getuserbase(),  # packages installed with --user are found through HOME
+            **{USER_HOME_VARIABLE: str(Path.home())},
+        )
+        from ray._private.node import Node
+
+        for method in UNNEEDED_DAEMONS:
+            setattr(Node, method, lambda *arguments, **options: None)
+
+    def start(self, n_workers: int | None) -> int:
+        """Returns the number of workers."""
+        import ray
+
+        # ray.init mostly waits for its daemons.
+        importing = threading.Thread(target=import_module, args=["pandas"])
+        importing.start()
+        os.environ["HOME"] = str(self._home)
+        try:
+            ray.init(address="local", num_cpus=n_workers, include_dashboard=False, _temp_dir=str(self._scratch))
+        finally:
+            os.environ["HOME"] = os.environ[USER_HOME_VARIABLE]
+        importing.join()
+        return int(ray.cluster_resources()["CPU"])

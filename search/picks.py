@@ -1,0 +1,75 @@
+"""Saving the picks, and the one use of the test data: scoring them as saved, after they are chosen."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from treetune.inputs.dataset import Dataset, Examples
+from treetune.models.metrics import ORACLE_ACCURACY, Array, Metric, all_scores
+from treetune.search.baselines import Baseline
+from treetune.search.records import Pick, Scores, TrialRecord
+from treetune.search.selection import select_picks
+from treetune.search.trial_store import StoredTrials
+from treetune.search.workspace import JobFolder
+
+ENSEMBLE = "ensemble"
+
+
+def save_picks(
+    folder: JobFolder,
+    complete: Sequence[TrialRecord],
+    dataset: Dataset,
+    test: Examples | None,
+    metric: Metric,
+    max_params: int | None,
+) -> dict[str, Pick]:
+    """Each pick's `model_uri` is its folder, until it is logged."""
+    stored, by_number = StoredTrials(folder), {record.number: record for record in complete}
+    y = dataset.validation_targets()
+    selections = select_picks(complete, stored.predictions, y, dataset.n_folds, metric, max_params)
+    picks: dict[str, Pick] = {}
+    for name, selection in selections.items():
+        trials = [by_number[number] for number in sorted(selection.shares)]
+        saved = stored.ensemble(selection.shares) if selection.all_folds else stored.one_model(trials[0].number)
+        path = folder.pick(name)
+        saved.write(path)
+        if twin := next((other for other in picks if selections[other] == selection), None):
+            picks[name] = picks[twin].model_copy(update={"model_uri": str(path)})
+            continue
+        test_scores = _test_scores(path, test, metric, ORACLE_ACCURACY in selection.scores) if test else None
+        sizes = [size for trial in trials for size in trial.fold_sizes[: None if selection.all_folds else 1]]
+        picks[name] = Pick(
+            model_uri=str(path),
+            family=ENSEMBLE if selection.all_folds else trials[0].family,
+            params=sum(params for params, _ in sizes),
+            leaves=sum(leaves for _, leaves in sizes),
+            trials=[trial.number for trial in trials],
+            **_scores(metric, selection.scores, test_scores).model_dump(),
+        )
+    return picks
+
+
+def score_baseline(baseline: Baseline, dataset: Dataset, test: Examples | None, metric: Metric) -> Scores:
+    def scores(y: Array, predicted: Array) -> dict[str, float]:
+        return {**all_scores(metric.task, y, predicted), metric.name: metric.score(y, predicted)}
+
+    validation = scores(dataset.validation_targets(), baseline.validation_predictions)
+    return _scores(metric, validation, scores(test.y, baseline.predict(test.x)) if test else None)
+
+
+def _test_scores(path: Path, test: Examples, metric: Metric, with_heads: bool) -> dict[str, float]:
+    from treetune.models.predictor import Predictor
+
+    predictor = Predictor.load(path)
+    heads = predictor.members[0].predict_heads(test.x) if with_heads else None
+    return all_scores(metric.task, test.y, predictor.predict_encoded(test.x), heads)
+
+
+def _scores(metric: Metric, validation: dict[str, float], test: dict[str, float] | None) -> Scores:
+    return Scores(
+        val_error=metric.as_error(validation[metric.name]),
+        val_accuracy=validation.get("accuracy"),
+        val_oracle_accuracy=validation.get(ORACLE_ACCURACY),
+        test_error=metric.as_error(test[metric.name]) if test else None,
+        test_accuracy=test.get("accuracy") if test else None,
+        test_oracle_accuracy=test.get(ORACLE_ACCURACY) if test else None,
+    )

@@ -1,0 +1,111 @@
+"""What is stored about a job and its trials."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from treetune.search.spec import JobSpec
+
+TrialState = Literal["complete", "pruned", "failed"]
+JobState = Literal["queued", "running", "finished", "cancelled", "interrupted", "failed"]
+JOB_FORMAT_VERSION = 1
+
+
+class JobRecord(BaseModel):
+    """Fixed when the job is created."""
+
+    format_version: int = JOB_FORMAT_VERSION
+    spec: JobSpec
+    started: float
+    tracking_uri: str
+    data_digest: str
+    data_schema: dict[str, Any]
+
+
+class TrialRecord(BaseModel):
+    number: int
+    family: str
+    config: dict[str, Any]
+    state: TrialState
+    started: float
+    seconds: float
+    reason: str | None = None
+    error: float | None = None
+    """On validation rows; for a pruned trial, when it was stopped."""
+    scores: dict[str, float] = {}
+    params: int = 0
+    fold_sizes: list[tuple[int, int]] = []
+    """The parameters and leaves of each fold's model; they differ where training grows the tree."""
+    latency_ms: float = 0.0
+    seconds_per_row: float = 0.0
+    """To predict with the models of all folds."""
+    metrics: dict[str, float] = {}
+
+    @property
+    def rank(self) -> tuple[float, float, int]:
+        """Sorts the best first. Accuracy often ties, and then log loss decides."""
+        error = float("inf") if self.error is None else self.error
+        return error, self.scores.get("log_loss", 0.0), self.params
+
+
+class TrialCounts(BaseModel):
+    complete: int = 0
+    pruned: int = 0
+    failed: int = 0
+
+
+class DataSummary(BaseModel):
+    rows: int
+    task: str
+    columns: dict[str, str]
+    targets: list[str]
+    classes: int | None
+    folds: int
+
+
+class Scores(BaseModel):
+    val_error: float
+    val_accuracy: float | None = None
+    val_oracle_accuracy: float | None = None
+    test_error: float | None = None
+    test_accuracy: float | None = None
+    test_oracle_accuracy: float | None = None
+
+
+class Pick(Scores):
+    model_uri: str
+    family: str
+    params: int
+    leaves: int
+    trials: list[int]
+
+
+class FamilyStanding(BaseModel):
+    trials: int = 0
+    best_trial: int | None = None
+    val_error: float | None = None
+    params: int | None = None
+
+
+class JobSummary(BaseModel):
+    """A job's live progress and, at the end, its result."""
+
+    job: str
+    state: JobState = "running"
+    run_id: str | None = None
+    tracking_uri: str
+    seconds: float = 0.0
+    budget: float | None
+    metric: str
+    trials: TrialCounts = TrialCounts()
+    running: int = 0
+    data: DataSummary
+    families: dict[str, FamilyStanding]
+    picks: dict[str, Pick] = {}
+    baselines: dict[str, Scores] = {}
+    warnings: list[str] = []
+    error: str | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        """The object of `--json`. Scores that were not measured are left out."""
+        return {"run_id": None, **self.model_dump(mode="json", exclude_none=True)}

@@ -1,0 +1,119 @@
+"""What a user asks for: flags, Python arguments and job files all become one `JobSpec`."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from treetune.inputs.errors import InputError, unknown_name
+
+DEFAULT_BUDGET = 60.0
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+_MAX_JOB_FILE_BYTES = 1_000_000
+
+
+def parse_duration(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if not re.fullmatch(r"\d+(\.\d+)?|(\d+(\.\d+)?[smhd])+", text := value.replace(" ", "").lower()):
+        raise ValueError("write a duration such as 60s, 10m or 1h30m")
+    return sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(r"([\d.]+)([smhd]?)", text))
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str | int) else value
+
+
+def _split_commas(value: object) -> object:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+def _by_family(settings: object) -> object:
+    """Both {"ant.width": 64} and {"ant": {"width": 64}}, as the first."""
+    if not isinstance(settings, Mapping):
+        return settings
+    flat = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping) and "." not in str(key):
+            flat |= {f"{key}.{name}": inner for name, inner in value.items()}
+        else:
+            flat[key] = value
+    return flat
+
+
+def _path_as_text(value: object) -> object:
+    return str(value) if isinstance(value, Path) else value
+
+
+Settings = Annotated[dict[str, Any], BeforeValidator(_by_family)]
+
+
+class JobSpec(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    data: Annotated[str | None, BeforeValidator(_path_as_text)] = None
+    test: Annotated[str | None, BeforeValidator(_path_as_text)] = None
+    target: Annotated[list[str], BeforeValidator(_as_list)] = []
+    task: Literal["classification", "regression"] | None = None
+    columns: dict[str, Literal["number", "category", "ignored"]] = {}
+    folds: Annotated[int, Field(ge=1, le=20)] | None = None
+    budget: Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(parse_duration)] = None
+    trials: Annotated[int, Field(ge=1)] | None = None
+    workers: Annotated[int, Field(ge=1)] | None = None
+    families: Annotated[list[str], BeforeValidator(_split_commas)] = []
+    set: Settings = {}
+    """Pinned values, by "family.parameter"."""
+    space: Settings = {}
+    """Ranges, by "family.parameter": a list of options, or {low, high, log}."""
+    max_params: Annotated[int, Field(ge=1)] | None = None
+    metric: str | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    name: str | None = None
+
+    @property
+    def seconds(self) -> float:
+        """The budget. A job that gives only a number of trials has no deadline."""
+        return self.budget or (float("inf") if self.trials else DEFAULT_BUDGET)
+
+
+def make_spec(options: Mapping[str, Any], job_file: str | Path | None = None) -> JobSpec:
+    """Options that are not None overrule the job file; their settings and columns are added to its own."""
+    base = _validate(_read_job_file(Path(job_file)) if job_file else {}).model_dump(exclude_unset=True)
+    given = _validate({key: value for key, value in options.items() if value is not None})
+    for key, value in given.model_dump(exclude_unset=True).items():
+        base[key] = {**base.get(key, {}), **value} if isinstance(value, dict) else value
+    return _validate(base)
+
+
+def _validate(fields: dict[str, Any]) -> JobSpec:
+    for key in fields:
+        if key not in JobSpec.model_fields:
+            raise unknown_name("job setting", key, JobSpec.model_fields)
+    try:
+        return JobSpec.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        reason = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        raise InputError(f"{first['loc'][0]} cannot be {first['input']!r}: {reason}.") from None
+
+
+def _read_job_file(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > _MAX_JOB_FILE_BYTES:
+            raise InputError(f"The job file {path} is over 1 MB. Is it the data file?")
+        # Every scalar stays text until its field is known, so a column called "no" or "007" keeps its name.
+        fields = yaml.load(path.read_bytes(), Loader=yaml.BaseLoader) or {}
+    except OSError as error:
+        raise InputError(f"The job file {path} cannot be read: {error.strerror}.") from error
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"The job file {path} is not valid YAML: {error}") from error
+    if not isinstance(fields, dict):
+        raise InputError(f"The job file {path} must hold settings such as 'budget: 5m', one to a line.")
+    fields = {str(key).replace("-", "_"): value for key, value in fields.items() if value not in ("", "null", "~")}
+    for key in ("data", "test"):
+        if isinstance(fields.get(key), str):
+            fields[key] = str(path.parent / Path(fields[key]).expanduser())
+    return fields

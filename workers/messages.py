@@ -1,0 +1,69 @@
+"""What the coordinator and a trial tell each other."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treetune.models.config import TrainingConfig
+from treetune.models.deadline import Deadline
+from treetune.models.saved import SavedMember
+
+CurvePoint = tuple[float, float, float]
+"""Progress from 0 to 1, training loss and validation loss."""
+
+
+@dataclass(frozen=True)
+class TrialOrder:
+    number: int
+    family: str
+    config: TrainingConfig
+    metric: str
+    seed: int
+    seconds: float = float("inf")
+    """Counted from the moment that a worker starts the trial."""
+    deadline: Deadline = field(default_factory=Deadline)
+    max_params: int | None = None
+
+
+@dataclass(frozen=True)
+class Rung:
+    """A trial's standing at a point where all trials are compared, and may be pruned."""
+
+    step: int
+    error: float
+    params: int
+    curve: tuple[CurvePoint, ...]
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    members: tuple[SavedMember, ...]
+    """One model for each fold. Latency, curve, metrics and artifacts are those of the first."""
+    predictions: NDArray[np.float64]
+    """For `Dataset.validation_targets`, each by the model that did not train on that row."""
+    scores: dict[str, float]
+    fold_sizes: tuple[tuple[int, int], ...]
+    """Parameters and leaves."""
+    latency_ms: float
+    seconds_per_row: float
+    curve: tuple[CurvePoint, ...]
+    metrics: dict[str, float]
+    artifacts: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class TrialFailure:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Report:
+    news: Rung | TrialResult | TrialFailure
+    seconds: float
+    """Since the worker started the trial."""
+
+    @property
+    def is_final(self) -> bool:
+        return not isinstance(self.news, Rung)
