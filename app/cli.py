@@ -125,7 +125,9 @@ def promote(
 
 
 @app.command()
-def ui(port: Annotated[int | None, Option(metavar="N", help="Default: 5000, or any free one.")] = None) -> None:
+def ui(
+    port: Annotated[int | None, Option(metavar="N", help="Default: 5000, or any free one.")] = None,
+) -> None:
     """Browse the trials and models in MLflow."""
     from treetune.search.tracking_store import is_database, tracking_uri, without_credentials
     from treetune.search.ui_server import serve_ui

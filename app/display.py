@@ -153,7 +153,12 @@ def _leaderboard(summary: JobSummary) -> Table:
     table.add_section()
     for name, family in summary.families.items():
         if family.val_error is not None:
-            add("family best", f"{name} #{family.best_trial}", Scores(val_error=family.val_error), family.params)
+            add(
+                "family best",
+                f"{name} #{family.best_trial}",
+                Scores(val_error=family.val_error),
+                family.params,
+            )
     table.add_section()
     for name, scores in reversed(summary.baselines.items()):
         add("baseline", name, scores)

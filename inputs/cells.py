@@ -54,10 +54,7 @@ def match_levels(cells: pd.Series, levels: tuple[str, ...]) -> NDArray[np.float6
     codes, texts = distinct_texts(cells)
     exact = {level: code for code, level in enumerate(levels)}
     by_value = {_value_of(level): code for level, code in reversed(exact.items())}
-    found = [
-        exact[text] if text in exact else by_value.get(_value_of(text), -1) if text else np.nan
-        for text in texts
-    ]
+    found = [exact[text] if text in exact else by_value.get(_value_of(text), -1) if text else np.nan for text in texts]
     return np.array(found, dtype=np.float64)[codes]
 
 

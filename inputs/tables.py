@@ -9,13 +9,14 @@ import zlib
 from collections import Counter
 from itertools import islice
 from pathlib import Path
+from typing import TypeAlias
 
 import charset_normalizer
 import pandas as pd
 
 from treetune.inputs.errors import InputError, listing
 
-TableSource = str | Path | pd.DataFrame
+TableSource: TypeAlias = str | Path | pd.DataFrame
 
 _SEPARATORS = ",\t;|"
 _SNIFFED_ROWS = 50

@@ -24,9 +24,7 @@ class TooLargeError(Exception):
 class Mapper(Protocol):
     """Runs `work(data, job)` for each job, here or on other workers, and returns the results in order."""
 
-    def __call__(
-        self, work: Callable[[TrainingData, JobT], ResultT], jobs: Sequence[JobT]
-    ) -> list[ResultT]: ...
+    def __call__(self, work: Callable[[TrainingData, JobT], ResultT], jobs: Sequence[JobT]) -> list[ResultT]: ...
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,7 @@ def _rate(config: TrainingConfig, progress: float) -> float:
     if config.decay == "constant":
         return 1.0
     if config.decay == "step":
-        return 0.1 ** (progress * config.epochs // _STEP_DECAY_EPOCHS)
+        return math.pow(0.1, progress * config.epochs // _STEP_DECAY_EPOCHS)
     return min(progress / _WARM_UP, 1.0) * (1 + math.cos(math.pi * progress)) / 2
 
 

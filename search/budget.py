@@ -23,6 +23,10 @@ class Budget:
     """How many trials run at once."""
     n_test_rows: int
 
+    @property
+    def seconds_left(self) -> float:
+        return Deadline(self.started + self.seconds).seconds_left
+
     def training_deadline(self, records: Sequence[TrialRecord]) -> Deadline:
         """Early enough to select, score and log the picks within the budget."""
         if math.isinf(self.seconds):

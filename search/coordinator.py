@@ -4,14 +4,14 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
 
 import ray
 
 from treetune.inputs.dataset import Dataset, Examples
-from treetune.search.baselines import Baseline, fit_baselines
+from treetune.search.baselines import fit_baselines
 from treetune.search.budget import Budget
 from treetune.search.picks import save_picks, score_baseline
 from treetune.search.plan import make_plan
@@ -24,8 +24,6 @@ from treetune.search.workspace import JobFolder
 logger = logging.getLogger(__name__)
 
 _PUBLISH_SECONDS = 1.0
-_WORKER_START_SECONDS = 5.0  # imports here would take the cores from the workers' own
-_BASELINE_PATIENCE_SECONDS = 1.0
 
 
 class Coordinator:
@@ -43,10 +41,11 @@ class Coordinator:
         self._budget = Budget(self._job.started, spec.seconds, spec.trials, lanes, n_test_rows)
         self._tracker = Tracker(self._job)
         self._trials = Trials(folder, self._job, problem, self._plan, self._budget, self._on_trial_end)
-        self._background = ThreadPoolExecutor(1)
-        self._baselines: Future[dict[str, Baseline]] | None = None
+        background = ThreadPoolExecutor(1)
+        if self._test is not None:
+            background.submit(import_module, "treetune.models.predictor")  # not at the end, when time is short
+        self._baselines = background.submit(fit_baselines, self._dataset)
         self._published = 0.0
-        self._side_work_due = time.time() + _WORKER_START_SECONDS
 
     def run(self) -> None:
         state: JobState = "failed"
@@ -76,22 +75,12 @@ class Coordinator:
     def _on_step(self) -> None:
         if self._stopped_by() or self._trials.is_out_of_time():
             raise StopTrials
-        if time.time() > self._side_work_due:
-            self._start_side_work()
         if time.time() - self._published > _PUBLISH_SECONDS:
             self._publish()
 
     def _on_trial_end(self, ended: EndedTrial) -> None:
         self._tracker.log_trial(ended)
         self._published = 0.0
-        self._start_side_work()
-
-    def _start_side_work(self) -> None:
-        if self._baselines is None:
-            self._tracker.start()
-            self._baselines = self._background.submit(fit_baselines, self._dataset)
-            if self._test is not None:
-                self._background.submit(import_module, "treetune.models.predictor")
 
     def _make_picks(self) -> None:
         summary, metric = self._summary, self._plan.metric
@@ -99,7 +88,7 @@ class Coordinator:
             self._folder, self._trials.complete, self._dataset, self._test, metric, self._job.spec.max_params
         )
         try:
-            fitted = self._baselines.result(_BASELINE_PATIENCE_SECONDS) if self._baselines else {}
+            fitted = self._baselines.result(min(max(self._budget.seconds_left, 2), 600))
         except TimeoutError:
             fitted = fit_baselines(self._dataset, constant_only=True)
             summary.warnings.append("The linear baseline did not finish within the budget.")
@@ -116,11 +105,15 @@ class Coordinator:
         summary, records = self._summary, self._trials.records
         summary.run_id, summary.running = self._tracker.run_id, self._trials.n_running
         summary.seconds = round(time.time() - self._job.started, 1)
-        summary.trials = TrialCounts(**Counter(record.state for record in records))
+        summary.trials = TrialCounts.model_validate(Counter(record.state for record in records))
         for family in summary.families:
             standing = summary.families[family] = FamilyStanding(trials=sum(r.family == family for r in records))
             if own := [record for record in self._trials.complete if record.family == family]:
                 best = min(own, key=lambda record: record.rank)
-                standing.best_trial, standing.val_error, standing.params = best.number, best.error, best.params
+                standing.best_trial, standing.val_error, standing.params = (
+                    best.number,
+                    best.error,
+                    best.params,
+                )
         self._folder.write_summary(summary)
         self._published = time.time()

@@ -13,6 +13,7 @@ from pathlib import Path
 from treetune.search.embedded_ray import EmbeddedRay
 from treetune.search.processes import end_session
 from treetune.search.workspace import JobFolder
+from treetune.workers.process import importing_quickly
 
 logger = logging.getLogger("treetune")
 
@@ -27,8 +28,9 @@ def main(scratch: Path) -> None:
     orphaned = threading.Event()
     threading.Thread(target=_wait_for_end_of_input, args=[orphaned], daemon=True).start()
     try:
-        slots = embedded_ray.start(folder.read_record().spec.workers)
-        from treetune.search.coordinator import Coordinator
+        with importing_quickly():
+            slots = embedded_ray.start(folder.read_record().spec.workers)
+            from treetune.search.coordinator import Coordinator
 
         Coordinator(folder, slots, scratch, orphaned.is_set).run()
     except Exception as error:

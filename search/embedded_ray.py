@@ -29,6 +29,10 @@ class EmbeddedRay:
             RAY_SWITCHES,
             RAY_AUTH_MODE="token",  # loopback is open to every user of the machine
             RAY_AUTH_TOKEN_PATH=str(token),
+            # Tune's actors have an environment of their own, so workers started ahead would go unused.
+            RAY_enable_worker_prestart="0",
+            RAY_prestart_worker_first_driver="0",
+            RAY_worker_niceness="0",  # a trial on the clock must not be the last to get a core
             PYTHONUSERBASE=site.getuserbase(),  # packages installed with --user are found through HOME
             **{USER_HOME_VARIABLE: str(Path.home())},
         )

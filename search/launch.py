@@ -25,7 +25,10 @@ if TYPE_CHECKING:
 Watcher = Callable[[JobSummary], None]
 
 _POLL_SECONDS = 0.25
-_MLFLOW_PATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}  # the tracker retries
+_MLFLOW_PATIENCE = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
+}  # the tracker retries
 _LONGEST_TEMP_PATH = 20  # Ray's sockets lie below it, and a socket's path has 107 bytes at most
 
 

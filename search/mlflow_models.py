@@ -4,6 +4,7 @@ import io
 import shutil
 import tempfile
 import time
+import warnings
 import zipfile
 from collections.abc import Mapping
 from functools import cache
@@ -38,6 +39,8 @@ def log_model(
 
     logged = client.create_logged_model(experiment_id, name, run_id, tags)
     with tempfile.TemporaryDirectory() as scratch:
+        # MLflow asks for an input example, but the user's rows are not ours to publish.
+        warnings.filterwarnings("ignore", message=".*An input example was not provided")
         packaged = _package(folder, Path(scratch), run_id, logged.model_id)
         client.log_model_artifacts(logged.model_id, str(packaged))
     client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
@@ -86,7 +89,7 @@ def _signature(saved: SavedModel) -> Any:
         outputs += [ColSpec("double", f"proba_{label}") for label in target.labels]
     # A frame made from an array has the numbers 0, 1, ... for names, which MLflow would not match to "0", "1", ...
     named = not any(name.isdigit() for name in names)
-    return ModelSignature(Schema([ColSpec(AnyType(), name) for name in names]) if named else None, Schema(outputs))
+    return ModelSignature(Schema([ColSpec(AnyType(), name) for name in names]) if named else None, Schema([*outputs]))
 
 
 @cache

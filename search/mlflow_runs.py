@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,6 +54,7 @@ class JobRun:
         given = spec.model_dump(exclude_none=True)
         self._log(self.run_id, params={key: value for key, value in given.items() if value not in ({}, [])})
         self.client.log_dict(self.run_id, spec.model_dump(exclude_defaults=True), "job.yaml")
+        import_module("mlflow.pyfunc")  # now, and not at the end when time is short
 
     def log_trial(self, ended: "EndedTrial") -> None:
         from mlflow.entities import Metric

@@ -46,10 +46,17 @@ def promote(reference: str, name: str, alias: str = DEFAULT_ALIAS) -> Promotion:
     if same:
         version = same[0].version
     else:
-        tags = {"treetune.job": summary.job, "treetune.pick": chosen.pick, "treetune.data_digest": record.data_digest}
+        tags = {
+            "treetune.job": summary.job,
+            "treetune.pick": chosen.pick,
+            "treetune.data_digest": record.data_digest,
+        }
         pick = summary.picks.get(chosen.pick)
         uri = pick.model_uri if pick and pick.model_uri.startswith("models:/") else _log_now(run, chosen)
-        version = client.create_model_version(name, uri, run.run_id, tags, model_id=uri.removeprefix("models:/")).version
+        logged = client.get_logged_model(uri.removeprefix("models:/"))
+        # Given the models:/ URI as its source, the registry would look it up in MLflow's global store.
+        source = logged.artifact_location
+        version = client.create_model_version(name, source, run.run_id, tags, model_id=logged.model_id).version
     client.set_registered_model_alias(name, alias, version)
     return Promotion(name, int(version), alias)
 

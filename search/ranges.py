@@ -14,9 +14,7 @@ from treetune.models.space import Choice, Float, Int, Range, Space
 PRESET = "preset"
 
 
-def narrowed_space(
-    family: Family[Any], problem: Problem, pins: Mapping[str, Any], ranges: Mapping[str, Any]
-) -> Space:
+def narrowed_space(family: Family[Any], problem: Problem, pins: Mapping[str, Any], ranges: Mapping[str, Any]) -> Space:
     """`pins` and `ranges` are by parameter name. A pin overrules a range, and both overrule a preset."""
     space = family.space(problem)
     pins = dict(pins)

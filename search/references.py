@@ -3,13 +3,17 @@
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from treetune.inputs.errors import InputError, unknown_name
 from treetune.models.saved import MANIFEST, SavedModel
 from treetune.search.mlflow_models import saved_model_folder
 from treetune.search.tracking_store import open_client, tracking_uri, without_credentials
 from treetune.search.trial_store import StoredTrials
-from treetune.search.workspace import JobFolder
+from treetune.search.workspace import JobFolder, check_name
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
 
 DEFAULT_PICK = "best"
 
@@ -58,12 +62,26 @@ def _download(uri: str) -> SavedModel:
 
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            folder = download_artifacts(
-                uri, dst_path=scratch, tracking_uri=client.tracking_uri, registry_uri=client.tracking_uri
-            )
+            folder = download_artifacts(_location(client, uri), dst_path=scratch, tracking_uri=client.tracking_uri)
         except MlflowException as error:
             raise InputError(
                 f"{uri} cannot be had from {without_credentials(tracking_uri())}: {error.message.rstrip('.')}. "
                 "Check the name, or register a model with 'treetune promote JOB --as NAME'."
             ) from error
         return SavedModel.read(saved_model_folder(Path(folder)))
+
+
+def _location(client: "MlflowClient", uri: str) -> str:
+    """Where the files are. Left to itself, MLflow would ask its global store and not this client's."""
+    if not uri.startswith("models:/"):
+        return uri
+    name, slash, version = uri.removeprefix("models:/").rstrip("/").partition("/")
+    if "@" in name:
+        name, _, alias = name.partition("@")
+        version = client.get_model_version_by_alias(name, alias).version
+    elif not slash:
+        return str(client.get_logged_model(name).artifact_location)
+    elif version == "latest":
+        versions = client.search_model_versions(f"name = '{check_name(name, 'model')}'")
+        version = str(max((int(found.version) for found in versions), default=1))
+    return str(client.get_model_version_download_uri(name, version))

@@ -35,7 +35,7 @@ def _by_family(settings: object) -> object:
     """Both {"ant.width": 64} and {"ant": {"width": 64}}, as the first."""
     if not isinstance(settings, Mapping):
         return settings
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         if isinstance(value, Mapping) and "." not in str(key):
             flat |= {f"{key}.{name}": inner for name, inner in value.items()}

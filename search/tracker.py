@@ -27,14 +27,11 @@ class Tracker:
         self._error: Exception | None = None
         self._writes.put(JobRun.open)
         self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
 
     @property
     def run_id(self) -> str | None:
         return self._run.run_id
-
-    def start(self) -> None:
-        if self._thread.ident is None:
-            self._thread.start()
 
     def log_trial(self, ended: EndedTrial) -> None:
         self._writes.put(lambda run: run.log_trial(ended))
@@ -45,7 +42,6 @@ class Tracker:
         self._writes.put(lambda run: run.close(state, summary, records))
         self._writes.put(None)
         self._closing.set()
-        self.start()
         self._thread.join()
         if self._error is None:
             return []

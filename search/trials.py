@@ -130,7 +130,12 @@ class Trials:
             self._end(number, "complete", seconds, result=result)
 
     def _end(
-        self, number: int, state: TrialState, seconds: float, result: TrialResult | None = None, reason: str | None = None
+        self,
+        number: int,
+        state: TrialState,
+        seconds: float,
+        result: TrialResult | None = None,
+        reason: str | None = None,
     ) -> None:
         running = self._running.pop(number)
         proposal, rung, metric = running.proposal, running.last_rung, self._plan.metric

@@ -1,6 +1,7 @@
 """Ray Tune runs the trials; these adapters pass its questions on to `Trials`."""
 
 import contextlib
+import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -49,7 +50,7 @@ class _Scheduler(FIFOScheduler):
     """Hears the reports of trials that are not done, since only a scheduler can stop one."""
 
     def __init__(self, trials: Trials) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._trials = trials
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
@@ -60,7 +61,9 @@ class _Listener(tune.Callback):
     def __init__(self, trials: Trials, on_step: Callable[[], None]) -> None:
         self._trials, self._on_step = trials, on_step
 
-    def on_trial_result(self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any) -> None:
+    def on_trial_result(
+        self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any
+    ) -> None:
         report = result.pop(REPORT)  # Tune would keep the weights in memory to the end
         if report.is_final:
             self._trials.hear(trial.config[ORDER].number, report)
@@ -87,6 +90,7 @@ def run_trials(
     """Returns when `trials` has no more to begin and all have ended."""
     os.environ.update(_TUNE_ENVIRONMENT)
     # tune.run, unlike Tuner, does not pickle its searcher and callbacks.
+    logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)  # it misses the result files that we turn off
     with contextlib.suppress(StopTrials):
         tune.run(
             tune.with_parameters(run_trial, shared=[dataset]),

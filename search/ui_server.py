@@ -27,7 +27,11 @@ def serve_ui(uri: str, port: int | None) -> Iterator[tuple[str, "Popen[bytes]"]]
     home = treetune_home()
     home.mkdir(parents=True, exist_ok=True)
     arguments = ["server", "--host", LOOPBACK, "--port", str(port), "--workers", "1"]
-    environment = {**offline_environment(), **_LIGHTER, "MLFLOW_BACKEND_STORE_URI": uri}  # it may hold a password
+    environment = {
+        **offline_environment(),
+        **_LIGHTER,
+        "MLFLOW_BACKEND_STORE_URI": uri,
+    }  # it may hold a password
     with (home / "ui.log").open("wb") as log:
         server = start_session("mlflow", arguments, environment, log, home)
     try:

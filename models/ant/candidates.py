@@ -107,5 +107,5 @@ def inherited(solver: nn.Module, noise: float) -> nn.Module:
     """A copy of `solver`. Two exact copies would give their router no gradient, hence the noise."""
     child = copy.deepcopy(solver)
     for parameter in child.parameters():
-        parameter += noise * parameter.abs().mean() * torch.randn_like(parameter)
+        parameter.add_(noise * parameter.abs().mean() * torch.randn_like(parameter))
     return child

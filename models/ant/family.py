@@ -33,7 +33,13 @@ class ANTFamily(Family[ANTConfig]):
 
     def starters(self, problem: Problem) -> list[Params]:
         return [
-            {"embedding": "periodic", "root_depth": 2, "learning_rate": 0.008, "weight_decay": 0.1, "epochs": 150},
+            {
+                "embedding": "periodic",
+                "root_depth": 2,
+                "learning_rate": 0.008,
+                "weight_decay": 0.1,
+                "epochs": 150,
+            },
             {"embedding": "bins", "width": 32, "dropout": 0.1, "learning_rate": 0.005, "epochs": 50},
         ]
 

@@ -34,7 +34,13 @@ class Growth:
     """Grows `tree`, whose validation loss is `val_loss`, in place. `steps` is the record for growth.json."""
 
     def __init__(
-        self, tree: ANT, val_loss: float, parts: Parts, data: TrainingData, context: FitContext, deadline: Deadline
+        self,
+        tree: ANT,
+        val_loss: float,
+        parts: Parts,
+        data: TrainingData,
+        context: FitContext,
+        deadline: Deadline,
     ) -> None:
         self.tree, self.val_loss = tree, val_loss
         self.steps: list[dict[str, Any]] = []

@@ -38,5 +38,9 @@ class ANTLearner(Learner[ANTConfig]):
 
         observe = partial(context.observe, tree)
         refined_loss = train(tree, data, config, context.deadline, may_keep_start=True, observe=observe)
-        metrics = {"root_val_loss": root_loss, "grown_val_loss": growth.val_loss, "refined_val_loss": refined_loss}
+        metrics = {
+            "root_val_loss": root_loss,
+            "grown_val_loss": growth.val_loss,
+            "refined_val_loss": refined_loss,
+        }
         return Fit(tree, metrics, {"growth.json": growth.steps})

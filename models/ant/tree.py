@@ -100,7 +100,12 @@ class ANT(NeuralTree):
     """`stem` comes before the root's edge. Solvers give class scores, or values for regression."""
 
     def __init__(
-        self, root: Node, task: Task = "classification", *, stem: nn.Module | None = None, gaussian: bool = False
+        self,
+        root: Node,
+        task: Task = "classification",
+        *,
+        stem: nn.Module | None = None,
+        gaussian: bool = False,
     ) -> None:
         super().__init__()
         self.stem, self.root = nn.Identity() if stem is None else stem, root

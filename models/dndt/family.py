@@ -55,7 +55,13 @@ class DNDTFamily(Family[DNDTConfig]):
     config_type = DNDTConfig
     presets: ClassVar[dict[str, Params]] = {
         "paper-tree": {"mode": "tree", "cuts": 1, "temperature": 0.1, "anneal": 1.0, "gumbel": False},
-        "paper-forest": {"mode": "vote", "trees": 10, "columns_per_tree": 10, "forest_cuts": 1, "gumbel": False},
+        "paper-forest": {
+            "mode": "vote",
+            "trees": 10,
+            "columns_per_tree": 10,
+            "forest_cuts": 1,
+            "gumbel": False,
+        },
     }
 
     def space(self, problem: Problem) -> Space:

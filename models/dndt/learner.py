@@ -76,4 +76,4 @@ class DNDTLearner(Learner[DNDTConfig]):
         if self.problem.task == "classification":
             # A leaf that no training row reaches then predicts the classes' frequencies.
             prior = (y.bincount(minlength=self.problem.n_outputs) + 1.0).log()
-            trees.weight += (prior - prior.mean()) / (self.config.trees**0.5 if joint else 1)
+            trees.weight.add_((prior - prior.mean()) / (self.config.trees**0.5 if joint else 1))

@@ -42,7 +42,7 @@ def column_usage(trees: BinnedTrees, train: Rows, n_columns: int) -> list[Column
 
 def _score_variances(trees: BinnedTrees, shares: list[Tensor]) -> Tensor:
     """[trees, inputs]: how much the score varies with each input's bin, were the inputs independent."""
-    scores = trees.weight
+    scores: Tensor = trees.weight
     if trees.task == "classification":
         scores = scores - scores.mean(-1, keepdim=True)  # what all classes share changes no probability
     leaf_shares = kronecker(shares)

@@ -67,9 +67,21 @@ class TreeNetFamily(Family[TreeNetConfig]):
 
     def starters(self, problem: Problem) -> list[Params]:
         return [
-            {"embedding": "periodic", "frequency": 0.3, "learning_rate": 0.008, "weight_decay": 0.1, "epochs": 150},
+            {
+                "embedding": "periodic",
+                "frequency": 0.3,
+                "learning_rate": 0.008,
+                "weight_decay": 0.1,
+                "epochs": 150,
+            },
             {"embedding": "bins", "depth": 2, "dropout": 0.1, "learning_rate": 0.004, "epochs": 40},
-            {"embedding": "none", "share_depth": 2, "learning_rate": 0.01, "weight_decay": 0.1, "epochs": 300},
+            {
+                "embedding": "none",
+                "share_depth": 2,
+                "learning_rate": 0.01,
+                "weight_decay": 0.1,
+                "epochs": 300,
+            },
             {"embedding": "periodic", "frequency": 2.0, "learning_rate": 0.005, "epochs": 100},
             {"embedding": "periodic", "loss": "mcl", "k": 2, "learning_rate": 0.005, "epochs": 100},
         ]

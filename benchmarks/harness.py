@@ -1,0 +1,59 @@
+"""Running the command line as a user would, and printing results."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+@contextmanager
+def scratch_home() -> Iterator[Path]:
+    """A new, empty `TREETUNE_HOME`, as on a first run."""
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["TREETUNE_HOME"] = home
+        os.environ.pop("MLFLOW_TRACKING_URI", None)
+        yield Path(home)
+
+
+def search(data: Path, *arguments: object) -> dict[str, Any]:
+    """The result of `treetune search --json`, with `wall_seconds` as measured from outside."""
+    command = [sys.executable, "-P", "-m", "treetune", "search", str(data), *map(str, arguments), "--json"]
+    started = time.perf_counter()
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr}")
+    return {**json.loads(done.stdout), "wall_seconds": time.perf_counter() - started}
+
+
+def print_header(*names: str) -> None:
+    print()
+    print_row(names)
+    print("|" + "---|" * len(names))
+
+
+def print_row(cells: Iterable[object]) -> None:
+    print("| " + " | ".join(map(_format, cells)) + " |", flush=True)
+
+
+def _format(cell: object) -> str:
+    if isinstance(cell, float):
+        return f"{cell:,.0f}" if abs(cell) >= 1000 else f"{cell:#.4g}"
+    return f"{cell:,}" if isinstance(cell, int) else str(cell)
+
+
+def table_suite(data: Path, suite: str, only: Sequence[str] = ()) -> list[dict[str, Any]]:
+    tables = json.loads((data / "tables" / "index.json").read_text())
+    return [table for table in tables if table["suite"] == suite and (not only or table["name"] in only)]
+
+
+def search_table(data: Path, table: dict[str, Any], *arguments: object) -> dict[str, Any]:
+    folder, target = data / "tables" / table["name"], table["target"]
+    targets = target if isinstance(target, str) else ",".join(target)
+    given = ["--target", targets, "--task", table["task"], "--test", folder / "test.csv"]
+    return search(folder / "train.csv", *given, *arguments)
