@@ -9,7 +9,22 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+
+import psutil
+
+
+class Stopwatch:
+    """Wall time, and the share of the cores' time that a virtual machine's host gave to others meanwhile."""
+
+    def __enter__(self) -> Self:
+        self._started, self._steal = time.perf_counter(), getattr(psutil.cpu_times(), "steal", 0.0)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.seconds = time.perf_counter() - self._started
+        steal = getattr(psutil.cpu_times(), "steal", 0.0) - self._steal
+        self.stolen = f"{steal / (self.seconds * psutil.cpu_count()):.0%}"
 
 
 @contextmanager
@@ -22,13 +37,13 @@ def scratch_home() -> Iterator[Path]:
 
 
 def search(data: Path, *arguments: object) -> dict[str, Any]:
-    """The result of `treetune search --json`, with `wall_seconds` as measured from outside."""
+    """The result of `treetune search --json`, with `wall_seconds` and `stolen` as measured from outside."""
     command = [sys.executable, "-P", "-m", "treetune", "search", str(data), *map(str, arguments), "--json"]
-    started = time.perf_counter()
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    with Stopwatch() as watch:
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr}")
-    return {**json.loads(done.stdout), "wall_seconds": time.perf_counter() - started}
+    return {**json.loads(done.stdout), "wall_seconds": watch.seconds, "stolen": watch.stolen}
 
 
 def print_header(*names: str) -> None:

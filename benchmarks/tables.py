@@ -13,13 +13,15 @@ PEERS = ("cart32", "linear")
 def default_search(data: Path, only: list[str], budget: str) -> None:
     with (data / "peers.csv").open() as file:
         peers = {(row["table"], row["peer"]): float(row["error"]) for row in csv.DictReader(file)}
-    print_header("Table", "best", "single", *PEERS, "Complete", "Pruned", "Failed", "Seconds")
+    print_header("Table", "best", "single", *PEERS, "Complete", "Pruned", "Failed", "Seconds", "Stolen")
     for table in table_suite(data, "bench", only):
         with scratch_home():
             result = search_table(data, table, "--budget", budget)
         errors = [result["picks"][pick]["test_error"] for pick in ("best", "single")]
         errors += [peers[table["name"], peer] for peer in PEERS]
-        print_row([table["name"], *errors, *result["trials"].values(), f"{result['wall_seconds']:.1f}"])
+        print_row(
+            [table["name"], *errors, *result["trials"].values(), f"{result['wall_seconds']:.1f}", result["stolen"]]
+        )
 
 
 def each_family(data: Path, only: list[str], budget: str) -> None:

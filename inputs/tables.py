@@ -61,7 +61,7 @@ def _read_file(path: Path) -> pd.DataFrame:
             return read_table(pd.read_parquet(io.BytesIO(content)))
         if content.startswith(b"PK\x03\x04"):
             cells = pd.read_excel(io.BytesIO(content), header=None, dtype=object, na_filter=False)
-            return _name_columns(cells, path, first_line=1)
+            return _name_columns(cells, path)
         return _read_text(_decode(content, path), path)
     except FileNotFoundError:
         raise InputError(f"There is no file {path}. Check the path.") from None
@@ -96,10 +96,11 @@ def _read_text(text: str, path: Path) -> pd.DataFrame:
         separator, body = declared[1], body[declared.end() :]
     else:
         separator = _sniff_separator(body[:_SNIFFED_CHARACTERS])
-    cells = pd.read_csv(
-        io.StringIO(body), sep=separator, header=None, dtype=str, na_filter=False, skip_blank_lines=False
-    )
-    return _name_columns(cells, path, first_line=1 + text[: len(text) - len(body)].count("\n"))
+    cells = pd.read_csv(io.StringIO(body), sep=separator, header=None, dtype=str, na_filter=False)
+    first_line = 1 + text[: len(text) - len(body)].count("\n")
+    lines = [number for number, line in enumerate(body.split("\n"), first_line) if line.strip(" \r")]
+    # Line breaks inside cells put lines and rows out of step, and then rows are counted.
+    return _name_columns(cells, path, pd.Index(lines, name="line") if len(lines) == len(cells) else None)
 
 
 def _sniff_separator(sample: str) -> str:
@@ -113,10 +114,12 @@ def _sniff_separator(sample: str) -> str:
     return max(_SEPARATORS, key=agreement)
 
 
-def _name_columns(cells: pd.DataFrame, path: Path, first_line: int) -> pd.DataFrame:
-    cells.index = pd.RangeIndex(first_line, first_line + len(cells), name="line")
+def _name_columns(cells: pd.DataFrame, path: Path, lines: pd.Index | None = None) -> pd.DataFrame:
+    cells.index = pd.RangeIndex(1, len(cells) + 1, name="row") if lines is None else lines
     filled = cells.notna() & (cells != "")
-    cells = cells.loc[filled.any(axis="columns"), filled.any(axis="index")]
+    # Empty rows around the table are a spreadsheet's padding. One inside it is owed its line of predictions.
+    has_values = filled.any(axis="columns")
+    cells = cells.loc[has_values.cummax() & has_values[::-1].cummax()[::-1], filled.any(axis="index")]
     if len(cells) < 2:
         raise InputError(f"{path} has no rows. A table needs a header line and rows below it.")
     names = [str(name) or f"column {place}" for place, name in enumerate(cells.iloc[0], start=1)]

@@ -22,6 +22,8 @@ class Budget:
     lanes: int
     """How many trials run at once."""
     n_test_rows: int
+    start_seconds: float = 0.0
+    """How long Ray took to start. A machine that starts slowly also wraps up slowly."""
 
     @property
     def seconds_left(self) -> float:
@@ -33,7 +35,8 @@ class Budget:
             return Deadline()
         leaders = sorted((r for r in records if r.state == "complete"), key=lambda r: r.rank)[:_ENSEMBLE_TRIALS]
         scoring = self.n_test_rows * sum(record.seconds_per_row for record in leaders)
-        wrap_up = _WRAP_UP_SECONDS + _WRAP_UP_SHARE * self.seconds + min(scoring, self.seconds / 4)
+        logging = max(_WRAP_UP_SECONDS, self.start_seconds / 2) + _WRAP_UP_SHARE * self.seconds
+        wrap_up = min(logging + scoring, max(_WRAP_UP_SECONDS, self.seconds / 4))
         return Deadline(self.started + self.seconds - wrap_up)
 
     def allowance(self, deadline: Deadline, n_begun: int) -> float | None:

@@ -38,7 +38,8 @@ class Coordinator:
         self._plan = make_plan(spec, problem)
         lanes = min(slots, spec.trials or slots)
         n_test_rows = len(self._test.y) if self._test else 0
-        self._budget = Budget(self._job.started, spec.seconds, spec.trials, lanes, n_test_rows)
+        start_seconds = time.time() - self._job.started
+        self._budget = Budget(self._job.started, spec.seconds, spec.trials, lanes, n_test_rows, start_seconds)
         self._tracker = Tracker(self._job)
         self._trials = Trials(folder, self._job, problem, self._plan, self._budget, self._on_trial_end)
         background = ThreadPoolExecutor(1)
@@ -50,9 +51,10 @@ class Coordinator:
     def run(self) -> None:
         state: JobState = "failed"
         try:
-            logger.info("Ray is up after %.1f s", time.time() - self._job.started)
+            self._note("Ray is up")
             shared = ray.put(self._dataset)
             run_trials(self._trials, shared, self._budget.lanes, self._scratch, self._on_step)
+            self._note("Trials are over")
             state = self._stopped_by() or "finished"
             self._trials.stop_running("The budget ran out." if state == "finished" else f"The job was {state}.")
             if self._trials.complete:
@@ -63,9 +65,14 @@ class Coordinator:
             state = "failed"
             raise
         finally:
+            self._note("Picks are made")
             self._summary.warnings += self._tracker.close(state, self._summary, self._trials.records)
+            self._note("MLflow is written")
             self._summary.state = state
             self._publish()
+
+    def _note(self, milestone: str) -> None:
+        logger.info("%s after %.1f s", milestone, time.time() - self._job.started)
 
     def _stopped_by(self) -> JobState | None:
         if self._folder.cancel_requested:

@@ -30,7 +30,6 @@ _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed
 class Proposal:
     family: str
     config: TrainingConfig
-    is_starter: bool
     trial: optuna.Trial
 
 
@@ -53,17 +52,17 @@ class Study:
         while self._starters:
             family, params = self._starters.popleft()
             if family in families:
-                return self._fixed(family, params, is_starter=True)
+                return self._fixed(family, params)
         family = self._choose_family(families, records)
         plan = self._plan.families[family]
         for _ in range(_SAMPLING_ATTEMPTS):
             trial = self._study.ask()
             params = draw(plan.space, partial(_suggest, trial, family))
             if plan.refusal(params) is None:
-                return Proposal(family, plan.config(params), False, trial)
+                return Proposal(family, plan.config(params), trial)
             self._study.tell(trial, state=TrialState.PRUNED)  # ranks last, which steers the sampler away
         starters = plan.starters()
-        return self._fixed(family, starters[0] if starters else plan.any_feasible(self._rng), is_starter=False)
+        return self._fixed(family, starters[0] if starters else plan.any_feasible(self._rng))
 
     def tell(self, proposal: Proposal, record: TrialRecord) -> None:
         proposal.trial.set_user_attr("record", record.model_dump())
@@ -72,11 +71,11 @@ class Study:
         value = record.error if record.state == "complete" else None
         self._study.tell(proposal.trial, value, _STATES[record.state])
 
-    def _fixed(self, family: str, params: Params, is_starter: bool) -> Proposal:
+    def _fixed(self, family: str, params: Params) -> Proposal:
         plan = self._plan.families[family]
         self._study.enqueue_trial({f"{family}.{name}": value for name, value in params.items()})
         trial = self._study.ask()
-        return Proposal(family, plan.config(draw(plan.space, partial(_suggest, trial, family))), is_starter, trial)
+        return Proposal(family, plan.config(draw(plan.space, partial(_suggest, trial, family))), trial)
 
     def _working_families(self, records: Sequence[TrialRecord]) -> list[str]:
         def works(family: str) -> bool:

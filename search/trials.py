@@ -99,7 +99,7 @@ class Trials:
             self._complete(number, news, report.seconds)
         else:
             family, running.last_rung = running.proposal.family, news
-            weak = not running.proposal.is_starter and bool(self.complete) and self._pruner.is_weak(family, news)
+            weak = bool(self.complete) and self._pruner.is_weak(family, news)
             self._pruner.add(family, news)
             if not weak:
                 return True

@@ -1,0 +1,98 @@
+"""What treetune starts stays on this machine, and ends when treetune does."""
+
+import contextlib
+import ipaddress
+import json
+import re
+import signal
+from http.client import HTTPConnection
+from pathlib import Path
+
+import psutil
+import pytest
+from support import customers, n_complete, start, still_alive, summary_of, wait_for
+
+from treetune.search.tracking_store import open_client
+
+MLFLOW_OFF = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+RAY_OFF = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "off",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_GRAFANA_HOST": "DISABLED",
+}
+
+
+def assert_only_loopback(processes):
+    sockets = []
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            sockets += process.net_connections("inet")
+    assert any(socket.status == psutil.CONN_LISTEN for socket in sockets)
+    for socket in sockets:
+        for end in filter(None, (socket.laddr, socket.raddr)):
+            assert ipaddress.ip_address(end.ip.removeprefix("::ffff:")).is_loopback, socket
+
+
+@pytest.fixture
+def long_search(home, tmp_path):
+    customers().to_csv(tmp_path / "train.csv", index=False)
+    options = "--target churn --budget 1h --folds 1 --families treenet --set treenet.epochs=30 --name long --json"
+    process = start(home, "search", tmp_path / "train.csv", *options.split())
+    try:
+        wait_for(lambda: n_complete(home, "long") >= 2 and summary_of(home, "long")["run_id"])
+        yield process, psutil.Process(process.pid).children(recursive=True)
+    finally:
+        process.kill()
+        process.wait()
+
+
+def test_a_search_stays_on_this_machine_and_ctrl_c_keeps_its_work(long_search):
+    process, children = long_search
+    by_name = {child.name(): child for child in still_alive(children)}
+    for daemon in (by_name["gcs_server"], by_name["raylet"]):
+        environment = daemon.environ()
+        assert environment.items() >= {**RAY_OFF, **MLFLOW_OFF, "RAY_AUTH_MODE": "token"}.items()
+        assert Path(environment["HOME"]) != Path.home()
+        assert Path(environment["HOME"], "ray_bootstrap_config.yaml").exists()
+    assert children[0].environ().items() >= MLFLOW_OFF.items()
+    assert not any("dashboard.py" in " ".join(child.cmdline()) for child in still_alive(children))
+    assert_only_loopback([psutil.Process(process.pid), *children])
+
+    process.send_signal(signal.SIGINT)
+    stdout, stderr = process.communicate(timeout=120)
+    result = json.loads(stdout)
+    assert (process.returncode, result["state"]) == (1, "cancelled")
+    assert result["picks"]["best"]["model_uri"].startswith("models:/")
+    assert "Traceback" not in stderr
+    assert not still_alive(children)
+    assert not Path(environment["HOME"]).exists()
+    client = open_client()
+    runs = client.search_runs([client.get_run(result["run_id"]).info.experiment_id])
+    assert len(runs) == 1 + sum(result["trials"].values())
+    assert "RUNNING" not in {run.info.status for run in runs}
+
+
+def test_a_killed_command_leaves_its_picks_and_no_process(long_search, home):
+    process, children = long_search
+    process.kill()
+    wait_for(lambda: not still_alive(children))
+    summary = summary_of(home, "long")
+    assert (summary["state"], list(summary["picks"])) == ("interrupted", ["best", "single", "small"])
+
+
+def test_the_ui_serves_the_job_on_loopback_until_it_is_stopped(job):
+    process = start(job.home, "ui", cwd=job.folder)
+    try:
+        port = int(re.search(r"127\.0\.0\.1:(\d+)", process.stdout.readline())[1])
+        connection = HTTPConnection("127.0.0.1", port)
+        connection.request("GET", f"/api/2.0/mlflow/runs/get?run_id={job.result['run_id']}")
+        assert json.load(connection.getresponse())["run"]["info"]["run_name"] == "churn"
+        children = psutil.Process(process.pid).children(recursive=True)
+        assert all(child.environ().items() >= MLFLOW_OFF.items() for child in children)
+        assert_only_loopback(children)
+    finally:
+        process.terminate()
+        process.communicate(timeout=60)
+    assert process.returncode == 0
+    assert not still_alive(children)

@@ -1,0 +1,49 @@
+import json
+from types import SimpleNamespace
+
+import pytest
+import torch
+from support import customers, treetune
+
+from treetune.search.offline import keep_mlflow_offline
+
+keep_mlflow_offline()  # some tests import MLflow themselves
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    monkeypatch.setenv("TREETUNE_HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def home(tmp_path):
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def finished_search(tmp_path_factory):
+    """One real search, run from a folder whose files have the names of modules that treetune imports."""
+    folder = tmp_path_factory.mktemp("project")
+    for name in ("models/__init__.py", "mlflow/__init__.py", "search.py", "ray.py"):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text("raise RuntimeError('this is the user\\'s file')")
+    customers().to_csv(folder / "train.csv", index=False)
+    customers(seed=1, n_rows=150).to_csv(folder / "test.csv", index=False)
+    (folder / "job.yaml").write_text(
+        "data: train.csv\ntarget: churn\nfolds: 2\n"
+        "set: {ant: {epochs: 15, width: 16}, dndt: {epochs: 25}}\n"
+        "space: {treenet: {epochs: {low: 10, high: 20}, width: [8, 16], heads: {high: 3}}}\n"
+    )
+    home = tmp_path_factory.mktemp("home")
+    arguments = ["--config", "job.yaml", "--test", "test.csv", "--trials", 30, "--name", "churn", "--json"]
+    done = treetune(home, "search", *arguments, cwd=folder)
+    return SimpleNamespace(folder=folder, home=home, stderr=done.stderr, result=json.loads(done.stdout))
+
+
+@pytest.fixture
+def job(finished_search, monkeypatch):
+    monkeypatch.setenv("TREETUNE_HOME", str(finished_search.home))
+    return finished_search

@@ -1,0 +1,88 @@
+"""What every registered family must do."""
+
+import random
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from support import TARGETS, prepared, run_trial, saved_model
+
+from treetune.inputs.dataset import Examples
+from treetune.models.metrics import DEFAULT_METRICS
+from treetune.models.model import Scaling
+from treetune.models.predictor import Predictor
+from treetune.models.registry import FAMILIES
+from treetune.search.baselines import fit_baselines
+from treetune.search.picks import score_baseline
+from treetune.search.plan import make_plan
+from treetune.search.spec import JobSpec
+
+CASES = [
+    (name, kind)
+    for name, family in FAMILIES.items()
+    for kind in TARGETS
+    if family.supports(prepared(kind).dataset.problem)
+]
+ONE_EACH = [(name, next(kind for other, kind in CASES if other == name)) for name in FAMILIES]
+
+
+def plan_for(family, data):
+    return make_plan(JobSpec(families=[family]), data.dataset.problem)
+
+
+def starter(family, data, epochs):
+    return plan_for(family, data).families[family].starters()[0] | {"epochs": epochs, "batch_size": 64}
+
+
+@pytest.mark.parametrize(("family", "kind"), CASES)
+def test_it_learns_and_predicts_the_same_once_saved(family, kind, tmp_path):
+    data = prepared(kind)
+    dataset, metric = data.dataset, plan_for(family, data).metric
+    result = run_trial(data, family, starter(family, data, epochs=15))
+    constant = score_baseline(fit_baselines(dataset, constant_only=True)["constant"], dataset, None, metric)
+    assert result.scores[DEFAULT_METRICS[dataset.problem.task]] < 0.75 * constant.val_error
+
+    saved_model(data, result).write(tmp_path)
+    predictor, x = Predictor.load(tmp_path), dataset.examples.x[dataset.validation_rows(0)]
+    np.testing.assert_allclose(predictor.predict_encoded(x), result.predictions, rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(predictor.predict_encoded(x[:1]), result.predictions[:1], rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize(("family", "kind"), CASES)
+def test_any_config_in_its_space_trains_and_is_no_smaller_than_promised(family, kind):
+    data = prepared(kind, n_rows=60)
+    plan, rng = plan_for(family, data).families[family], random.Random(kind)
+    for _ in range(4):
+        params = plan.any_feasible(rng) | {"epochs": 1}
+        result = run_trial(data, family, params)
+        assert np.isfinite(result.predictions).all()
+        assert plan.family.least_parameters(plan.config(params), plan.problem) <= result.fold_sizes[0][0]
+
+
+@pytest.mark.parametrize(("family", "kind"), ONE_EACH)
+def test_a_seed_fixes_the_weights(family, kind):
+    data = prepared(kind, n_rows=100)
+    first, second = (run_trial(data, family, starter(family, data, epochs=3)) for _ in range(2))
+    assert first.members == second.members
+
+
+@pytest.mark.parametrize(("family", "kind"), CASES)
+def test_inputs_are_fitted_on_training_rows_alone(family, kind):
+    data = prepared(kind)
+    dataset, config = data.dataset, FAMILIES[family].configure(starter(family, data, epochs=1))
+    x, y, held_out = dataset.examples.x.copy(), dataset.examples.y.copy(), dataset.validation_rows(0)
+    x[held_out], y[held_out] = 1, 0
+    states = []
+    for version in (dataset, replace(dataset, examples=Examples(x, y))):
+        scaling = Scaling(family, config, dataset.problem)
+        scaling.fit(version, 0)
+        states.append(scaling.state_dict())
+    torch.testing.assert_close(*states, rtol=0, atol=0)
+
+
+def test_search_spaces_are_read_without_torch():
+    code = "import sys, treetune.models.registry; assert 'torch' not in sys.modules"
+    assert subprocess.run([sys.executable, "-P", "-c", code], check=False).returncode == 0

@@ -1,0 +1,110 @@
+"""Seeded tables, and ways to run the product, that many tests share."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+
+from treetune.inputs.table_data import prepare_table
+from treetune.models.metrics import DEFAULT_METRICS
+from treetune.models.registry import get_family
+from treetune.models.saved import SavedModel
+from treetune.search.offline import MLFLOW_SWITCHES, RAY_SWITCHES
+from treetune.workers.messages import TrialOrder
+from treetune.workers.trial import Trial
+
+TREETUNE = str(Path(sys.executable).with_name("treetune"))
+TARGETS = {"binary": ["churn"], "multiclass": ["tier"], "regression": ["spend"], "several": ["spend", "visits"]}
+
+
+def customers(kind="binary", n_rows=400, seed=0):
+    """Numbers, categories and gaps, with the target or targets of `kind`."""
+    rng = np.random.default_rng(seed)
+    age, income = rng.integers(18, 80, n_rows), rng.lognormal(10, 0.5, n_rows).round(2)
+    plan = rng.choice(["basic", "plus", "None"], n_rows)
+    signal = (age - 49) / 18 + 1.5 * (plan == "plus") + np.log(income) - 10.5 + rng.normal(0, 0.2, n_rows)
+    targets = {
+        "churn": np.where(signal > 0, "yes", "no"),
+        "tier": np.array(["007", "12", "B"])[np.digitize(signal, [-0.6, 0.6])],
+        "spend": 5000 + 300 * signal,
+        "visits": -signal / 100,
+    }
+    columns = {
+        "age": age,
+        "income": np.where(rng.random(n_rows) < 0.05, np.nan, income),
+        "plan": plan,
+        "city": [f"city {number}" for number in rng.integers(0, 20, n_rows)],
+    }
+    return pd.DataFrame(columns | {name: targets[name] for name in TARGETS[kind]})
+
+
+def prepared(kind="binary", n_folds=1, **options):
+    return prepare_table(customers(kind, **options), TARGETS[kind], n_folds=n_folds)
+
+
+def run_trial(data, family, params, *, metric=None, max_params=None, **hooks):
+    config = get_family(family).configure(params)
+    metric = metric or DEFAULT_METRICS[data.dataset.problem.task]
+    return Trial(TrialOrder(0, family, config, metric, seed=0, max_params=max_params), data.dataset, **hooks).run()
+
+
+def saved_model(data, result):
+    return SavedModel(data.schema, data.dataset.problem, result.members[:1], (1.0,))
+
+
+def user_environment(home):
+    """As a user has it: treetune gets no help in keeping Ray and MLflow on this machine."""
+    dropped = {*MLFLOW_SWITCHES, *RAY_SWITCHES, "DO_NOT_TRACK", "MLFLOW_TRACKING_URI"}
+    return {key: value for key, value in os.environ.items() if key not in dropped} | {"TREETUNE_HOME": str(home)}
+
+
+def start(home, *arguments, cwd=None, **environment):
+    return subprocess.Popen(
+        [TREETUNE, *map(str, arguments)],
+        env=user_environment(home) | environment,
+        cwd=cwd,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def treetune(home, *arguments, expect=0, **options):
+    process = start(home, *arguments, **options)
+    stdout, stderr = process.communicate(timeout=600)
+    assert process.returncode == expect, stderr
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
+def wait_for(condition, seconds=180):
+    give_up = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < give_up, "gave up waiting"
+        time.sleep(0.1)
+    return value
+
+
+def summary_of(home, job):
+    path = Path(home) / "jobs" / job / "summary.json"
+    return json.loads(path.read_text()) if path.exists() else None
+
+
+def n_complete(home, job):
+    summary = summary_of(home, job)
+    return summary["trials"]["complete"] if summary else 0
+
+
+def still_alive(processes):
+    def alive(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return [process for process in processes if alive(process)]
