@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import time
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -33,7 +34,7 @@ Name = Annotated[str | None, Option(metavar="JOB", help="The job's id. Default: 
 
 @app.command()
 def search(
-    data: Annotated[str | None, Argument(metavar="DATA", help="A table: CSV, TSV, Parquet or xlsx.")] = None,
+    data: Annotated[str | None, Argument(metavar="DATA", help="A table, a folder of CLASS/*.jpg, or an .npz.")] = None,
     target: Annotated[str | None, Option(metavar="COL[,COL]", help="The column or columns to predict.")] = None,
     task: Annotated[str | None, Option(help="classification or regression. Default: from the target.")] = None,
     test: Annotated[str | None, Option(metavar="DATA", help="Scored once, after the picks are made.")] = None,
@@ -46,8 +47,10 @@ def search(
     columns: Annotated[
         list[str] | None, Option("--column", metavar="COL=KIND", help="Read as number, category or ignored.")
     ] = None,
+    image_size: Annotated[int | None, Option(metavar="PIXELS", help="Bring images to this square.")] = None,
     folds: Annotated[int | None, Option(metavar="N", help="Cross-validation folds; 1 is one holdout.")] = None,
     workers: Annotated[int | None, Option(metavar="N", help="Default: one for each core.")] = None,
+    parallel_trials: Annotated[int | None, Option(metavar="N", help="Leave other workers to ANT's growth.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Default: 0.")] = None,
     name: Name = None,
     config: Annotated[Path | None, Option(metavar="JOB.yaml", help="A job file. Flags overrule it.")] = None,
@@ -66,7 +69,9 @@ def search(
         "max_params": max_params,
         "metric": metric,
         "columns": dict(_assignment(column, "--column", "COL=KIND") for column in columns or []),
+        "image_size": image_size,
         "folds": folds,
+        "parallel_trials": parallel_trials,
         "workers": workers,
         "seed": seed,
         "name": name,
@@ -90,17 +95,21 @@ def demo(budget: Budget = "40s", name: Name = None, as_json: Json = False) -> No
 @app.command()
 def predict(
     model: Annotated[str, Argument(metavar="MODEL", help="JOB, JOB:PICK, models:/NAME@ALIAS or a folder.")],
-    data: Annotated[str, Argument(metavar="DATA", help="A table with the model's columns.")],
+    data: Annotated[str, Argument(metavar="DATA", help="A table; or an image, a folder of them or an .npz.")],
     out: Annotated[Path | None, Option(metavar="FILE", help="Default: stdout.")] = None,
     inference: Annotated[str | None, Option(metavar="NAME", help="Such as single_path or hard.")] = None,
 ) -> None:
-    """Write a CSV line of predictions for each row."""
+    """Write a CSV line of predictions for each row or image."""
     from treetune.api import load
     from treetune.reports.csv_output import write_csv
 
     if out is not None and out.resolve() == Path(data).resolve():
         raise InputError(f"--out would overwrite the data in {out}. Choose another file.")
-    predictions = load(model).predict_frame(data, inference)
+    predictor = load(model)
+    with warnings.catch_warnings(record=True) as caught:
+        predictions = predictor.predict_frame(data, inference)
+    for warning in caught:
+        _complain(warning.message, "Warning")
     if out is None:
         write_csv(predictions, sys.stdout)
         return
@@ -176,10 +185,10 @@ def _search(
     raise typer.Exit(0 if summary.state == "finished" else 1)
 
 
-def _complain(message: object) -> None:
+def _complain(message: object, label: str = "Error") -> None:
     from treetune.display import printable
 
-    print(f"Error: {printable(str(message))}", file=sys.stderr)
+    print(f"{label}: {printable(str(message))}", file=sys.stderr)
 
 
 def main() -> None:

@@ -82,9 +82,13 @@ def _introduction(summary: JobSummary) -> str:
     kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(Counter(data.columns.values()).items()))
     task = f"{data.classes} classes" if data.classes else "regression"
     validation = f"{data.folds}-fold cross-validation" if data.folds > 1 else "held-out rows"
+    source = f"{data.rows:,} rows (columns: {kinds})"
+    if data.image_shape:
+        channels, height, width = data.image_shape
+        source = f"{data.rows:,} {'grey' if channels == 1 else 'colour'} images of {width} x {height}"
     return (
-        f"Job {summary.job}: predicting {', '.join(data.targets)} ({task}) from {data.rows:,} rows "
-        f"(columns: {kinds}).\nSearching {', '.join(summary.families)} by {summary.metric} on {validation}."
+        f"Job {summary.job}: predicting {', '.join(data.targets)} ({task}) from {source}.\n"
+        f"Searching {', '.join(summary.families)} by {summary.metric} on {validation}."
     )
 
 

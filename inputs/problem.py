@@ -21,11 +21,16 @@ class Feature:
 @dataclass(frozen=True)
 class Problem:
     task: Task
-    n_outputs: int
+    outputs: tuple[str, ...]
+    """The names of the classes, or of the targets."""
     n_rows: int
     features: tuple[Feature, ...] = ()
     image_shape: tuple[int, int, int] | None = None
     """Channels, height and width."""
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.outputs)
 
     @property
     def input_kind(self) -> InputKind:
@@ -35,4 +40,6 @@ class Problem:
     def from_json(cls, fields: dict[str, Any]) -> Self:
         shape = fields["image_shape"]
         features = tuple(Feature(**feature) for feature in fields["features"])
-        return cls(**{**fields, "features": features, "image_shape": tuple(shape) if shape else None})
+        return cls(
+            fields["task"], tuple(fields["outputs"]), fields["n_rows"], features, tuple(shape) if shape else None
+        )

@@ -36,14 +36,23 @@ class TableSchema:
         return matrix
 
 
-Schema = TableSchema
+@dataclass(frozen=True)
+class ImageSchema:
+    shape: tuple[int, int, int]
+    """Channels, height and width, to which every image is brought."""
+    target: Target
+
+
+Schema = TableSchema | ImageSchema
 
 
 def schema_to_json(schema: Schema) -> dict[str, Any]:
-    return {"kind": "table", **asdict(schema)}
+    return {"kind": "table" if isinstance(schema, TableSchema) else "image", **asdict(schema)}
 
 
 def schema_from_json(fields: dict[str, Any]) -> Schema:
     target = Target(tuple(fields["target"]["names"]), tuple(fields["target"]["labels"]))
+    if fields["kind"] == "image":
+        return ImageSchema(tuple(fields["shape"]), target)
     columns = (Column(**{**column, "levels": tuple(column["levels"])}) for column in fields["columns"])
     return TableSchema(tuple(columns), target)

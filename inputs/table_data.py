@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from treetune.inputs.columns import ColumnKind, infer_column
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.inputs.errors import InputError, listing, unknown_name
-from treetune.inputs.prepared import PreparedData, class_warnings
+from treetune.inputs.prepared import PreparedData, class_warnings, labelled_rows
 from treetune.inputs.problem import Feature, Problem, Task
 from treetune.inputs.relevance import relevance
 from treetune.inputs.schema import TableSchema
 from treetune.inputs.splits import assign_folds, default_folds
-from treetune.inputs.tables import TableSource, find_column, places, read_table
+from treetune.inputs.tables import TableSource, find_column, read_table
 from treetune.inputs.targets import Target, infer_target
 
 _GIVES_TARGET_AWAY = 0.98
@@ -34,7 +34,8 @@ def prepare_table(
     frame = read_table(source)
     names = _target_names(frame, targets)
     target = infer_target(frame[names], task, from_text=not isinstance(source, pd.DataFrame))
-    y, labelled, warnings = _labelled_rows(frame, target, "data")
+    warnings: list[str] = []
+    y, labelled = _labelled_rows(frame, target, "data", warnings)
 
     given = {_require_column(frame, name, "column"): kind for name, kind in (kinds or {}).items()}
     readings = [infer_column(name, frame[name], given.get(name)) for name in frame if name not in names]
@@ -46,7 +47,7 @@ def prepare_table(
 
     examples = Examples(schema.encode(labelled), y)
     folds = assign_folds(y, n_folds or default_folds(len(y)), seed)
-    problem = Problem(target.task, target.n_outputs, len(y), _features(schema, examples, folds != 0))
+    problem = Problem(target.task, target.output_names, len(y), _features(schema, examples, folds != 0))
     warnings += [
         f"Column {feature.name!r} gives the target away almost alone. If it is not known at prediction time, "
         f"leave it out with --column '{feature.name}=ignored'."
@@ -56,9 +57,8 @@ def prepare_table(
 
     test_examples = None
     if test is not None:
-        test_y, test_frame, test_warnings = _labelled_rows(read_table(test), target, "test data")
+        test_y, test_frame = _labelled_rows(read_table(test), target, "test data", warnings)
         test_examples = Examples(schema.encode(test_frame), test_y)
-        warnings += test_warnings
     warnings += class_warnings(target, examples, test_examples)
     return PreparedData(schema, Dataset(problem, examples, folds), test_examples, tuple(warnings))
 
@@ -78,17 +78,12 @@ def _target_names(frame: pd.DataFrame, targets: Sequence[str]) -> list[str]:
     return [*dict.fromkeys(_require_column(frame, part, "target column") for part in parts)]
 
 
-def _labelled_rows(frame: pd.DataFrame, target: Target, what: str) -> tuple[NDArray[Any], pd.DataFrame, list[str]]:
+def _labelled_rows(
+    frame: pd.DataFrame, target: Target, what: str, warnings: list[str]
+) -> tuple[NDArray[Any], pd.DataFrame]:
     names = [_require_column(frame, name, f"column in the {what} for the target") for name in target.names]
-    y, present = target.encode(frame[names])
-    if not len(frame):
-        raise InputError(f"The {what} has no rows.")
-    if present.all():
-        return y, frame, []
-    gaps = f"The target is missing in {(~present).sum():,} of {len(frame):,} rows of the {what}"
-    if present.mean() < 0.5:
-        raise InputError(f"{gaps}. Check --target, or remove those rows.")
-    return y, frame[present], [f"{gaps} ({places(frame.index[~present])}); they are left out."]
+    y, present = labelled_rows(frame[names], target, what, warnings)
+    return y, frame if present.all() else frame[present]
 
 
 def _features(schema: TableSchema, examples: Examples, trains: NDArray[np.bool_]) -> tuple[Feature, ...]:

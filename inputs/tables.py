@@ -28,8 +28,10 @@ def read_table(source: TableSource) -> pd.DataFrame:
     """A frame with distinct text column names, whose index says where each row stood in `source`."""
     if isinstance(source, pd.DataFrame):
         frame = source.set_axis(pd.RangeIndex(1, len(source) + 1, name="row"))
-    else:
+    elif isinstance(source, str | Path):
         frame = _read_file(Path(source).expanduser())
+    else:
+        raise InputError(f"A table is a DataFrame or the path of a file, not {type(source).__name__}.")
     frame = frame.set_axis([str(name) for name in frame.columns], axis="columns")
     repeated = [name for name, count in Counter(frame.columns).items() if count > 1]
     if repeated:

@@ -31,8 +31,8 @@ class Target:
         return "classification" if self.labels else "regression"
 
     @property
-    def n_outputs(self) -> int:
-        return len(self.labels or self.names)
+    def output_names(self) -> tuple[str, ...]:
+        return tuple(map(str, self.labels)) or self.names
 
     def encode(self, cells: pd.DataFrame) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         """The targets of the rows that have one, and the mask of those rows.
@@ -62,10 +62,10 @@ def infer_target(cells: pd.DataFrame, task: Task | None, from_text: bool) -> Tar
     column = _class_cells(cells.iloc[:, 0])
     texts = set(as_texts(column).unique()) - {""}
     keep_text = not from_text and all(isinstance(value, str) for value in column.dropna().unique())
-    return class_target(names[0], texts, keep_text)
+    return _class_target(names[0], texts, keep_text)
 
 
-def class_target(name: str, texts: Iterable[str], keep_text: bool) -> Target:
+def _class_target(name: str, texts: Iterable[str], keep_text: bool) -> Target:
     labels = tuple(sorted(texts)) if keep_text else _typed_labels(sorted(texts))
     if len(labels) < 2:
         found = f"only one class, {labels[0]!r}" if labels else "no values"

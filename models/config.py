@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from treetune.inputs.errors import InputError
+from treetune.inputs.problem import Problem
 from treetune.models.space import Choice, Float, Space
 
 Decay = Literal["cosine", "constant", "step"]
+Augmentation = Literal["none", "shift", "shift_flip"]
 NumberEmbedding = Literal["none", "periodic", "bins"]
 
 
@@ -38,6 +40,31 @@ class EmbeddingConfig(TrainingConfig):
         super().__post_init__()
         require_positive(self, "frequency")
         require_within(self, 1, 256, "n_bins")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageConfig(TrainingConfig):
+    """For families that train convolutions from scratch."""
+
+    augment: Augmentation = "none"
+    max_side: int = 64
+    """Larger images are shrunk until their longer side is this."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive(self, "max_side")
+
+    def input_shape(self, problem: Problem) -> tuple[int, int, int]:
+        if problem.image_shape is None:
+            raise ValueError("A table has no image shape.")
+        channels, height, width = problem.image_shape
+        scale = min(1.0, self.max_side / max(height, width))
+        return channels, max(1, round(height * scale)), max(1, round(width * scale))
+
+
+def likely_augmentation(problem: Problem) -> Augmentation:
+    """Colour images are mostly photos, which may be mirrored. Grey ones are often writing, which may not."""
+    return "shift_flip" if problem.image_shape and problem.image_shape[0] == 3 else "shift"
 
 
 def embedding_space() -> Space:

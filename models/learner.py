@@ -3,15 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
 from treetune.inputs.problem import Problem
+from treetune.models.config import TrainingConfig
 from treetune.models.deadline import Deadline
 from treetune.models.encoders import Encoder
 from treetune.models.family import ConfigT
 from treetune.models.neural_tree import NeuralTree, count_parameters
 from treetune.models.rows import TrainingData
-from treetune.models.training import Checkpoint
+from treetune.models.training import Checkpoint, train
 
 JobT = TypeVar("JobT")
 ResultT = TypeVar("ResultT")
@@ -42,6 +44,23 @@ class FitContext:
     observe: Callable[[NeuralTree, Checkpoint], None] = lambda tree, checkpoint: None
     """To be called as the whole tree trains. It draws the learning curve, and may end a weak trial."""
     max_params: int | None = None
+    rows_to_score: int = 0
+    """How many rows the model must still predict, after its training and before the deadline."""
+
+    def train(
+        self, tree: NeuralTree, data: TrainingData, config: TrainingConfig, may_keep_start: bool = False
+    ) -> float:
+        """The tree's last training: observed, and over in time for its scoring. Returns the validation loss."""
+        observe = partial(self.observe, tree)
+        return train(
+            tree,
+            data,
+            config,
+            self.deadline,
+            may_keep_start=may_keep_start,
+            observe=observe,
+            rows_to_score=self.rows_to_score,
+        )
 
     def require_size(self, tree: NeuralTree) -> None:
         """End the trial before it trains a model that could not be picked."""

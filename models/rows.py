@@ -44,6 +44,12 @@ class Rows:
     def take(self, rows: Tensor) -> "Rows":
         return Rows(len(rows), lambda index: self.fetch(rows[index]), self.chunk_size)
 
+    def sample(self, n_rows: int) -> "Rows":
+        """At most `n_rows` rows, the same ones in every process."""
+        if self.n <= n_rows:
+            return self
+        return self.take(torch.randperm(self.n, generator=torch.Generator().manual_seed(0))[:n_rows])
+
     def chunks(self) -> Iterator[Batch]:
         return map(self.fetch, torch.arange(self.n).split(self.chunk_size))
 
@@ -77,3 +83,6 @@ class TrainingData:
             self._remembered[key] = make()
         kept: T = self._remembered[key]
         return kept
+
+    def forget(self) -> None:
+        self._remembered.clear()

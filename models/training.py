@@ -18,6 +18,7 @@ from treetune.models.rows import Rows, TrainingData
 _WARM_UP = 0.05
 _STEP_DECAY_EPOCHS = 50
 _MAX_VALIDATIONS = 25
+_FORWARD_SHARE = 0.4  # of the time that a training step takes
 # The first steps are slow. Without this head start they would let the clock steer a run that has time to spare.
 _CLOCK_HEAD_START = 0.05
 
@@ -42,11 +43,13 @@ def train(
     patience: int | None = None,
     may_keep_start: bool = False,
     observe: Callable[[Checkpoint], None] | None = None,
+    rows_to_score: int = 0,
 ) -> float:
     """Train, leave `module` in eval mode with its best weights, and return their validation loss.
 
     The schedule follows the steps or the clock, whichever is further on, so a run that is short of time
     still ends annealed. With `patience`, every epoch is validated and that many without a gain end the run.
+    Time is left before the deadline to predict `rows_to_score` rows.
     """
     optimizer = AdamW(module, config.weight_decay)
     best = _BestWeights(module, data.validation)
@@ -67,7 +70,9 @@ def train(
         optimizer.step(config.learning_rate * _rate(config, max(progress, 0.5 / n_steps)))
         losses.append(loss.detach())
 
-        clock = (time.time() - started) / max(allowed - best.seconds_to_validate, 1e-9)
+        elapsed = time.time() - started
+        seconds_a_row = _FORWARD_SHARE * elapsed * steps_per_epoch / (step * data.train.n)
+        clock = elapsed / max(allowed - seconds_a_row * (data.validation.n + rows_to_score), allowed / 2, 1e-9)
         progress = min(1.0, max(step / n_steps, (clock - _CLOCK_HEAD_START) / (1 - _CLOCK_HEAD_START)))
         if progress == 1 or (step % steps_per_epoch == 0 and progress - validated_at >= spacing):
             module.set_progress(progress)
@@ -108,17 +113,14 @@ class _BestWeights:
         self._loss = math.inf
         self._state: dict[str, Tensor] | None = None
         self.validations_since_gain = 0
-        self.seconds_to_validate = 0.0
 
     def validate(self) -> float:
-        started = time.time()
         loss = evaluate(self._module, self._validation)
         if not self._module.warming_up:
             self.validations_since_gain += 1
             if loss < self._loss:
                 self._loss, self.validations_since_gain = loss, 0
                 self._state = {name: value.clone() for name, value in self._module.state_dict().items()}
-        self.seconds_to_validate = time.time() - started
         return loss
 
     def restore(self) -> float:

@@ -13,7 +13,8 @@ from treetune.models.metrics import Array
 
 Predict = Callable[[Array], Array]
 
-_MAX_VALUES = 2_000_000
+_MAX_VALUES = {"table": 2_000_000, "image": 5_000_000}
+_PIXELS_A_SIDE = 32
 _MAX_ONE_HOT = 50
 
 
@@ -47,17 +48,17 @@ def _fit_linear(dataset: Dataset, rows: Array) -> Predict:
     from threadpoolctl import threadpool_limits
 
     x, y, problem = dataset.examples.x, dataset.examples.y, dataset.problem
-    n_rows = max(_MAX_VALUES // x[0].size, 1000)
+    n_rows = max(_MAX_VALUES[problem.input_kind] // _flat(x[:1]).size, 1000)
     rows = np.random.default_rng(0).permutation(rows)[:n_rows]
     is_regression = problem.task == "regression"
     if not is_regression and len(np.unique(y[rows])) < 2:
         return _fit_constant(dataset, rows)
     pipeline = make_pipeline(_features(problem), Ridge() if is_regression else LogisticRegression(tol=1e-3))
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):  # the cores are the trials'
-        pipeline.fit(x[rows].astype(np.float64), y[rows])
+        pipeline.fit(_flat(x[rows]), y[rows])
 
     def predict(inputs: Array) -> Array:
-        inputs = inputs.astype(np.float64)
+        inputs = _flat(inputs)
         if is_regression:
             return np.asarray(pipeline.predict(inputs)).reshape(len(inputs), -1)
         probabilities = np.zeros((len(inputs), problem.n_outputs))
@@ -67,12 +68,21 @@ def _fit_linear(dataset: Dataset, rows: Array) -> Predict:
     return predict
 
 
+def _flat(x: Array) -> Array:
+    if x.ndim == 2:
+        return x.astype(np.float64)
+    stride = -(-max(x.shape[1:3]) // _PIXELS_A_SIDE)
+    return x[:, ::stride, ::stride].reshape(len(x), -1) / np.float32(255)
+
+
 def _features(problem: Problem) -> Any:
     from sklearn.compose import make_column_transformer
     from sklearn.impute import SimpleImputer
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+    if problem.image_shape:
+        return StandardScaler(with_std=False)
     is_category = np.array([feature.n_categories > 0 for feature in problem.features])
     imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
     return make_column_transformer(

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from treetune.inputs.problem import InputKind
 from treetune.models.deadline import Deadline
 from treetune.search.records import TrialRecord
 
@@ -12,6 +13,7 @@ _WRAP_UP_SHARE = 0.005
 _LEAST_USEFUL_SECONDS = 1.5
 _OVERRUN_SECONDS = 1.5
 _ENSEMBLE_TRIALS = 6
+_TRIAL_SECONDS_IN_A_MINUTE = {"table": 10, "image": 110}
 
 
 @dataclass(frozen=True)
@@ -39,16 +41,16 @@ class Budget:
         wrap_up = min(logging + scoring, max(_WRAP_UP_SECONDS, self.seconds / 4))
         return Deadline(self.started + self.seconds - wrap_up)
 
-    def allowance(self, deadline: Deadline, n_begun: int) -> float | None:
+    def allowance(self, deadline: Deadline, n_ended: int, input_kind: InputKind) -> float | None:
         """The seconds that a trial starting now may take, or None if too few are left to be of use."""
         left = deadline.seconds_left
         if left < _LEAST_USEFUL_SECONDS:
             return None
         if self.trials is not None:
-            fair = left / math.ceil(max(self.trials - n_begun, 1) / self.lanes)
+            fair = left / math.ceil(max(self.trials - n_ended, 1) / self.lanes)
         else:
             # A longer budget goes half to longer trials and half to more of them, on a log scale.
-            fair = 10 * math.sqrt(self.seconds / 60)
+            fair = _TRIAL_SECONDS_IN_A_MINUTE[input_kind] * math.sqrt(self.seconds / 60)
         return left if left < 1.4 * fair else max(fair, _LEAST_USEFUL_SECONDS)
 
     def is_overrun(self, deadline: Deadline) -> bool:

@@ -36,7 +36,7 @@ class Coordinator:
         self._test = Examples.load(folder.test_data) if folder.test_data.exists() else None
         spec, problem = self._job.spec, self._dataset.problem
         self._plan = make_plan(spec, problem)
-        lanes = min(slots, spec.trials or slots)
+        lanes = min(slots, spec.trials or slots, spec.parallel_trials or slots)
         n_test_rows = len(self._test.y) if self._test else 0
         start_seconds = time.time() - self._job.started
         self._budget = Budget(self._job.started, spec.seconds, spec.trials, lanes, n_test_rows, start_seconds)

@@ -1,10 +1,13 @@
 """Everything that can be wrong with a job's input is found here, before Ray starts."""
 
 import shutil
+from pathlib import Path
 
 from treetune.inputs.errors import InputError
+from treetune.inputs.image_data import prepare_images
+from treetune.inputs.images import holds_images
 from treetune.inputs.prepared import PreparedData
-from treetune.inputs.schema import schema_to_json
+from treetune.inputs.schema import TableSchema, schema_to_json
 from treetune.inputs.table_data import prepare_table
 from treetune.inputs.tables import TableSource
 from treetune.models.metrics import get_metric
@@ -52,8 +55,18 @@ def create_job(
 
 def _prepare(spec: JobSpec, data: TableSource | None, test: TableSource | None) -> PreparedData:
     if data is None:
-        raise InputError("No data was given. Name a table, or set 'data' in the job file.")
+        raise InputError("No data was given. Name a table or a folder of images, or set 'data' in the job file.")
     task = spec.task or (get_metric(spec.metric).task if spec.metric else None)
+    if holds_images(data):
+        if spec.target or spec.columns:
+            raise InputError(
+                "Images have no columns, so drop --target and --column. The folder or y_train is the label."
+            )
+        if test is not None and not isinstance(test, str | Path):
+            raise InputError("The test data for images is a folder or an .npz archive.")
+        return prepare_images(data, task=task, test=test, side=spec.image_size, n_folds=spec.folds, seed=spec.seed)
+    if spec.image_size:
+        raise InputError("--image-size is for images, and this data is a table.")
     return prepare_table(
         data, spec.target, task=task, test=test, kinds=spec.columns, n_folds=spec.folds, seed=spec.seed
     )
@@ -61,10 +74,12 @@ def _prepare(spec: JobSpec, data: TableSource | None, test: TableSource | None) 
 
 def _describe(prepared: PreparedData) -> DataSummary:
     problem, target = prepared.dataset.problem, prepared.schema.target
+    columns = prepared.schema.columns if isinstance(prepared.schema, TableSchema) else ()
     return DataSummary(
         rows=problem.n_rows,
         task=problem.task,
-        columns={column.name: column.kind for column in prepared.schema.columns},
+        columns={column.name: column.kind for column in columns},
+        image_shape=problem.image_shape,
         targets=list(target.names),
         classes=len(target.labels) or None,
         folds=prepared.dataset.n_folds,

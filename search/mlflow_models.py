@@ -13,6 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from treetune.inputs.schema import ImageSchema
 from treetune.models.saved import MANIFEST, SavedModel
 from treetune.search import mlflow_loader
 
@@ -22,7 +23,17 @@ if TYPE_CHECKING:
 _LOADER_MODULE = "treetune_mlflow_loader"
 _DATA = "model"
 # treetune itself is not published, so its code travels with the model and is never named here.
-_REQUIREMENTS = ("mlflow", "torch", "numpy", "pandas", "pyarrow", "safetensors", "charset-normalizer")
+_REQUIREMENTS = (
+    "mlflow",
+    "torch",
+    "numpy",
+    "pandas",
+    "pyarrow",
+    "safetensors",
+    "charset-normalizer",
+    "pillow",
+    "psutil",
+)
 
 
 def log_model(
@@ -80,13 +91,16 @@ def _signature(saved: SavedModel) -> Any:
     from mlflow.models import ModelSignature
     from mlflow.types.schema import AnyType, ColSpec, Schema
 
-    target, names = saved.schema.target, [column.name for column in saved.schema.used]
+    target = saved.schema.target
     if len(target.names) > 1:
         outputs = [ColSpec("double", f"prediction_{name}") for name in target.names]
     else:
         types = {str: "string", int: "long", bool: "boolean", float: "double"}
         outputs = [ColSpec(types[type(target.labels[0]) if target.labels else float], "prediction")]
         outputs += [ColSpec("double", f"proba_{label}") for label in target.labels]
+    if isinstance(saved.schema, ImageSchema):
+        return ModelSignature(Schema([ColSpec(AnyType(), mlflow_loader.IMAGE_COLUMN)]), Schema([*outputs]))
+    names = [column.name for column in saved.schema.used]
     # A frame made from an array has the numbers 0, 1, ... for names, which MLflow would not match to "0", "1", ...
     named = not any(name.isdigit() for name in names)
     return ModelSignature(Schema([ColSpec(AnyType(), name) for name in names]) if named else None, Schema([*outputs]))

@@ -58,6 +58,7 @@ class DataSummary(BaseModel):
     rows: int
     task: str
     columns: dict[str, str]
+    image_shape: tuple[int, int, int] | None = None
     targets: list[str]
     classes: int | None
     folds: int

@@ -59,10 +59,12 @@ class JobSpec(BaseModel):
     target: Annotated[list[str], BeforeValidator(_as_list)] = []
     task: Literal["classification", "regression"] | None = None
     columns: dict[str, Literal["number", "category", "ignored"]] = {}
+    image_size: Annotated[int, Field(ge=4, le=2048)] | None = None
     folds: Annotated[int, Field(ge=1, le=20)] | None = None
     budget: Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(parse_duration)] = None
     trials: Annotated[int, Field(ge=1)] | None = None
     workers: Annotated[int, Field(ge=1)] | None = None
+    parallel_trials: Annotated[int, Field(ge=1)] | None = None
     families: Annotated[list[str], BeforeValidator(_split_commas)] = []
     set: Settings = {}
     """Pinned values, by "family.parameter"."""

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from treetune.workers.messages import CurvePoint, Report, Rung, TrialFailure, Tr
 logger = logging.getLogger(__name__)
 
 _FAILURES_IN_A_ROW = 10
+_FIRST_MODEL_SECONDS = 3.0
 _PATIENCE_FOR_A_FIRST_MODEL = 120.0
 
 
@@ -75,7 +76,7 @@ class Trials:
         if keeps_failing or (spec.trials is not None and n_counted >= spec.trials):
             return None
         deadline = self._budget.training_deadline(records)
-        seconds = self._budget.allowance(deadline, n_counted - len(self._running) % self._budget.lanes)
+        seconds = self._budget.allowance(deadline, n_counted - len(self._running), self._problem.input_kind)
         if seconds is None and n_counted:
             return None
         proposal = self._study.propose(records)
@@ -85,10 +86,20 @@ class Trials:
         self._running[number] = _Running(proposal, time.time())
         self._first_ordered = min(self._first_ordered, time.time())
         seed = int(np.random.SeedSequence([spec.seed, number]).generate_state(1)[0])
-        metric = self._plan.metric.name
-        return TrialOrder(
-            number, proposal.family, proposal.config, metric, seed, seconds or 0.0, deadline, spec.max_params
+        order = TrialOrder(
+            number,
+            proposal.family,
+            proposal.config,
+            self._plan.metric.name,
+            seed,
+            seconds or 0.0,
+            deadline,
+            spec.max_params,
         )
+        if self.complete:
+            return order
+        # This may be the job's only model. Later deadlines allow for the test rows by the measured speed.
+        return replace(order, least_seconds=_FIRST_MODEL_SECONDS, n_test_rows=self._budget.n_test_rows)
 
     def hear(self, number: int, report: Report) -> bool:
         """Take a trial's report, and say whether it is to go on."""

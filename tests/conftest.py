@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from support import customers, treetune
+from support import customers, treetune, write_image_folder
 
 from treetune.search.offline import keep_mlflow_offline
 
@@ -47,3 +47,15 @@ def finished_search(tmp_path_factory):
 def job(finished_search, monkeypatch):
     monkeypatch.setenv("TREETUNE_HOME", str(finished_search.home))
     return finished_search
+
+
+@pytest.fixture(scope="session")
+def image_search(tmp_path_factory):
+    """One real ANT trial on class folders, with an idle second worker."""
+    folder, home = tmp_path_factory.mktemp("photos"), tmp_path_factory.mktemp("home")
+    write_image_folder(folder / "train")
+    write_image_folder(folder / "test", n_rows=30, seed=1)
+    (folder / "test" / "plain" / "broken.jpg").write_bytes(b"not a photo")
+    pins = [f"--set=ant.{pin}" for pin in ("width=8", "growth_epochs=4", "epochs=15", "max_levels=2")]
+    done = treetune(home, "search", folder, "--families=ant", "--trials=1", *pins, "--name=stripes", "--json")
+    return SimpleNamespace(folder=folder, home=home, stderr=done.stderr, result=json.loads(done.stdout))

@@ -4,13 +4,16 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import psutil
+from PIL import Image
 
+from treetune.inputs.image_data import prepare_images
 from treetune.inputs.table_data import prepare_table
 from treetune.models.metrics import DEFAULT_METRICS
 from treetune.models.registry import get_family
@@ -20,6 +23,7 @@ from treetune.workers.messages import TrialOrder
 from treetune.workers.trial import Trial
 
 TREETUNE = str(Path(sys.executable).with_name("treetune"))
+STRIPES = ("plain", "across", "down")
 TARGETS = {"binary": ["churn"], "multiclass": ["tier"], "regression": ["spend"], "several": ["spend", "visits"]}
 
 
@@ -44,14 +48,36 @@ def customers(kind="binary", n_rows=400, seed=0):
     return pd.DataFrame(columns | {name: targets[name] for name in TARGETS[kind]})
 
 
+def stripes(n_rows=120, seed=0, side=16):
+    """Noisy colour images whose class, 0 to 2, is the direction of their stripes: none, across or down."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(n_rows) % 3
+    across = np.broadcast_to((np.arange(side) // 2 % 2)[:, None], (side, side))
+    patterns = np.stack([np.full((side, side), 0.5), across, across.T])
+    return (150 * patterns[y][..., None] + rng.integers(0, 100, (n_rows, side, side, 3))).astype(np.uint8), y
+
+
+def write_image_folder(folder, n_rows=120, seed=0):
+    for number, (image, label) in enumerate(zip(*stripes(n_rows, seed), strict=True)):
+        path = Path(folder, STRIPES[label], f"{number:03}.png")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(path)
+    return folder
+
+
 def prepared(kind="binary", n_folds=1, **options):
+    if kind == "images":
+        with tempfile.TemporaryDirectory() as folder:
+            return prepare_images(write_image_folder(folder, **options), n_folds=n_folds)
     return prepare_table(customers(kind, **options), TARGETS[kind], n_folds=n_folds)
 
 
-def run_trial(data, family, params, *, metric=None, max_params=None, **hooks):
+def run_trial(data, family, params, *, metric=None, max_params=None, seconds=float("inf"), **hooks):
     config = get_family(family).configure(params)
     metric = metric or DEFAULT_METRICS[data.dataset.problem.task]
-    return Trial(TrialOrder(0, family, config, metric, seed=0, max_params=max_params), data.dataset, **hooks).run()
+    return Trial(
+        TrialOrder(0, family, config, metric, seed=0, seconds=seconds, max_params=max_params), data.dataset, **hooks
+    ).run()
 
 
 def saved_model(data, result):

@@ -25,6 +25,10 @@ class TrialOrder:
     """Counted from the moment that a worker starts the trial."""
     deadline: Deadline = field(default_factory=Deadline)
     max_params: int | None = None
+    least_seconds: float = 1.0
+    """A trial that starts late still trains this long, so that every search ends with a model."""
+    n_test_rows: int = 0
+    """Only their number: the trial leaves time for them to be predicted, should it be picked."""
 
 
 @dataclass(frozen=True)

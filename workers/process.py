@@ -6,8 +6,11 @@ import os
 import sys
 from collections.abc import Iterator
 from importlib import import_module
+from typing import Any
 
 USER_HOME_VARIABLE = "TREETUNE_USER_HOME"
+# By default a task would wait inside the trial's own reservation, which the trial fills. The caller does the retrying.
+TASK_OPTIONS: dict[str, Any] = {"num_cpus": 1, "scheduling_strategy": "DEFAULT", "max_retries": 0, "max_calls": 0}
 
 
 @contextlib.contextmanager
@@ -33,3 +36,9 @@ def prepare_process() -> None:
 
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # saturated gates yield denormals, which are many times slower
+
+
+def warm_up() -> None:
+    """Load what mapped work needs, so that the first job sent here starts at once."""
+    prepare_process()
+    import_module("treetune.workers.mapping")

@@ -23,8 +23,7 @@ MakeMapper = Callable[[TrainingData, Scaling, int], Mapper]
 """Given a fold's rows, the scaling that made them, and the fold's number."""
 
 _RUNGS = (0.35, 0.65)
-_LEAST_SECONDS = 1.0
-_SCORING_SHARE = 0.02
+_SCORING_PASSES = 2
 _LATENCY_RUNS = 9
 
 
@@ -54,8 +53,7 @@ class Trial:
         self._rungs_passed = 0
 
     def run(self) -> TrialResult:
-        # A trial that starts late still trains a little, so that every search ends with a model.
-        seconds = max(min(self._order.seconds, self._order.deadline.seconds_left), _LEAST_SECONDS)
+        seconds = max(min(self._order.seconds, self._order.deadline.seconds_left), self._order.least_seconds)
         deadline, n_folds = Deadline().within(seconds), self._dataset.n_folds
         folds: list[_Fold] = []
         for number in range(n_folds):
@@ -82,7 +80,8 @@ class Trial:
                 self._pass_rung(self._error(Model(order.family, order.config, scaling, tree), validation), tree)
 
         mapper = self._make_mapper(data, scaling, number)
-        context = FitContext(mapper, deadline.share(1 - _SCORING_SHARE), observe, order.max_params)
+        rows_to_score = _SCORING_PASSES * len(rows) + order.n_test_rows
+        context = FitContext(mapper, deadline, observe, order.max_params, rows_to_score)
         fit = self._family.learner(order.config, dataset.problem).fit(data, context)
         model = Model(order.family, order.config, scaling, fit.tree)
         started = time.perf_counter()

@@ -15,6 +15,7 @@ from treetune.models.ant.config import ANTConfig
 from treetune.models.ant.mixture import Mixture
 from treetune.models.ant.tree import ANT, Node, Path, stacked
 from treetune.models.deadline import Deadline
+from treetune.models.image_encoding import augmented
 from treetune.models.neural_tree import Trainee
 from treetune.models.rows import Batch, Rows, TrainingData
 from treetune.models.training import DivergedError, train
@@ -73,19 +74,15 @@ def frozen_outputs(tree: ANT, path: Path, batch: Batch) -> Batch:
 
 
 def growth_rows(train_rows: Rows, config: ANTConfig) -> Rows:
-    """The same sample in every process."""
-    if train_rows.n <= config.growth_rows:
-        return train_rows
-    order = torch.randperm(train_rows.n, generator=torch.Generator().manual_seed(0))
-    return train_rows.take(order[: config.growth_rows])
+    return augmented(train_rows.sample(config.growth_rows), config.augment if config.augment_growth else "none")
 
 
 def train_candidate(data: TrainingData, candidate: Candidate) -> TrainedCandidate:
     """Leaves `candidate` as it was, so it can be run again."""
     started, config = time.time(), candidate.config
-    frozen = data.remember((candidate.tree_id, candidate.path), partial(_frozen_data, data, candidate))
     local = LocalLoss(copy.deepcopy(candidate.growth), candidate.tree.mixture)
     with torch.random.fork_rng(devices=[]):
+        frozen = data.remember((candidate.tree_id, candidate.path), partial(_frozen_data, data, candidate))
         torch.manual_seed(candidate.seed)
         deadline = candidate.deadline.within(candidate.seconds)
         try:
@@ -98,8 +95,12 @@ def train_candidate(data: TrainingData, candidate: Candidate) -> TrainedCandidat
 
 def _frozen_data(data: TrainingData, candidate: Candidate) -> TrainingData:
     freeze = partial(frozen_outputs, candidate.tree, candidate.path)
-    train_rows = growth_rows(data.train, candidate.config)
-    return TrainingData(train_rows.map(freeze).cached(), data.validation.map(freeze).cached())
+    config = candidate.config
+    train_rows, validation = growth_rows(data.train, config).map(freeze), data.validation.map(freeze)
+    bytes_a_row = config.cache_mb * 2**20 / (train_rows.n + validation.n)
+    if not config.augment_growth:
+        train_rows = train_rows.cached(int(bytes_a_row * train_rows.n))
+    return TrainingData(train_rows, validation.cached(int(bytes_a_row * validation.n)))
 
 
 @torch.no_grad()

@@ -3,17 +3,28 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from treetune.models.config import EmbeddingConfig, TrainingConfig, require_positive, require_within
+from treetune.models.config import EmbeddingConfig, ImageConfig, TrainingConfig, require_positive, require_within
+
+Router = Literal["linear", "mlp", "gap", "conv", "conv_mlp", "double_conv", "none"]
+Transformer = Literal["dense", "tanh", "residual", "conv", "double_conv", "bottleneck", "none"]
+Solver = Literal["linear", "mlp", "gap"]
+NEED_IMAGES = ("gap", "conv", "conv_mlp", "double_conv", "bottleneck")
 
 
 @dataclass(frozen=True, kw_only=True)
-class ANTConfig(EmbeddingConfig):
+class ANTConfig(EmbeddingConfig, ImageConfig):
     """`epochs` are those of refinement."""
 
-    router: Literal["linear", "mlp", "none"] = "linear"
-    transformer: Literal["dense", "tanh", "residual", "none"] = "residual"
-    solver: Literal["linear", "mlp"] = "linear"
+    router: Router = "linear"
+    transformer: Transformer = "residual"
+    solver: Solver = "linear"
     width: int = 128
+    router_share: float = 1.0
+    """A router's width as a share of `width`."""
+    kernel: int = 3
+    pool_every: int = 1
+    """The first transformer on a path pools, and then every so many; with 0 none does."""
+    batch_norm: bool = False
     dropout: float = 0.0
     gaussian: bool = False
     """Train a regression as a mixture of Gaussians, which asks each leaf to be right alone."""
@@ -32,13 +43,31 @@ class ANTConfig(EmbeddingConfig):
     growth_share: float = 0.4
     """Of the trial's time. What growth leaves unused goes to refinement."""
     patience: int = 5
+    augment_growth: bool = False
+    """Augment in growth too, as the paper does. The frozen tree's outputs can then not be cached."""
+    cache_mb: int = 1024
+    """For those outputs. Beyond it they are computed again for each batch."""
+
+    candidate_seeds: int = 1
+    candidate_widths: int = 1
+    """Each candidate is tried at this many of `width` times 1, 1/2, 2, 1/4 and 4."""
+    frontier: Literal["leaf", "level"] = "leaf"
+    """`level` trains the candidates of all open leaves at once."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive(self, "width", "root_depth", "growth_epochs", "growth_rows", "patience")
+        require_positive(self, "router_share", "kernel", "candidate_seeds")
+        require_within(self, 1, 5, "candidate_widths")
+        require_within(self, 0, 10**6, "pool_every", "cache_mb")
         require_within(self, 0, 0.9, "dropout", "min_gain")
         require_within(self, 0.05, 0.9, "growth_share")
         require_within(self, 0, 30, "max_levels", "root_depth")
+
+    @property
+    def widths(self) -> list[int]:
+        scaled = (max(1, round(self.width * factor)) for factor in (1, 0.5, 2, 0.25, 4)[: self.candidate_widths])
+        return list(dict.fromkeys(scaled))
 
     @property
     def growth_training(self) -> TrainingConfig:

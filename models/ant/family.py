@@ -1,10 +1,12 @@
 """ANT's search space."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
+from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
-from treetune.models.ant.config import ANTConfig
-from treetune.models.config import embedding_space
+from treetune.models.ant.config import NEED_IMAGES, ANTConfig
+from treetune.models.ant.presets import PRESETS
+from treetune.models.config import Augmentation, embedding_space, likely_augmentation
 from treetune.models.family import Family
 from treetune.models.space import Choice, Float, Int, Params, Space
 
@@ -15,9 +17,29 @@ if TYPE_CHECKING:
 class ANTFamily(Family[ANTConfig]):
     name = "ant"
     config_type = ANTConfig
+    input_kinds = ("table", "image")
+    presets = PRESETS
     maps_work = True
 
     def space(self, problem: Problem) -> Space:
+        if problem.image_shape:
+            return {
+                "router": Choice(("conv_mlp", "conv", "double_conv", "gap")),
+                "transformer": Choice(("conv", "double_conv", "bottleneck")),
+                "solver": Choice(("linear", "gap")),
+                "width": Choice((8, 16, 24, 32, 48, 64)),
+                "kernel": Choice((3, 5)),
+                "pool_every": Int(1, 2),
+                "batch_norm": Choice((True, False)),
+                "root_depth": Int(1, 2),
+                "augment": Choice(get_args(Augmentation)),
+                "dropout": Choice((0.0, 0.1, 0.25)),
+                "batch_size": Choice((32, 64, 128)),
+                "learning_rate": Float(1e-3, 1e-2, log=True),
+                "weight_decay": Float(1e-2, 0.5, log=True),
+                "growth_epochs": Int(2, 30, log=True),
+                "epochs": Int(20, 200, log=True),
+            }
         return {
             "router": Choice(("linear", "mlp")),
             "transformer": Choice(("residual", "dense", "tanh")),
@@ -32,6 +54,8 @@ class ANTFamily(Family[ANTConfig]):
         }
 
     def starters(self, problem: Problem) -> list[Params]:
+        if problem.image_shape:
+            return _image_starters(problem)
         return [
             {
                 "embedding": "periodic",
@@ -44,11 +68,41 @@ class ANTFamily(Family[ANTConfig]):
         ]
 
     def least_parameters(self, config: ANTConfig, problem: Problem) -> int:
+        if problem.image_shape:
+            return problem.n_outputs if config.transformer == "none" else config.width * (problem.n_outputs + 1)
         if config.transformer == "none":
             return len(problem.features) * problem.n_outputs
         return config.width * (len(problem.features) + config.width * (config.root_depth - 1) + problem.n_outputs)
+
+    def check(self, config: ANTConfig, problem: Problem, max_params: int | None) -> None:
+        kinds = {"router": config.router, "transformer": config.transformer, "solver": config.solver}
+        flat = problem.image_shape is None or config.transformer not in (*NEED_IMAGES, "none")
+        for part, kind in kinds.items():
+            if flat and kind in NEED_IMAGES:
+                source = "a table" if problem.image_shape is None else f"a {config.transformer} transformer"
+                raise InputError(f"the {part} {kind} needs images, which it does not get from {source}.")
+        if problem.image_shape is None and config.augment != "none":
+            raise InputError("only images can be augmented.")
+        super().check(config, problem, max_params)
 
     def learner(self, config: ANTConfig, problem: Problem) -> "Learner[ANTConfig]":
         from treetune.models.ant.learner import ANTLearner
 
         return ANTLearner(config, problem)
+
+
+def _image_starters(problem: Problem) -> list[Params]:
+    batch_size = 128 if problem.n_rows >= 20_000 else 64 if problem.n_rows >= 2_000 else 32
+    augment = likely_augmentation(problem)
+    training: Params = {
+        "batch_norm": True,
+        "augment": augment,
+        "batch_size": batch_size,
+        "learning_rate": 0.004,
+        "weight_decay": 0.1,
+        "growth_epochs": round(500 * batch_size / min(problem.n_rows, ANTConfig.growth_rows)),  # about 500 steps
+        "epochs": 100,
+    }
+    plain = {**training, "router": "conv_mlp", "transformer": "conv", "solver": "linear", "width": 32, "kernel": 5}
+    deep = {**training, "router": "conv", "transformer": "double_conv", "solver": "gap", "width": 32, "kernel": 3}
+    return [deep, plain] if augment == "shift_flip" else [plain, deep]

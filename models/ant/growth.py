@@ -12,12 +12,14 @@ from typing import Any
 import torch
 
 from treetune.models.ant.candidates import Candidate, Kind, TrainedCandidate, inherited, train_candidate
-from treetune.models.ant.parts import Parts, shape_after
+from treetune.models.ant.parts import Parts
 from treetune.models.ant.tree import ANT, Fork, Node, Path
 from treetune.models.deadline import Deadline
+from treetune.models.layers import shape_after
 from treetune.models.learner import FitContext
 from treetune.models.neural_tree import count_parameters
 from treetune.models.rows import TrainingData
+from treetune.models.training import evaluate
 
 _SPLIT_NOISE = 0.3
 _CANDIDATES_IN_THE_TIME = 8
@@ -46,7 +48,8 @@ class Growth:
         self.steps: list[dict[str, Any]] = []
         self._parts, self._config = parts, parts.config
         self._data, self._context, self._deadline = data, context, deadline
-        self._candidate_seconds = deadline.seconds_left / _CANDIDATES_IN_THE_TIME
+        n_variants = len(self._config.widths) * self._config.candidate_seeds
+        self._candidate_seconds = deadline.seconds_left / (_CANDIDATES_IN_THE_TIME * n_variants)
         self._open = deque([OpenLeaf(0, "", 0)])
         self._n_nodes = 1
 
@@ -55,12 +58,17 @@ class Growth:
         # A step cut far short would turn down its candidates for lack of time, not of merit.
         while self._open and self._deadline.seconds_left > last_step_seconds / 2:
             started = time.time()
-            leaf = self._open.popleft()
-            candidates = self._candidates(leaf, tree_id=uuid.uuid4().hex)
+            n_leaves = len(self._open) if self._config.frontier == "level" else 1
+            leaves, tree_id = [self._open.popleft() for _ in range(n_leaves)], uuid.uuid4().hex
+            candidates = [candidate for leaf in leaves for candidate in self._candidates(leaf, tree_id)]
+            results = list(zip(candidates, self._context.map(train_candidate, candidates), strict=True))
+            changed = False
+            for leaf in leaves:
+                if own := [result for result in results if result[0].path == leaf.path]:
+                    changed |= self._decide(leaf, own, stale=changed)
             if candidates:
-                trained = self._context.map(train_candidate, candidates)
-                self._decide(leaf, list(zip(candidates, trained, strict=True)))
                 last_step_seconds = time.time() - started
+        self._data.forget()
 
     def _candidates(self, leaf: OpenLeaf, tree_id: str) -> list[Candidate]:
         if leaf.level >= self._config.max_levels:
@@ -83,17 +91,16 @@ class Growth:
         ]
 
     def _growths(self, path: Path) -> Iterator[tuple[Kind, int, Node]]:
-        config, parts, width = self._config, self._parts, self._config.width
+        config, parts = self._config, self._parts
         solver = self.tree.root.along(path)[-1].end
         with torch.no_grad():
             arrivals = list(self.tree.eval().arrivals(self._data.train.fetch(torch.arange(1))[0]))
         shape = tuple(arrivals[self.tree.root.leaf_paths().index(path)].features.shape[1:])
-        if config.router != "none":
-            left, right = (
-                Node(inherited(solver, _SPLIT_NOISE) if config.inherit else parts.solver(shape)) for _ in "LR"
-            )
-            yield "split", width, Node(Fork(parts.router(shape, width), left, right))
-        if config.transformer != "none":
+        variants = config.widths * config.candidate_seeds
+        for width in variants if config.router != "none" else []:
+            children = (inherited(solver, _SPLIT_NOISE) if config.inherit else parts.solver(shape) for _ in "LR")
+            yield "split", width, Node(Fork(parts.router(shape, width), *map(Node, children)))
+        for width in variants if parts.can_deepen(shape) else []:
             transformer = parts.transformer(shape, width, self.tree.n_transformers(path))
             keeps_solver = config.inherit and config.transformer == "residual"
             end = copy.deepcopy(solver) if keeps_solver else parts.solver(shape_after(transformer, shape))
@@ -104,23 +111,26 @@ class Growth:
         size = count_parameters(self.tree) - count_parameters(replaced) + count_parameters(growth)
         return self._context.max_params is None or size <= self._context.max_params
 
-    def _decide(self, leaf: OpenLeaf, results: list[tuple[Candidate, TrainedCandidate]]) -> None:
+    def _decide(self, leaf: OpenLeaf, results: list[tuple[Candidate, TrainedCandidate]], stale: bool) -> bool:
+        """Whether the tree changed. `stale` says that it already has since the candidates were trained."""
         candidate, winner = min(results, key=lambda result: result[1].val_loss)  # a tie goes to the split
-        accepted = winner.val_loss < self.val_loss * (1 - self._config.min_gain)
-        self.steps.append(
-            {
-                "leaf": leaf.number,
-                "path": leaf.path,
-                "decision": candidate.kind if accepted else "keep",
-                "val_loss_before": self.val_loss,
-                "candidates": [_describe(*result) for result in results],
-            }
-        )
-        if not accepted:
-            return
-        self.tree.root.along(leaf.path)[-1].continue_with(winner.growth)
-        self.val_loss = winner.val_loss
-        if candidate.kind == "deepen":
+        val_loss = winner.val_loss
+        step: dict[str, Any] = {"leaf": leaf.number, "path": leaf.path, "val_loss_before": self.val_loss}
+        if stale and math.isfinite(val_loss):
+            grown = copy.deepcopy(self.tree)
+            grown.root.along(leaf.path)[-1].continue_with(winner.growth)
+            val_loss = step["val_loss_rescored"] = evaluate(grown, self._data.validation)
+        accepted = val_loss < self.val_loss * (1 - self._config.min_gain) and self._fits(leaf.path, winner.growth)
+        step["decision"] = candidate.kind if accepted else "keep"
+        self.steps.append({**step, "candidates": [_describe(*result) for result in results]})
+        if accepted:
+            self.tree.root.along(leaf.path)[-1].continue_with(winner.growth)
+            self.val_loss = val_loss
+            self._reopen(leaf, candidate.kind)
+        return accepted
+
+    def _reopen(self, leaf: OpenLeaf, kind: Kind) -> None:
+        if kind == "deepen":
             self._open.append(OpenLeaf(leaf.number, leaf.path, leaf.level + 1))
             return
         for turn in "LR":
@@ -132,6 +142,7 @@ def _describe(candidate: Candidate, trained: TrainedCandidate) -> dict[str, Any]
     return {
         "kind": candidate.kind,
         "width": candidate.width,
+        "seed": candidate.seed,
         "val_loss": trained.val_loss if math.isfinite(trained.val_loss) else None,
         "worker": trained.worker,
         "started": trained.started,

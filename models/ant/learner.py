@@ -1,25 +1,28 @@
 """Trains the root, grows the tree, then refines all of it."""
 
+import time
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from treetune.models.ant.candidates import growth_rows
 from treetune.models.ant.config import ANTConfig
 from treetune.models.ant.growth import Growth
+from treetune.models.ant.leaves import describe_leaves, prune_unreached, routed_targets, routing_metrics
 from treetune.models.ant.parts import Parts
 from treetune.models.ant.tree import ANT
 from treetune.models.encoders import DenseEncoder, Encoder
+from treetune.models.image_encoding import ImageEncoder, augmented
 from treetune.models.learner import Fit, FitContext, Learner
 from treetune.models.rows import TrainingData
 from treetune.models.training import train
 
 _ROOT_SHARE_OF_GROWTH = 0.2
+_ROUTED_ROWS = 10_000
 
 
 class ANTLearner(Learner[ANTConfig]):
     def encoder(self) -> Encoder:
-        return DenseEncoder(self.problem)
+        return ImageEncoder(self.problem, self.config) if self.problem.image_shape else DenseEncoder(self.problem)
 
     def build(self, structure: dict[str, Any]) -> ANT:
         return Parts(self.config, self.problem).tree(structure)
@@ -30,17 +33,31 @@ class ANTLearner(Learner[ANTConfig]):
         context.require_size(tree)
 
         growth_ends = context.deadline.share(config.growth_share)
-        sample = replace(data, train=growth_rows(data.train, config))
+        sample = TrainingData(growth_rows(data.train, config), data.validation)
         root_ends = growth_ends.share(_ROOT_SHARE_OF_GROWTH)
         root_loss = train(tree, sample, config.growth_training, root_ends, patience=config.patience)
+        started = time.time()
         growth = Growth(tree, root_loss, Parts(config, self.problem), data, context, growth_ends)
         growth.run()
-
-        observe = partial(context.observe, tree)
-        refined_loss = train(tree, data, config, context.deadline, may_keep_start=True, observe=observe)
         metrics = {
+            "growth_seconds": time.time() - started,
             "root_val_loss": root_loss,
             "grown_val_loss": growth.val_loss,
-            "refined_val_loss": refined_loss,
         }
-        return Fit(tree, metrics, {"growth.json": growth.steps})
+        metrics |= routing_metrics(tree, data.validation, "grown")
+
+        routed_rows = data.train.sample(_ROUTED_ROWS)
+        context = replace(context, rows_to_score=context.rows_to_score + routed_rows.n + data.validation.n)
+        refining = TrainingData(augmented(data.train, config.augment), data.validation)
+        val_loss = context.train(tree, refining, config, may_keep_start=True)
+
+        routed, n_grown = routed_targets(tree, routed_rows), tree.n_leaves
+        tree, val_loss = prune_unreached(tree, routed, data.validation, val_loss)
+        leaves = describe_leaves(tree, routed, self.problem)
+        metrics |= routing_metrics(tree, data.validation, "refined")
+        metrics |= {
+            "refined_val_loss": val_loss,
+            "pruned_leaves": n_grown - tree.n_leaves,
+            "single_path_params": sum(leaf["traffic"] * leaf["params"] for leaf in leaves),
+        }
+        return Fit(tree, metrics, {"growth.json": growth.steps, "leaves.json": leaves})

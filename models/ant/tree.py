@@ -128,8 +128,11 @@ class ANT(NeuralTree):
         return self.root.follow(self.stem(x), torch.arange(len(x), device=x.device))
 
     def forward(self, x: Tensor) -> Tensor:
-        """Multi-path inference: Σ_l π_l(x) p_l(y | x)."""
-        log_reach, outputs = stacked(self.arrivals(x))
+        """Multi-path inference."""
+        return self.mix(*stacked(self.arrivals(x)))
+
+    def mix(self, log_reach: Tensor, outputs: Tensor) -> Tensor:
+        """Σ_l π_l(x) p_l(y | x), as its logarithm for classes."""
         if self.task == "regression":
             return (log_reach.exp()[..., None] * outputs).sum(0)
         return (log_reach[..., None] + F.log_softmax(outputs, -1)).logsumexp(0)

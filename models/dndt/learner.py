@@ -1,7 +1,6 @@
 """Builds and trains a DNDT or a forest of them."""
 
 from dataclasses import asdict
-from functools import partial
 from typing import Any
 
 import torch
@@ -15,7 +14,6 @@ from treetune.models.dndt.usage import column_usage
 from treetune.models.encoders import RankEncoder
 from treetune.models.learner import Fit, FitContext, Learner
 from treetune.models.rows import TrainingData
-from treetune.models.training import train
 
 _SAMPLE_ROWS = 4096
 
@@ -46,8 +44,9 @@ class DNDTLearner(Learner[DNDTConfig]):
     def fit(self, data: TrainingData, context: FitContext) -> Fit:
         x, y = data.train.fetch(torch.randperm(data.train.n)[:_SAMPLE_ROWS])
         trees = self.build({} if self.config.mode == "tree" else {"columns": self._draw_columns(x, y).tolist()})
+        context.require_size(trees)
         self._start_from_data(trees, y)
-        train(trees, data, self.config, context.deadline, observe=partial(context.observe, trees))
+        context.train(trees, data, self.config)
 
         usage = column_usage(trees, data.train, len(self.problem.features))
         n_active = sum(column.active_cuts for column in usage)

@@ -27,7 +27,7 @@ def column_usage(trees: BinnedTrees, train: Rows, n_columns: int) -> list[Column
     low, high = (bound[trees.columns][..., None] for bound in extremes.aminmax(dim=0))
     cuts = trees.binning.padded_cuts()
     active = ((low < cuts) & (cuts < high)).sum(-1)
-    sample = train.fetch(torch.arange(0, train.n, -(-train.n // _MAX_ROWS)))[0]
+    sample = train.sample(_MAX_ROWS).fetch(torch.arange(min(train.n, _MAX_ROWS)))[0]
     variances = _score_variances(trees, [bins.mean(-1, keepdim=True) for bins in trees.bins(sample, hard=True)])
 
     def by_column(values: Tensor) -> Tensor:

@@ -11,7 +11,6 @@ from treetune.models.encoders import DenseEncoder, Encoder
 from treetune.models.learner import Fit, FitContext, Learner
 from treetune.models.neural_tree import row_losses
 from treetune.models.rows import Rows, TrainingData
-from treetune.models.training import train
 from treetune.models.treenet.family import TreeNetConfig
 from treetune.models.treenet.layers import copy_first_head
 from treetune.models.treenet.network import Objective, TreeNet
@@ -44,7 +43,7 @@ class TreeNetLearner(Learner[TreeNetConfig]):
             copy_first_head(network.heads)
         if self.config.diversity != "random_starts":
             data = TrainingData(data.train.with_column(draw_bags(data.train.n, network.n_heads)), data.validation)
-        train(network, data, self.config, context.deadline, observe=partial(context.observe, network))
+        context.train(network, data, self.config)
         return Fit(network, {"least_win_share": float(_win_shares(network, data.validation).min())})
 
 

@@ -16,7 +16,10 @@ def test_columns_are_numbers_categories_or_left_out_with_a_reason():
     frame = customers().assign(row=range(400), empty=np.nan, same=1, key=[f"k{n}" for n in range(400)])
     data = prepare_table(frame, ["churn"])
     assert kinds(data) == {
-        "age": "number", "income": "number", "plan": "category", "city": "category",
+        "age": "number",
+        "income": "number",
+        "plan": "category",
+        "city": "category",
         **dict.fromkeys(["row", "empty", "same", "key"], "ignored"),
     }
     assert all(any(repr(name) in warning for warning in data.warnings) for name in ["row", "empty", "same", "key"])

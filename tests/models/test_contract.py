@@ -23,9 +23,10 @@ from treetune.search.spec import JobSpec
 CASES = [
     (name, kind)
     for name, family in FAMILIES.items()
-    for kind in TARGETS
+    for kind in [*TARGETS, "images"]
     if family.supports(prepared(kind).dataset.problem)
 ]
+QUICK = {"ant": {"growth_epochs": 3, "max_levels": 2}}
 ONE_EACH = [(name, next(kind for other, kind in CASES if other == name)) for name in FAMILIES]
 
 
@@ -34,7 +35,11 @@ def plan_for(family, data):
 
 
 def starter(family, data, epochs):
-    return plan_for(family, data).families[family].starters()[0] | {"epochs": epochs, "batch_size": 64}
+    return (
+        plan_for(family, data).families[family].starters()[0]
+        | {"epochs": epochs, "batch_size": 32}
+        | QUICK.get(family, {})
+    )
 
 
 @pytest.mark.parametrize(("family", "kind"), CASES)
@@ -56,7 +61,7 @@ def test_any_config_in_its_space_trains_and_is_no_smaller_than_promised(family, 
     data = prepared(kind, n_rows=60)
     plan, rng = plan_for(family, data).families[family], random.Random(kind)
     for _ in range(4):
-        params = plan.any_feasible(rng) | {"epochs": 1}
+        params = plan.any_feasible(rng) | {"epochs": 1} | QUICK.get(family, {})
         result = run_trial(data, family, params)
         assert np.isfinite(result.predictions).all()
         assert plan.family.least_parameters(plan.config(params), plan.problem) <= result.fold_sizes[0][0]

@@ -81,7 +81,7 @@ def test_a_cut_outside_the_data_is_inactive_and_its_column_unimportant():
 
 
 def test_too_many_leaves_are_turned_down_before_allocating():
-    problem = Problem("classification", 2, 100, tuple(Feature(str(n)) for n in range(60)))
+    problem = Problem("classification", ("a", "b"), 100, tuple(Feature(str(n)) for n in range(60)))
     config = DNDTConfig(mode="tree", cuts={feature.name: 3 for feature in problem.features})
     with pytest.raises(InputError, match=r"leaves.*fit in memory"):
         DNDTFamily().check(config, problem, None)

@@ -1,0 +1,140 @@
+"""ANT on MNIST, SARCOS and CIFAR-10, and the speed of its growth. See docs/benchmarks.md."""
+
+import argparse
+import json
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from direct import held_out_test, on_each_core, subset, train
+from harness import print_header, print_row, scratch_home, search, table_suite
+from sklearn.linear_model import LogisticRegression
+
+import treetune
+from treetune.inputs.image_data import prepare_images
+from treetune.inputs.prepared import PreparedData
+from treetune.inputs.table_data import prepare_table
+from treetune.models.metrics import accuracy, mse
+from treetune.search.baselines import fit_baselines
+from treetune.search.tracking_store import open_client
+
+SARCOS_SEEDS = range(3)
+SARCOS_TRAINING = {"preset": "sarcos", "growth_epochs": 30, "epochs": 150, "batch_size": 128, "learning_rate": 0.003}
+ABLATIONS = {"ANT": {}, "No routers": {"router": "none"}, "No transformers": {"transformer": "none"}}
+CIFAR_EPOCHS = {15_000: 10, 2_500: 30, 250: 100}
+FIXED_CNN = {"root_depth": 3, "max_levels": 0}
+
+
+def ant_search(archive: Path, pins: dict[str, Any], *arguments: object) -> dict[str, Any]:
+    """One trial's result, with its MLflow `metrics` and its `growth` steps."""
+    flags = [f"--set=ant.{name}={value}" for name, value in pins.items()]
+    result = search(archive, "--families=ant", "--trials=1", *flags, *arguments)
+    client = open_client()
+    experiment = client.get_run(result["run_id"]).info.experiment_id
+    run = client.search_runs([experiment], f"tags.mlflow.parentRunId = '{result['run_id']}'")[0]
+    growth = json.loads(Path(run.info.artifact_uri.removeprefix("file://"), "growth.json").read_text())
+    return {**result, "metrics": run.data.metrics, "growth": growth}
+
+
+def parallel_steps(growth: list[dict[str, Any]]) -> str:
+    workers = [{c["worker"] for c in step["candidates"]} for step in growth if len(step["candidates"]) > 1]
+    return f"{sum(len(used) > 1 for used in workers)} of {len(workers)}"
+
+
+def mnist(data: Path) -> None:
+    with scratch_home():
+        result = ant_search(data / "mnist.npz", {"preset": "mnist-a"}, "--budget=15m", "--max-params=101000")
+        answers = treetune.load(result["job"]).predict(data / "mnist.npz", inference="single_path")
+    pick, metrics = result["picks"]["best"], result["metrics"]
+    print_header("Inference", "Test error", "Parameters")
+    print_row(["Multi-path", f"{1 - pick['test_accuracy']:.2%}", pick["params"]])
+    single_path_error = (answers != np.load(data / "mnist.npz")["y_test"]).mean()
+    print_row(["Single-path", f"{single_path_error:.2%}", round(metrics["single_path_params"])])
+    print(f"\nDecisions: {', '.join(step['decision'] for step in result['growth'])}. Leaves: {pick['leaves']}.")
+    print(f"Steps on both workers: {parallel_steps(result['growth'])}.")
+    print(f"Seconds: {result['wall_seconds']:.0f}, {result['stolen']} stolen.")
+
+
+def sarcos_data(data: Path) -> PreparedData:
+    folder, targets = data / "tables/sarcos", table_suite(data, "ant")[0]["target"]
+    return prepare_table(folder / "train.csv", targets, test=folder / "test.csv", n_folds=1)
+
+
+def sarcos_run(data: Path, job: tuple[str, int]) -> list[float]:
+    prepared = sarcos_data(data)
+    model, result = train(prepared, "ant", SARCOS_TRAINING | ABLATIONS[job[0]], seed=job[1])
+    test = held_out_test(prepared)
+    return [*(mse(test.y, model.predict_encoded(test.x, way)) for way in (None, "single_path")), *result.fold_sizes[0]]
+
+
+def sarcos(data: Path) -> None:
+    runs = list(on_each_core(partial(sarcos_run, data), [(name, seed) for name in ABLATIONS for seed in SARCOS_SEEDS]))
+    print_header("Model", "Test MSE", "Range", "Single-path MSE", "Parameters", "Leaves")
+    for name, seeds in zip(ABLATIONS, np.reshape(runs, (len(ABLATIONS), -1, 4)), strict=True):
+        multi, single, params, leaves = seeds.mean(axis=0)
+        print_row([name, multi, f"{seeds[:, 0].min():.2f} to {seeds[:, 0].max():.2f}", single, params, f"{leaves:.1f}"])
+    prepared = sarcos_data(data)
+    test, problem = held_out_test(prepared), prepared.dataset.problem
+    linear = mse(test.y, fit_baselines(prepared.dataset)["linear"].predict(test.x))
+    print_row(["Linear", linear, "", "", (len(problem.features) + 1) * problem.n_outputs, ""])
+
+
+def linear_accuracy(prepared: PreparedData) -> float:
+    """Logistic regression on the pixels, its penalty chosen on the validation images."""
+    dataset, test = prepared.dataset, held_out_test(prepared)
+    x, y = dataset.examples.x.reshape(len(dataset.folds), -1) / np.float32(255) - 0.5, dataset.examples.y
+    fit, held = dataset.training_rows(0), dataset.validation_rows(0)
+    models = [LogisticRegression(C=c, max_iter=300, tol=1e-3).fit(x[fit], y[fit]) for c in (0.001, 0.01, 0.1)]
+    best = max(models, key=lambda model: model.score(x[held], y[held]))
+    return float(best.score(test.x.reshape(len(test.y), -1) / np.float32(255) - 0.5, test.y))
+
+
+def cifar_run(data: Path, job: tuple[int, str]) -> list[object]:
+    n_images, name = job
+    prepared = subset(prepare_images(data / "cifar10_15k.npz"), n_images)
+    if name == "Linear":
+        return [n_images, name, f"{linear_accuracy(prepared):.1%}", 3073 * 10, *[""] * 4]
+    model, result = train(prepared, "ant", {"epochs": CIFAR_EPOCHS[n_images], **({} if name == "ANT" else FIXED_CNN)})
+    test, metrics = held_out_test(prepared), result.metrics
+    row = [n_images, name, f"{accuracy(test.y, model.predict_encoded(test.x)):.1%}", *result.fold_sizes[0]]
+    depth = max(leaf["transformers"] for leaf in result.artifacts["leaves.json"])
+    if name != "ANT":
+        return [*row, depth, "", ""]
+    errors = f"{1 - metrics['grown_val_accuracy']:.1%} to {1 - metrics['refined_val_accuracy']:.1%}"
+    return [*row, depth, errors, f"{metrics['grown_decidedness']:.2f} to {metrics['refined_decidedness']:.2f}"]
+
+
+def cifar(data: Path) -> None:
+    names = ("Test accuracy", "Parameters", "Leaves", "Depth", "Refinement: val error", "Refinement: decidedness")
+    print_header("Images", "Model", *names)
+    jobs = [(n_images, name) for n_images in CIFAR_EPOCHS for name in ("ANT", "Fixed CNN", "Linear")]
+    for row in on_each_core(partial(cifar_run, data), jobs):
+        print_row(row)
+
+
+def growth(data: Path) -> None:
+    pins = {"preset": "mnist-a", "growth_epochs": 3, "growth_rows": 10_000, "epochs": 1}
+    print_header("Workers", "Frozen outputs", "Growth seconds", "Speed", "Steps on both", "Same weights", "Stolen")
+    first: tuple[float, bytes] | None = None
+    with scratch_home() as home:
+        images = np.load(data / "mnist.npz")
+        np.savez(home / "part.npz", x_train=images["x_train"][:12_000], y_train=images["y_train"][:12_000])
+        for workers, cached in [(1, True), (2, True), (1, False)]:
+            result = ant_search(home / "part.npz", pins if cached else {**pins, "cache_mb": 0}, f"--workers={workers}")
+            seconds = result["metrics"]["growth_seconds"]
+            weights = (home / "jobs" / result["job"] / "picks/single/member-0.safetensors").read_bytes()
+            first = first or (seconds, weights)
+            row = [workers, "cached" if cached else "recomputed", f"{seconds:.1f}", f"{first[0] / seconds:.2f}"]
+            print_row(
+                [*row, parallel_steps(result["growth"]), "yes" if weights == first[1] else "no", result["stolen"]]
+            )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (mnist, sarcos, cifar, growth)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("data", type=Path)
+    options = parser.parse_args()
+    parts[options.part](options.data)

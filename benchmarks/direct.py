@@ -1,0 +1,53 @@
+"""Training one config without Ray, for comparisons that do not depend on the clock."""
+
+import dataclasses
+import multiprocessing
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+
+from treetune.inputs.dataset import Dataset, Examples
+from treetune.inputs.prepared import PreparedData
+from treetune.inputs.splits import assign_folds
+from treetune.models.predictor import Predictor
+from treetune.models.saved import SavedModel
+from treetune.search.plan import make_plan
+from treetune.search.spec import make_spec
+from treetune.workers.messages import TrialOrder, TrialResult
+from treetune.workers.process import prepare_process
+from treetune.workers.trial import Trial
+
+T = TypeVar("T")
+
+
+def train(data: PreparedData, family: str, pins: dict[str, Any], seed: int = 0) -> tuple[Predictor, TrialResult]:
+    """The family's first starter under `pins`: what `--families FAMILY --trials 1 --set ...` trains."""
+    problem = data.dataset.problem
+    plan = make_plan(make_spec({"families": family, "set": {family: pins}}), problem)
+    searched = plan.families[family]
+    order = TrialOrder(0, family, searched.config(searched.starters()[0]), plan.metric.name, seed)
+    result = Trial(order, data.dataset).run()
+    shares = (1 / len(result.members),) * len(result.members)
+    return Predictor(SavedModel(data.schema, problem, result.members, shares)), result
+
+
+def subset(data: PreparedData, n_rows: int) -> PreparedData:
+    """A random part of the training data, split again, with the same test data."""
+    examples = data.dataset.examples
+    rows = np.random.default_rng(0).permutation(len(examples.y))[:n_rows]
+    problem = dataclasses.replace(data.dataset.problem, n_rows=len(rows))
+    dataset = Dataset(problem, Examples(examples.x[rows], examples.y[rows]), assign_folds(examples.y[rows], 1, seed=0))
+    return dataclasses.replace(data, dataset=dataset)
+
+
+def held_out_test(data: PreparedData) -> Examples:
+    if data.test is None:
+        raise SystemExit("This benchmark's data must have a test split.")
+    return data.test
+
+
+def on_each_core(work: Callable[[Any], T], jobs: Iterable[Any]) -> Iterator[T]:
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn"), initializer=prepare_process) as pool:
+        yield from pool.map(work, jobs)

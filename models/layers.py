@@ -1,0 +1,29 @@
+"""Small pieces that the families' convolutional networks share."""
+
+import torch
+from torch import Tensor, nn
+
+Shape = tuple[int, ...]
+"""Of one row's features."""
+
+
+class GlobalMean(nn.Module):
+    """Global average pooling. [B, C, H, W] -> [B, C]"""
+
+    def forward(self, h: Tensor) -> Tensor:
+        return h.mean((2, 3))
+
+
+def convolution(d_in: int, d_out: int, kernel: int, padding: int = 0, bias: bool = True) -> nn.Conv2d:
+    """With channels-last weights, which make its output channels-last whatever its input is."""
+    layer = nn.Conv2d(d_in, d_out, kernel, padding=padding, bias=bias)
+    layer.weight.data = layer.weight.data.to(memory_format=torch.channels_last)
+    return layer
+
+
+@torch.no_grad()
+def shape_after(module: nn.Module, shape: Shape) -> Shape:
+    was_training = module.training
+    output = module.eval()(torch.zeros(1, *shape))
+    module.train(was_training)
+    return tuple(output.shape[1:])

@@ -1,0 +1,68 @@
+"""Runs on a real Ray of two workers, in a process of its own, and prints what happened as JSON."""
+
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+from treetune.search.embedded_ray import EmbeddedRay
+
+PARAMS = {"width": 4, "growth_epochs": 6, "epochs": 2, "learning_rate": 0.02, "batch_size": 16, "max_levels": 3}
+WIDE = {"frontier": "level", "candidate_seeds": 2, "candidate_widths": 2, "min_gain": 0.0, "max_levels": 2}
+
+
+def meet(data, job):
+    """Ends only when both jobs run at once. On another worker than the trial's, it may then die."""
+    folder, number, trial_pid, dies = job
+    Path(folder, str(number)).touch()
+    give_up = time.monotonic() + 120
+    while len(list(Path(folder).iterdir())) < 2 and time.monotonic() < give_up:
+        time.sleep(0.01)
+    if dies and os.getpid() != trial_pid:
+        os._exit(1)
+    return number, os.getpid() == trial_pid, data.train.n
+
+
+def main(scratch):
+    EmbeddedRay(scratch).start(2)
+    import ray
+    from support import prepared, run_trial
+
+    from treetune.models.model import Scaling
+    from treetune.models.registry import FAMILIES
+    from treetune.workers.mapping import FoldSource, RayMapper
+    from treetune.workers.process import prepare_process
+
+    prepare_process()
+    data = prepared("multiclass")
+    shared = ray.put(data.dataset)
+
+    def make_mapper(rows, scaling, fold):
+        return RayMapper(rows, FoldSource(shared, scaling, fold))
+
+    def meeting(name, dies):
+        scaling = Scaling("ant", FAMILIES["ant"].configure({}), data.dataset.problem)
+        scaling.fit(data.dataset, 0)
+        (scratch / name).mkdir()
+        jobs = [(str(scratch / name), number, os.getpid(), dies) for number in range(2)]
+        return make_mapper(scaling.training_data(data.dataset, 0), scaling, 0)(meet, jobs)
+
+    def compare(params):
+        serial, parallel = run_trial(data, "ant", params), run_trial(data, "ant", params, make_mapper=make_mapper)
+        steps = parallel.artifacts["growth.json"]
+        return {
+            "same": serial.members == parallel.members,
+            "steps": len(steps),
+            "workers": len({candidate["worker"] for step in steps for candidate in step["candidates"]}),
+        }
+
+    seen = {"together": meeting("together", dies=False), "leaf": compare(PARAMS), "level": compare(PARAMS | WIDE)}
+    seen["death"] = meeting("death", dies=True)
+    ray.get(ray.util.placement_group([{"CPU": 2}]).ready())
+    seen["full"] = compare(PARAMS)
+    (scratch / "seen.json").write_text(json.dumps(seen))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

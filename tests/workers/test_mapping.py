@@ -1,0 +1,46 @@
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from support import user_environment
+
+from treetune.search.processes import end_session
+
+
+@pytest.fixture(scope="module")
+def seen():
+    here = Path(__file__).parent
+    with tempfile.TemporaryDirectory(dir="/tmp") as scratch:  # short enough for Ray's sockets
+        process = subprocess.Popen(
+            [sys.executable, "-P", here / "mapping_scenarios.py", scratch],
+            env=user_environment(scratch) | {"PYTHONPATH": str(here.parent)},
+            cwd=scratch,
+            start_new_session=True,
+        )
+        try:
+            assert process.wait(600) == 0
+        finally:
+            end_session(process.pid)
+        return json.loads(Path(scratch, "seen.json").read_text())
+
+
+def test_jobs_run_at_the_same_time_on_different_workers_with_the_same_rows(seen):
+    assert seen["together"] == [[0, False, 350], [1, True, 350]]
+
+
+@pytest.mark.parametrize("frontier", ["leaf", "level"])
+def test_serial_and_parallel_growth_give_the_same_weights(seen, frontier):
+    assert seen[frontier]["same"]
+    assert seen[frontier]["steps"] > 1
+    assert seen[frontier]["workers"] > 1
+
+
+def test_a_job_whose_worker_dies_is_run_again(seen):
+    assert seen["death"] == [[0, True, 350], [1, True, 350]]
+
+
+def test_on_a_full_cluster_the_trial_does_all_the_work_itself(seen):
+    assert (seen["full"]["same"], seen["full"]["workers"]) == (True, 1)

@@ -1,0 +1,85 @@
+"""A trial's `map` on Ray: idle workers take some of the jobs, and the trial runs the rest itself."""
+
+import logging
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+
+from treetune.models.learner import JobT, ResultT
+from treetune.models.model import Scaling
+from treetune.models.rows import TrainingData
+from treetune.workers.process import TASK_OPTIONS, prepare_process
+
+logger = logging.getLogger(__name__)
+
+_last_used: dict[str, TrainingData] = {}
+
+
+@dataclass(frozen=True)
+class FoldSource:
+    """How any worker gets a fold's encoded rows."""
+
+    dataset: "ray.ObjectRef[Any]"
+    scaling: Scaling
+    fold: int
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def data(self) -> TrainingData:
+        if self.key not in _last_used:
+            _last_used.clear()
+            _last_used[self.key] = self.scaling.training_data(ray.get(self.dataset), self.fold)
+        return _last_used[self.key]
+
+
+def _announce_and_run(work: Callable[[TrainingData, Any], Any], source: FoldSource, job: Any) -> Iterator[Any]:
+    prepare_process()
+    yield "started"
+    yield work(source.data(), job)
+
+
+_task: Any = ray.remote(**TASK_OPTIONS)(_announce_and_run)
+
+
+@dataclass(frozen=True)
+class RayMapper:
+    """Waits only for jobs that have started, so a full cluster cannot block it.
+
+    Ray hands out the jobs from the first on, and this process takes back from the last on those not yet started.
+    """
+
+    data: TrainingData
+    source: FoldSource
+
+    def __call__(self, work: Callable[[TrainingData, JobT], ResultT], jobs: Sequence[JobT]) -> list[ResultT]:
+        if not jobs:
+            return []
+        offered = [_task.remote(work, self.source, job) for job in jobs[:-1]]
+        results: dict[int, ResultT] = {}
+        try:
+            results[len(offered)] = work(self.data, jobs[-1])
+            for place, task in reversed(list(enumerate(offered))):
+                if not task.next_ready():
+                    ray.cancel(task)
+                    results[place] = work(self.data, jobs[place])
+            for place, task in enumerate(offered):
+                if place not in results:
+                    results[place] = self._collect(task, work, jobs[place])
+        except BaseException:
+            for task in offered:
+                ray.cancel(task)
+            raise
+        return [results[place] for place in range(len(jobs))]
+
+    def _collect(self, task: Any, work: Callable[[TrainingData, JobT], ResultT], job: JobT) -> ResultT:
+        try:
+            result: ResultT
+            _, result = (ray.get(reference) for reference in task)
+        except RayError as error:
+            # Here a fault of the job itself is raised again, and a fault of its worker is not.
+            logger.warning("A job is run again, after %s", type(error).__name__)
+            return work(self.data, job)
+        return result
