@@ -33,7 +33,8 @@ class SearchDisplay:
         self._console, self._started = make_console(quiet), started
         interactive = self._console.is_terminal and not quiet
         self._live = Live(console=self._console, transient=True, auto_refresh=False) if interactive else None
-        self._introduced, self._n_warned, self._last_line = False, 0, started
+        self._introduced = self._stopping = False
+        self._n_warned, self._last_line = 0, started
 
     def __enter__(self) -> Self:
         return self
@@ -47,6 +48,9 @@ class SearchDisplay:
             self._introduced = True
             self._say(_introduction(summary))
         self._warn(summary)
+        if summary.state == "cancelled" and not self._stopping:
+            self._stopping = True
+            self._say("Stopping, and making the picks from the finished trials. Ctrl-C again ends it at once.")
         elapsed = time.time() - self._started
         if self._live:
             self._live.start()

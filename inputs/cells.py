@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+_NO_BREAK_SPACE = "\u00a0"
 # Only where a number is expected: in a column of words, "None" or "NA" may be a real category.
 _NO_NUMBER = ["", "?", "-", "--", ".", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "missing", "\\n"]
 
@@ -15,7 +16,7 @@ def distinct_texts(cells: pd.Series) -> tuple[NDArray[np.intp], pd.Series]:
     except TypeError:  # lists and dictionaries cannot be hashed
         codes, values = pd.factorize(cells.map(str, na_action="ignore"))
     if isinstance(values.dtype, pd.StringDtype):
-        texts = values.str.strip().tolist()
+        texts = values.str.replace(_NO_BREAK_SPACE, " ").str.strip().tolist()
     else:
         texts = [text_of(value) for value in values]
     return np.where(codes < 0, len(texts), codes), pd.Series([*texts, ""], dtype=str)
@@ -30,7 +31,7 @@ def text_of(value: object) -> str:
     # A gap turns a frame's integers into floats; 3.0 must still be the category "3".
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
-    return str(value).strip()
+    return str(value).replace(_NO_BREAK_SPACE, " ").strip()
 
 
 def as_numbers(cells: pd.Series) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:

@@ -7,11 +7,7 @@ from torch import Tensor, nn
 
 from treetune.inputs.problem import Problem
 from treetune.models.config import EmbeddingConfig
-from treetune.models.encoders import DenseLayout
-
-_D_NUMBER = 4
-_D_CATEGORY = 8
-_N_WAVES = 16
+from treetune.models.dense_layout import D_CATEGORY, D_NUMBER, N_WAVES, DenseLayout
 
 
 class PeriodicBasis(nn.Module):
@@ -19,9 +15,9 @@ class PeriodicBasis(nn.Module):
 
     def __init__(self, n_numbers: int, frequency: float) -> None:
         super().__init__()
-        self.size = _N_WAVES
-        self.frequencies = nn.Parameter(frequency * torch.randn(n_numbers, _N_WAVES, 1))
-        self.phases = nn.Parameter(torch.empty(n_numbers, _N_WAVES, 1).uniform_(-math.pi, math.pi))
+        self.size = N_WAVES
+        self.frequencies = nn.Parameter(frequency * torch.randn(n_numbers, N_WAVES, 1))
+        self.phases = nn.Parameter(torch.empty(n_numbers, N_WAVES, 1).uniform_(-math.pi, math.pi))
 
     def forward(self, scaled: Tensor, ranks: Tensor) -> Tensor:
         return torch.baddbmm(self.phases, self.frequencies, scaled[:, None], alpha=2 * math.pi).cos()
@@ -48,19 +44,16 @@ class TableEmbedding(nn.Module):
         super().__init__()
         layout = DenseLayout.of(problem)
         self._widths = layout.widths
-        n_numbers, _, n_indicators, n_embedded = layout.widths
-        self.d_out = n_numbers + n_indicators + n_embedded * _D_CATEGORY
+        self.d_out, n_numbers = layout.embedding_width(config), len(layout.numbers)
         self.basis: PeriodicBasis | BinBasis | None = None
         if n_numbers and config.embedding != "none":
             periodic = config.embedding == "periodic"
             self.basis = PeriodicBasis(n_numbers, config.frequency) if periodic else BinBasis(config.n_bins)
-            mixing = torch.empty(n_numbers, _D_NUMBER, self.basis.size).uniform_(-1, 1)
+            mixing = torch.empty(n_numbers, D_NUMBER, self.basis.size).uniform_(-1, 1)
             self.weight = nn.Parameter(mixing / math.sqrt(self.basis.size))
-            self.d_out += n_numbers * _D_NUMBER
         self.categories: nn.Embedding | None = None
-        if n_embedded:
-            n_slots = sum(problem.features[place].n_categories + 2 for place in layout.embedded)
-            self.categories = nn.Embedding(n_slots, _D_CATEGORY, padding_idx=0)
+        if layout.embedded:
+            self.categories = nn.Embedding(layout.n_embedded_values, D_CATEGORY, padding_idx=0)
             self.categories.weight.data.mul_(0.1)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 """Fixed steps from a dataset's rows to finite model inputs, fitted on training rows alone."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,11 +9,11 @@ from torch import Tensor, nn
 from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
 from treetune.inputs.relevance import group_sums, target_matrix
+from treetune.models.dense_layout import DenseLayout
 
 MISSING_RANK = -0.25
 _N_KNOTS = 48
 _SOFT_LIMIT = 3.0
-_MAX_ONE_HOT = 16
 _PRIOR_ROWS = 10
 
 
@@ -77,37 +76,6 @@ class CategoryTable(nn.Module):
 
     def forward(self, codes: Tensor) -> Tensor:
         return self.values[self.slots(codes)]
-
-
-@dataclass(frozen=True)
-class DenseLayout:
-    """`DenseEncoder`'s output is: scaled numbers, their ranks, indicators, then codes for embedding."""
-
-    numbers: list[int]
-    flagged: list[int]
-    one_hot: list[tuple[int, int]]
-    """Column and code of each indicator; a column's last code stands for missing."""
-    embedded: list[int]
-
-    @staticmethod
-    def of(problem: Problem) -> "DenseLayout":
-        features = list(enumerate(problem.features))
-        return DenseLayout(
-            numbers=[place for place, f in features if not f.n_categories],
-            flagged=[place for place, f in features if not f.n_categories and f.has_missing],
-            one_hot=[
-                (place, code)
-                for place, f in features
-                if 0 < f.n_categories <= _MAX_ONE_HOT
-                for code in range(f.n_categories + f.has_missing)
-            ],
-            embedded=[place for place, f in features if f.n_categories > _MAX_ONE_HOT],
-        )
-
-    @property
-    def widths(self) -> list[int]:
-        n_indicators = len(self.flagged) + len(self.one_hot)
-        return [len(self.numbers), len(self.numbers), n_indicators, len(self.embedded)]
 
 
 class DenseEncoder(Encoder):

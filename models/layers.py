@@ -1,5 +1,8 @@
 """Small pieces that the families' convolutional networks share."""
 
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +15,16 @@ class GlobalMean(nn.Module):
 
     def forward(self, h: Tensor) -> Tensor:
         return h.mean((2, 3))
+
+
+def fast_convolutions(x: Tensor) -> AbstractContextManager[object]:
+    """bfloat16 for a batch of feature maps, on a processor that computes in it; elsewhere it would be slower."""
+    return torch.autocast("cpu", torch.bfloat16) if x.ndim == 4 and _has_bfloat16() else nullcontext()
+
+
+@cache
+def _has_bfloat16() -> bool:
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def convolution(d_in: int, d_out: int, kernel: int, padding: int = 0, bias: bool = True) -> nn.Conv2d:

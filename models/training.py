@@ -11,6 +11,7 @@ from torch import Tensor
 
 from treetune.models.config import TrainingConfig
 from treetune.models.deadline import Deadline
+from treetune.models.layers import fast_convolutions
 from treetune.models.neural_tree import Trainee
 from treetune.models.optimizer import AdamW
 from treetune.models.rows import Rows, TrainingData
@@ -65,7 +66,9 @@ def train(
     module.train()
     for step, index in enumerate(_shuffled_batches(data.train.n, steps_per_epoch), start=1):
         module.set_progress(progress)
-        loss = module.loss(data.train.fetch(index))
+        batch = data.train.fetch(index)
+        with fast_convolutions(batch[0]):
+            loss = module.loss(batch)
         loss.backward()
         optimizer.step(config.learning_rate * _rate(config, max(progress, 0.5 / n_steps)))
         losses.append(loss.detach())

@@ -27,7 +27,7 @@ Watcher = Callable[[JobSummary], None]
 _POLL_SECONDS = 0.25
 _MLFLOW_PATIENCE = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
 }  # the tracker retries
 _LONGEST_TEMP_PATH = 20  # Ray's sockets lie below it, and a socket's path has 107 bytes at most
 
@@ -51,7 +51,7 @@ def search_locally(
         except KeyboardInterrupt:
             folder.request_cancel()
             with contextlib.suppress(KeyboardInterrupt):
-                coordinator.follow(folder, watch)
+                coordinator.follow(folder, lambda summary: watch(summary.model_copy(update={"state": "cancelled"})))
     summary = folder.read_summary()
     if summary.state == "running":
         summary.state, summary.running = "interrupted", 0

@@ -3,6 +3,7 @@
 import logging
 import queue
 import threading
+import time
 from collections.abc import Callable, Sequence
 
 from treetune.search.mlflow_runs import JobRun
@@ -14,7 +15,7 @@ logger = logging.getLogger(__name__)
 Write = Callable[[JobRun], None]
 
 _RETRY_SECONDS = 2.0
-_CLOSING_ATTEMPTS = 2
+_SECONDS_TO_RECOVER = 2.0  # at the end of a job, for an MLflow that is known to be down
 
 
 class Tracker:
@@ -24,7 +25,8 @@ class Tracker:
         self._run = JobRun(job)
         self._writes: queue.SimpleQueue[Write | None] = queue.SimpleQueue()
         self._closing = threading.Event()
-        self._error: Exception | None = None
+        self._error: Exception | None = None  # of the latest attempt
+        self._lost: Exception | None = None
         self._writes.put(JobRun.open)
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
@@ -42,10 +44,13 @@ class Tracker:
         self._writes.put(lambda run: run.close(state, summary, records))
         self._writes.put(None)
         self._closing.set()
-        self._thread.join()
-        if self._error is None:
+        give_up = time.monotonic() + _SECONDS_TO_RECOVER
+        while self._thread.is_alive() and not (self._error and time.monotonic() > give_up):
+            self._thread.join(0.1)
+        error = self._error or self._lost
+        if error is None:
             return []
-        reason = str(self._error).splitlines()[0][:300] if str(self._error) else type(self._error).__name__
+        reason = str(error).splitlines()[0][:300] if str(error) else type(error).__name__
         return [f"MLflow at {summary.tracking_uri} lacks part of this job; the picks are safe on disk. {reason}"]
 
     def _work(self) -> None:
@@ -55,16 +60,17 @@ class Tracker:
                 return
 
     def _attempt(self, write: Write) -> bool:
-        attempts_left = 1 if self._error else _CLOSING_ATTEMPTS
         while True:
+            is_last_chance = self._closing.is_set()
             try:
                 write(self._run)
             except Exception as error:
                 logger.warning("MLflow refused a write: %s", error)
-                attempts_left -= self._closing.is_set()
-                if not attempts_left:
-                    self._error = error
+                self._error = error
+                if is_last_chance:
+                    self._lost = error
                     return False
                 self._closing.wait(_RETRY_SECONDS)
             else:
+                self._error = None
                 return True

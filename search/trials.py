@@ -11,6 +11,7 @@ from optuna.storages.journal import JournalFileBackend
 
 from treetune.inputs.problem import Problem
 from treetune.inputs.schema import schema_from_json
+from treetune.models.deadline import Deadline
 from treetune.search.budget import Budget
 from treetune.search.plan import Plan
 from treetune.search.pruning import Pruner
@@ -38,6 +39,7 @@ class EndedTrial:
 class _Running:
     proposal: Proposal
     ordered: float
+    deadline: Deadline
     last_rung: Rung | None = None
 
 
@@ -83,7 +85,7 @@ class Trials:
         if proposal is None:
             return None
         number = len(records) + len(self._running)
-        self._running[number] = _Running(proposal, time.time())
+        self._running[number] = _Running(proposal, time.time(), deadline)
         self._first_ordered = min(self._first_ordered, time.time())
         seed = int(np.random.SeedSequence([spec.seed, number]).generate_state(1)[0])
         order = TrialOrder(
@@ -127,7 +129,7 @@ class Trials:
             self._end(number, "pruned", time.time() - running.ordered, reason=reason)
 
     def is_out_of_time(self) -> bool:
-        if not self._budget.is_overrun(self._budget.training_deadline(self.records)):
+        if not self._running or not all(self._budget.is_overrun(r.deadline) for r in self._running.values()):
             return False
         waited = time.time() - max(self._first_ordered, self._budget.started + self._budget.seconds)
         return bool(self.complete) or waited > _PATIENCE_FOR_A_FIRST_MODEL

@@ -7,6 +7,7 @@ from treetune.inputs.problem import Problem
 from treetune.models.ant.config import NEED_IMAGES, ANTConfig
 from treetune.models.ant.presets import PRESETS
 from treetune.models.config import Augmentation, embedding_space, likely_augmentation
+from treetune.models.dense_layout import DenseLayout
 from treetune.models.family import Family
 from treetune.models.space import Choice, Float, Int, Params, Space
 
@@ -70,9 +71,13 @@ class ANTFamily(Family[ANTConfig]):
     def least_parameters(self, config: ANTConfig, problem: Problem) -> int:
         if problem.image_shape:
             return problem.n_outputs if config.transformer == "none" else config.width * (problem.n_outputs + 1)
-        if config.transformer == "none":
-            return len(problem.features) * problem.n_outputs
-        return config.width * (len(problem.features) + config.width * (config.root_depth - 1) + problem.n_outputs)
+        layout = DenseLayout.of(problem)
+        hidden = 0 if config.transformer == "none" else config.root_depth
+        if config.transformer == "residual":
+            hidden = 2 * hidden - 1  # all but the first have two layers
+        sizes = [layout.embedding_width(config), *[config.width] * hidden]
+        solver = (sizes[-1] + 1) * problem.n_outputs if config.solver == "linear" else sizes[-1] + problem.n_outputs
+        return layout.embedding_parameters(config) + sum((d + 1) * config.width for d in sizes[:-1]) + solver
 
     def check(self, config: ANTConfig, problem: Problem, max_params: int | None) -> None:
         kinds = {"router": config.router, "transformer": config.transformer, "solver": config.solver}

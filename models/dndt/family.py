@@ -95,7 +95,9 @@ class DNDTFamily(Family[DNDTConfig]):
         ]
 
     def least_parameters(self, config: DNDTConfig, problem: Problem) -> int:
-        return config.n_leaves(problem) * problem.n_outputs
+        cuts = config.tree_cuts(problem)
+        a_tree = sum(cuts) + (len(cuts) if config.mode == "joint" else 0)  # a joint forest also learns sharpness
+        return config.n_leaves(problem) * problem.n_outputs + a_tree * (1 if config.mode == "tree" else config.trees)
 
     def check(self, config: DNDTConfig, problem: Problem, max_params: int | None) -> None:
         if not any(config.tree_cuts(problem)):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
 from treetune.models.config import EmbeddingConfig, embedding_space, require_positive, require_within
+from treetune.models.dense_layout import DenseLayout
 from treetune.models.family import Family
 from treetune.models.space import Choice, Float, Int, Params, Space
 
@@ -87,8 +88,10 @@ class TreeNetFamily(Family[TreeNetConfig]):
         ]
 
     def least_parameters(self, config: TreeNetConfig, problem: Problem) -> int:
-        sizes = [len(problem.features), *[config.width] * config.depth, problem.n_outputs]
-        return sum(
+        layout = DenseLayout.of(problem)
+        embeddings = layout.embedding_parameters(config) * (1 if config.share_depth else config.heads)
+        sizes = [layout.embedding_width(config), *[config.width] * config.depth, problem.n_outputs]
+        return embeddings + sum(
             (sizes[layer] + 1) * sizes[layer + 1] * (1 if layer < config.share_depth else config.heads)
             for layer in range(config.depth + 1)
         )

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from treetune.models.dense_layout import DenseLayout
 from treetune.models.embedding import TableEmbedding
 from treetune.models.encoders import DenseEncoder, Encoder
 from treetune.models.learner import Fit, FitContext, Learner
@@ -24,7 +25,7 @@ class TreeNetLearner(Learner[TreeNetConfig]):
         config = self.config
         stem = partial(TableEmbedding, self.problem, config)
         return TreeNet.dense(
-            stem().d_out,
+            DenseLayout.of(self.problem).embedding_width(config),
             self.problem.n_outputs,
             n_heads=config.heads,
             depth=config.depth,

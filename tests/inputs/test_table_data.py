@@ -26,6 +26,11 @@ def test_columns_are_numbers_categories_or_left_out_with_a_reason():
     assert "None" in data.schema.columns[2].levels
 
 
+def test_spaces_that_look_alike_make_one_category():
+    frame = customers().assign(plan=["a b", " a b ", "a\u00a0b", "c"] * 100)
+    assert prepare_table(frame, ["churn"]).schema.columns[2].levels == ("a b", "c")
+
+
 def test_the_user_overrules_a_guess():
     data = prepare_table(customers().assign(row=range(400)), ["churn"], kinds={"row": "number", "age": "category"})
     assert (kinds(data)["row"], kinds(data)["age"]) == ("number", "category")

@@ -97,5 +97,5 @@ def test_growth_takes_the_best_candidate_only_if_it_gains():
 
 def test_growth_stays_within_the_parameter_limit():
     params = {"width": 4, "growth_epochs": 3, "epochs": 1, "min_gain": 0.0, "max_levels": 3}
-    assert run_trial(prepared(), "ant", params).fold_sizes[0][0] > 300
-    assert run_trial(prepared(), "ant", params, max_params=300).fold_sizes[0][0] <= 300
+    limit = run_trial(prepared(), "ant", params).fold_sizes[0][0] - 1
+    assert run_trial(prepared(), "ant", params, max_params=limit).fold_sizes[0][0] <= limit

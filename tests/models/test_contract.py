@@ -88,6 +88,15 @@ def test_inputs_are_fitted_on_training_rows_alone(family, kind):
     torch.testing.assert_close(*states, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize(("family", "kind"), ONE_EACH)
+def test_on_a_table_a_config_that_passes_the_size_check_fits_the_limit(family, kind):
+    data = prepared(kind, n_rows=60)
+    plan = make_plan(JobSpec(families=[family], max_params=1500), data.dataset.problem).families[family]
+    for seed in range(5):
+        params = plan.any_feasible(random.Random(seed)) | {"epochs": 1} | QUICK.get(family, {})
+        assert run_trial(data, family, params, max_params=1500).fold_sizes[0][0] <= 1500
+
+
 def test_search_spaces_are_read_without_torch():
     code = "import sys, treetune.models.registry; assert 'torch' not in sys.modules"
     assert subprocess.run([sys.executable, "-P", "-c", code], check=False).returncode == 0

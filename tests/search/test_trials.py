@@ -52,8 +52,19 @@ def test_a_spent_budget_still_yields_one_model_and_no_more():
     assert not trials.is_out_of_time()
     finish(trials, order, dataset)
     assert trials.begin() is None
-    assert trials.is_out_of_time()
     assert len(trials.complete) == 1
+
+
+def test_a_trial_that_overruns_is_given_up_once_there_is_a_model(monkeypatch):
+    trials, dataset = new_job(budget="100s")
+    first, _ = trials.begin(), trials.begin()
+    finish(trials, first, dataset)
+    assert not trials.is_out_of_time()
+    later = time.time() + 105
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert trials.is_out_of_time()
+    trials.stop_running("The budget ran out.")
+    assert [record.state for record in trials.records] == ["complete", "pruned"]
 
 
 def test_counted_trials_share_the_time_by_rounds():
