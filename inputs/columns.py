@@ -18,7 +18,8 @@ _FLOAT32_LIMIT = 1e30
 _MOSTLY = 0.9
 _FEW_VALUES = 20
 _ROWS_TO_SPOT_AN_ID = 30
-_DECORATED_NUMBER = "[-+(]?[$€£¥]? ?[-+]?[0-9][0-9.,' \u00a0\u202f]*[%$€£¥]?[)]?"
+_DIGITS = "([0-9]{1,3}([.,' \u202f][0-9]{3})+|[0-9]+)([.,][0-9]+)?"
+_DECORATED_NUMBER = f"[-+(]?[$€£¥]? ?[-+]?{_DIGITS} ?[%$€£¥]?[)]?"
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,12 @@ def infer_column(name: str, cells: pd.Series, kind: ColumnKind | None) -> tuple[
     if n_numbers >= _MOSTLY * (n_numbers + unreadable.sum()) and len(np.unique(numbers)) > _FEW_VALUES:
         remedy = f"Correct those cells, or read it as categories with --column '{name}=category'."
         raise not_numbers(name, cells[unreadable], remedy)
+    strays = as_texts(cells[unreadable])
+    if strays.nunique() > _FEW_VALUES and strays.str.fullmatch(_DECORATED_NUMBER).all():
+        raise InputError(
+            f"Column {name!r} holds numbers in a spelling that is ambiguous, such as {strays.iloc[0]!r}. Write them "
+            f"plainly, as in 1234.5, or read them as categories with --column '{name}=category'."
+        )
     return _category(name, cells, guessed=True)
 
 
@@ -86,12 +93,6 @@ def _number(name: str, numbers: NDArray[np.float64], guessed: bool) -> tuple[Col
 def _category(name: str, cells: pd.Series, guessed: bool) -> tuple[Column, str | None]:
     texts = as_texts(cells)
     counts = texts[texts != ""].value_counts()
-    if guessed and len(counts) > _FEW_VALUES and counts.index.str.fullmatch(_DECORATED_NUMBER).all():
-        raise InputError(
-            f"Column {name!r} holds numbers in a spelling that is ambiguous, such as "
-            f"{cells[as_numbers(cells)[1]].iloc[0]!r}. Write them plainly, as in 1234.5, or read them as "
-            f"categories with --column '{name}=category'."
-        )
     if counts.empty:
         return _left_out(name, "it is empty")
     if guessed and counts.iloc[0] == len(cells):

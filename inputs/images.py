@@ -73,7 +73,8 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
 def find_pictures(source: ImageSource, shape: ImageShape) -> Pictures:
     """What a model of `shape` is asked about. Of an archive, that is `x_test` or else `x_train`."""
     if isinstance(source, np.ndarray) and source.dtype.kind not in "OUS":
-        is_one = source.ndim == 2 or (source.ndim == 3 and source.shape[1:] != shape[1:] and _has_channels(source))
+        channels_last = source.ndim == 3 and source.shape[1:] != shape[1:] and _has_channels(source)
+        is_one = source.ndim == 2 or channels_last or (source.ndim == 3 and len(source) == shape[0] == 3)
         return array_pictures(source[None] if is_one else source, "")
     if isinstance(source, bytes | Image.Image):
         return find_pictures([source], shape)

@@ -14,11 +14,12 @@ from treetune.inputs.prepared import PreparedData, class_warnings, labelled_rows
 from treetune.inputs.problem import Feature, Problem, Task
 from treetune.inputs.relevance import relevance
 from treetune.inputs.schema import TableSchema
-from treetune.inputs.splits import assign_folds, default_folds
+from treetune.inputs.splits import ALWAYS_TRAINS, assign_folds, default_folds
 from treetune.inputs.tables import TableSource, find_column, read_table
 from treetune.inputs.targets import Target, infer_target
 
 _GIVES_TARGET_AWAY = 0.98
+_MANY_COLUMNS = 48
 
 
 def prepare_table(
@@ -46,8 +47,8 @@ def prepare_table(
     warnings += left_out
 
     examples = Examples(schema.encode(labelled), y)
-    folds = assign_folds(y, n_folds or default_folds(len(y)), seed)
-    problem = Problem(target.task, target.output_names, len(y), _features(schema, examples, folds != 0))
+    folds, screened = _split(y, n_folds or default_folds(len(y)), len(schema.used), seed)
+    problem = Problem(target.task, target.output_names, len(y), _features(schema, examples, screened))
     warnings += [
         f"Column {feature.name!r} gives the target away almost alone. If it is not known at prediction time, "
         f"leave it out with --column '{feature.name}=ignored'."
@@ -61,6 +62,17 @@ def prepare_table(
         test_examples = Examples(schema.encode(test_frame), test_y)
     warnings += class_warnings(target, examples, test_examples)
     return PreparedData(schema, Dataset(problem, examples, folds), test_examples, tuple(warnings))
+
+
+def _split(y: NDArray[Any], n_folds: int, n_columns: int, seed: int) -> tuple[NDArray[np.int8], NDArray[np.bool_]]:
+    """The folds, and the rows on which columns are ranked."""
+    if n_folds == 1 or n_columns <= _MANY_COLUMNS:
+        folds = assign_folds(y, n_folds, seed)
+        return folds, folds != 0
+    # Among many columns some fit any rows by chance, so the rows that rank them must never validate.
+    folds = assign_folds(y, n_folds + 1, seed)
+    folds[folds == n_folds] = ALWAYS_TRAINS
+    return folds, folds == ALWAYS_TRAINS
 
 
 def _require_column(frame: pd.DataFrame, name: str, what: str) -> str:

@@ -46,6 +46,8 @@ class FitContext:
     max_params: int | None = None
     rows_to_score: int = 0
     """How many rows the model must still predict, after its training and before the deadline."""
+    artifacts: dict[str, Any] = field(default_factory=dict)
+    """As `Fit.artifacts`, for what is known early and should be logged even if the trial is then pruned."""
 
     def train(
         self, tree: NeuralTree, data: TrainingData, config: TrainingConfig, may_keep_start: bool = False

@@ -30,14 +30,14 @@ class Predictor:
     def __init__(self, saved: SavedModel) -> None:
         self._saved = saved
         self.schema = saved.schema
-        self.members = [Model.from_saved(member, saved.problem) for member in saved.members]
+        try:
+            self.members = [Model.from_saved(member, saved.problem) for member in saved.members]
+        except SafetensorError as error:
+            raise InputError(f"The model's weights are damaged: {error}") from error
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
-        try:
-            return cls(SavedModel.read(Path(folder)))
-        except SafetensorError as error:
-            raise InputError(f"The weights in {folder} are damaged: {error}") from error
+        return cls(SavedModel.read(Path(folder)))
 
     def save(self, folder: str | Path) -> None:
         self._saved.write(Path(folder))

@@ -13,6 +13,7 @@ _WRAP_UP_SHARE = 0.005
 _LEAST_USEFUL_SECONDS = 1.5
 _OVERRUN_SECONDS = 1.5
 _ENSEMBLE_TRIALS = 6
+_SCORING_GRACE = 0.08
 _TRIAL_SECONDS_IN_A_MINUTE = {"table": 10, "image": 110}
 
 
@@ -52,6 +53,12 @@ class Budget:
             # A longer budget goes half to longer trials and half to more of them, on a log scale.
             fair = _TRIAL_SECONDS_IN_A_MINUTE[input_kind] * math.sqrt(self.seconds / 60)
         return left if left < 1.4 * fair else max(fair, _LEAST_USEFUL_SECONDS)
+
+    def scoring_seconds_per_row(self) -> float:
+        """How slow the best pick may be, for its test rows to be scored about in time."""
+        return (
+            max(self.seconds_left, _SCORING_GRACE * self.seconds) / self.n_test_rows if self.n_test_rows else math.inf
+        )
 
     def is_overrun(self, deadline: Deadline) -> bool:
         """Whether trials that are still running must be given up."""

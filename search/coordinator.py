@@ -1,6 +1,7 @@
 """One job from its first trial to its logged picks."""
 
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from treetune.search.budget import Budget
 from treetune.search.picks import save_picks, score_baseline
 from treetune.search.plan import make_plan
 from treetune.search.records import FamilyStanding, JobState, TrialCounts
+from treetune.search.selection import Limits
 from treetune.search.tracker import Tracker
 from treetune.search.trials import EndedTrial, Trials
 from treetune.search.tuning import StopTrials, run_trials
@@ -52,24 +54,32 @@ class Coordinator:
         state: JobState = "failed"
         try:
             self._note("Ray is up")
-            shared = ray.put(self._dataset)
-            run_trials(self._trials, shared, self._budget.lanes, self._scratch, self._on_step)
+            ended = self._search()
             self._note("Trials are over")
-            state = self._stopped_by() or "finished"
-            self._trials.stop_running("The budget ran out." if state == "finished" else f"The job was {state}.")
+            self._trials.stop_running("The budget ran out." if ended == "finished" else f"The job was {ended}.")
             if self._trials.complete:
                 self._make_picks()
-            elif state == "finished":
-                state, self._summary.error = "failed", self._why_no_model()
-        except BaseException:
-            state = "failed"
-            raise
+            elif ended == "finished":
+                ended, self._summary.error = "failed", self._why_no_model()
+            state = ended
         finally:
             self._note("Picks are made")
             self._summary.warnings += self._tracker.close(state, self._summary, self._trials.records)
             self._note("MLflow is written")
             self._summary.state = state
             self._publish()
+
+    def _search(self) -> JobState:
+        try:
+            shared = ray.put(self._dataset)
+            run_trials(self._trials, shared, self._budget.lanes, self._scratch, self._on_step)
+        except StopTrials:
+            pass
+        except Exception as error:  # the finished trials still make picks
+            logger.exception("The search broke off")
+            self._summary.error = f"The search broke off. {type(error).__name__}: {error} (log: {self._folder.log})"
+            return "interrupted"
+        return self._stopped_by() or "finished"
 
     def _note(self, milestone: str) -> None:
         logger.info("%s after %.1f s", milestone, time.time() - self._job.started)
@@ -91,9 +101,9 @@ class Coordinator:
 
     def _make_picks(self) -> None:
         summary, metric = self._summary, self._plan.metric
-        summary.picks = save_picks(
-            self._folder, self._trials.complete, self._dataset, self._test, metric, self._job.spec.max_params
-        )
+        limits = Limits(self._job.spec.max_params or math.inf, self._budget.scoring_seconds_per_row())
+        summary.picks = save_picks(self._folder, self._trials.complete, self._dataset, self._test, metric, limits)
+        self._publish()  # usable from here on, whatever becomes of MLflow
         try:
             fitted = self._baselines.result(min(max(self._budget.seconds_left, 2), 600))
         except TimeoutError:

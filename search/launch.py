@@ -84,7 +84,9 @@ class _Coordinator:
 
     def follow(self, folder: JobFolder, watch: Watcher) -> None:
         while self._process.returncode is None:
-            watch(folder.read_summary())
+            summary = folder.read_summary()
+            with contextlib.suppress(OSError, SystemExit):  # a closed terminal or pipe must not end the job
+                watch(summary)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(_POLL_SECONDS)
 

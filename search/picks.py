@@ -7,7 +7,7 @@ from treetune.inputs.dataset import Dataset, Examples
 from treetune.models.metrics import ORACLE_ACCURACY, Array, Metric, all_scores
 from treetune.search.baselines import Baseline
 from treetune.search.records import Pick, Scores, TrialRecord
-from treetune.search.selection import select_picks
+from treetune.search.selection import Limits, select_picks
 from treetune.search.trial_store import StoredTrials
 from treetune.search.workspace import JobFolder
 
@@ -20,12 +20,12 @@ def save_picks(
     dataset: Dataset,
     test: Examples | None,
     metric: Metric,
-    max_params: int | None,
+    limits: Limits,
 ) -> dict[str, Pick]:
     """Each pick's `model_uri` is its folder, until it is logged."""
     stored, by_number = StoredTrials(folder), {record.number: record for record in complete}
     y = dataset.validation_targets()
-    selections = select_picks(complete, stored.predictions, y, dataset.n_folds, metric, max_params)
+    selections = select_picks(complete, stored.predictions, y, dataset.n_folds, metric, limits)
     picks: dict[str, Pick] = {}
     for name, selection in selections.items():
         trials = [by_number[number] for number in sorted(selection.shares)]

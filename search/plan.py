@@ -105,7 +105,7 @@ def make_plan(spec: JobSpec, problem: Problem) -> Plan:
                 raise
             refusals.append(str(error))
     if not plans:
-        raise InputError(" ".join(refusals))
+        raise InputError(" ".join(refusals) or f"No family can be searched by {metric.name} on this data.")
     return Plan(metric, plans, tuple(refusals))
 
 

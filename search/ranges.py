@@ -17,6 +17,8 @@ PRESET = "preset"
 def narrowed_space(family: Family[Any], problem: Problem, pins: Mapping[str, Any], ranges: Mapping[str, Any]) -> Space:
     """`pins` and `ranges` are by parameter name. A pin overrules a range, and both overrule a preset."""
     space = family.space(problem)
+    if PRESET in ranges:
+        raise InputError(f"{family.name}.preset can be set, but not searched. Run one job for each preset.")
     pins = dict(pins)
     preset = pins.pop(PRESET, None)
     if preset is not None and str(preset) not in family.presets:
@@ -27,13 +29,19 @@ def narrowed_space(family: Family[Any], problem: Problem, pins: Mapping[str, Any
     for layer in (from_preset, ranges, {name: [value] for name, value in pins.items()}):
         for name in sorted(layer, key=lambda name: "." in name):  # one column's own comes after all columns'
             for member in fields.members(name):
-                given[member] = _range(fields, member, layer[name], space.get(member))
+                given[member] = _range(fields, member, layer[name], space.get(member) or _sibling(space, member))
     space |= given
     for name in [*ranges, *pins]:
         for member in fields.members(name):
             _make_reachable(space, member, given)
     # What the user gave holds even where the family would not have searched it.
     return space | {name: replace(space[name], when={}) for name in given}
+
+
+def _sibling(space: Space, name: str) -> Range | None:
+    """For a column that is not searched by default: the range of one that is."""
+    field, dot, _ = name.partition(".")
+    return next((options for other, options in space.items() if dot and other.startswith(f"{field}.")), None)
 
 
 def _make_reachable(space: Space, name: str, given: Space) -> None:

@@ -1,5 +1,6 @@
 """Which trials make up each pick. Only validation predictions are looked at."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,14 @@ _SMALL_TOLERANCE = 1.02
 _ENSEMBLE_CANDIDATES = 30
 _SELECTION_VALUES = 200_000
 _TIE_BREAK = 1e-6
+
+
+@dataclass(frozen=True)
+class Limits:
+    """On an ensemble."""
+
+    params: float = math.inf
+    seconds_per_row: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -30,7 +39,7 @@ def select_picks(
     y: Array,
     n_folds: int,
     metric: Metric,
-    max_params: int | None,
+    limits: Limits,
 ) -> dict[str, Selection]:
     ranked = sorted(complete, key=lambda record: record.rank)
     single = ranked[0]
@@ -39,7 +48,7 @@ def select_picks(
     alone = {name: Selection({r.number: 1.0}, False, r.scores) for name, r in (("single", single), ("small", small))}
     # Adding heads always helps an oracle, so under that metric there is nothing to select.
     candidates = [] if metric.name == ORACLE_ACCURACY else ranked[:_ENSEMBLE_CANDIDATES]
-    ensemble = _ensemble(candidates, predictions, y, n_folds, metric, max_params) if candidates else None
+    ensemble = _ensemble(candidates, predictions, y, n_folds, metric, limits) if candidates else None
     if ensemble is None or metric.as_error(ensemble.scores[metric.name]) > single.rank[0] * (1 + 1e-9):
         ensemble = alone["single"]
     return {"best": ensemble, **alone}
@@ -51,7 +60,7 @@ def _ensemble(
     y: Array,
     n_folds: int,
     metric: Metric,
-    max_params: int | None,
+    limits: Limits,
 ) -> Selection | None:
     n_values = predictions(candidates[0].number).size
     sample = slice(None, None, -(-n_values // _SELECTION_VALUES))
@@ -62,7 +71,8 @@ def _ensemble(
 
     def allowed(chosen: set[int]) -> bool:
         size = sum(params for index in chosen for params, _ in candidates[index].fold_sizes)
-        return max_params is None or size <= max_params
+        quick = sum(candidates[index].seconds_per_row for index in chosen) <= limits.seconds_per_row
+        return quick and size <= limits.params
 
     sampled = [predictions(record.number)[sample].copy() for record in candidates]
     chosen = select_ensemble(sampled, error, allowed)

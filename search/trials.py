@@ -172,4 +172,4 @@ class Trials:
         self.records.append(record)
         logger.info("Trial %d (%s) %s after %.1f s: %s", number, record.family, state, seconds, reason or record.error)
         last = result or rung
-        self._on_end(EndedTrial(record, last.curve if last else (), result.artifacts if result else {}))
+        self._on_end(EndedTrial(record, last.curve if last else (), last.artifacts if last else {}))

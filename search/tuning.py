@@ -1,6 +1,5 @@
 """Ray Tune runs the trials; these adapters pass its questions on to `Trials`."""
 
-import contextlib
 import logging
 import os
 from collections.abc import Callable
@@ -91,19 +90,18 @@ def run_trials(
     os.environ.update(_TUNE_ENVIRONMENT)
     # tune.run, unlike Tuner, does not pickle its searcher and callbacks.
     logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)  # it misses the result files that we turn off
-    with contextlib.suppress(StopTrials):
-        tune.run(
-            tune.with_parameters(run_trial, shared=[dataset]),
-            name="trials",
-            search_alg=_Searcher(trials),
-            scheduler=_Scheduler(trials),
-            callbacks=[_Listener(trials, on_step)],
-            num_samples=-1,
-            max_concurrent_trials=lanes,
-            resources_per_trial={"cpu": 1},
-            reuse_actors=True,
-            storage_path=str(scratch),
-            trial_dirname_creator=lambda trial: trial.trial_id,
-            raise_on_failed_trial=False,
-            verbose=0,
-        )
+    tune.run(
+        tune.with_parameters(run_trial, shared=[dataset]),
+        name="trials",
+        search_alg=_Searcher(trials),
+        scheduler=_Scheduler(trials),
+        callbacks=[_Listener(trials, on_step)],
+        num_samples=-1,
+        max_concurrent_trials=lanes,
+        resources_per_trial={"cpu": 1},
+        reuse_actors=True,
+        storage_path=str(scratch),
+        trial_dirname_creator=lambda trial: trial.trial_id,
+        raise_on_failed_trial=False,
+        verbose=0,
+    )

@@ -39,6 +39,7 @@ class Rung:
     error: float
     params: int
     curve: tuple[CurvePoint, ...]
+    artifacts: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -50,6 +51,7 @@ class Trial:
         self._on_rung, self._make_mapper = on_rung, make_mapper
         self._family, self._metric = get_family(order.family), get_metric(order.metric)
         self._curve: list[CurvePoint] = []
+        self._artifacts: dict[str, Any] = {}
         self._rungs_passed = 0
 
     def run(self) -> TrialResult:
@@ -79,10 +81,12 @@ class Trial:
             while dataset.n_folds == 1 and self._rung_is_due(checkpoint.progress):
                 self._pass_rung(self._error(Model(order.family, order.config, scaling, tree), validation), tree)
 
+        artifacts = {} if number else self._artifacts
         mapper = self._make_mapper(data, scaling, number)
         rows_to_score = _SCORING_PASSES * len(rows) + order.n_test_rows
-        context = FitContext(mapper, deadline, observe, order.max_params, rows_to_score)
+        context = FitContext(mapper, deadline, observe, order.max_params, rows_to_score, artifacts)
         fit = self._family.learner(order.config, dataset.problem).fit(data, context)
+        artifacts |= fit.artifacts
         model = Model(order.family, order.config, scaling, fit.tree)
         started = time.perf_counter()
         predictions = model.predict(validation.x)
@@ -94,7 +98,7 @@ class Trial:
         return self._rungs_passed < len(_RUNGS) and _RUNGS[self._rungs_passed] <= progress < 1
 
     def _pass_rung(self, error: float, tree: NeuralTree) -> None:
-        self._on_rung(Rung(self._rungs_passed, error, count_parameters(tree), tuple(self._curve)))
+        self._on_rung(Rung(self._rungs_passed, error, count_parameters(tree), tuple(self._curve), self._artifacts))
         self._rungs_passed += 1
 
     def _error(self, model: Model, examples: Examples) -> float:
@@ -116,7 +120,7 @@ class Trial:
             seconds_per_row=sum(fold.seconds_per_row for fold in folds),
             curve=tuple(self._curve),
             metrics={**first.fit.metrics, **self._other_inferences(folds, y, predictions)},
-            artifacts=first.fit.artifacts,
+            artifacts=self._artifacts,
         )
 
     def _other_inferences(self, folds: list[_Fold], y: Array, served: Array) -> dict[str, float]:

@@ -9,6 +9,7 @@ Router = Literal["linear", "mlp", "gap", "conv", "conv_mlp", "double_conv", "non
 Transformer = Literal["dense", "tanh", "residual", "conv", "double_conv", "bottleneck", "none"]
 Solver = Literal["linear", "mlp", "gap"]
 NEED_IMAGES = ("gap", "conv", "conv_mlp", "double_conv", "bottleneck")
+SOLVER_WIDTH = 128
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +64,9 @@ class ANTConfig(EmbeddingConfig, ImageConfig):
         require_within(self, 0, 0.9, "dropout", "min_gain")
         require_within(self, 0.05, 0.9, "growth_share")
         require_within(self, 0, 30, "max_levels", "root_depth")
+
+    def pools(self, n_before: int) -> bool:
+        return self.pool_every > 0 and n_before % self.pool_every == 0
 
     @property
     def widths(self) -> list[int]:

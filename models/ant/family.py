@@ -6,8 +6,8 @@ from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
 from treetune.models.ant.config import NEED_IMAGES, ANTConfig
 from treetune.models.ant.presets import PRESETS
+from treetune.models.ant.sizes import root_parameters
 from treetune.models.config import Augmentation, embedding_space, likely_augmentation
-from treetune.models.dense_layout import DenseLayout
 from treetune.models.family import Family
 from treetune.models.space import Choice, Float, Int, Params, Space
 
@@ -69,15 +69,7 @@ class ANTFamily(Family[ANTConfig]):
         ]
 
     def least_parameters(self, config: ANTConfig, problem: Problem) -> int:
-        if problem.image_shape:
-            return problem.n_outputs if config.transformer == "none" else config.width * (problem.n_outputs + 1)
-        layout = DenseLayout.of(problem)
-        hidden = 0 if config.transformer == "none" else config.root_depth
-        if config.transformer == "residual":
-            hidden = 2 * hidden - 1  # all but the first have two layers
-        sizes = [layout.embedding_width(config), *[config.width] * hidden]
-        solver = (sizes[-1] + 1) * problem.n_outputs if config.solver == "linear" else sizes[-1] + problem.n_outputs
-        return layout.embedding_parameters(config) + sum((d + 1) * config.width for d in sizes[:-1]) + solver
+        return root_parameters(config, problem)
 
     def check(self, config: ANTConfig, problem: Problem, max_params: int | None) -> None:
         kinds = {"router": config.router, "transformer": config.transformer, "solver": config.solver}
@@ -85,7 +77,9 @@ class ANTFamily(Family[ANTConfig]):
         for part, kind in kinds.items():
             if flat and kind in NEED_IMAGES:
                 source = "a table" if problem.image_shape is None else f"a {config.transformer} transformer"
-                raise InputError(f"the {part} {kind} needs images, which it does not get from {source}.")
+                raise InputError(
+                    f"the {part} {kind} needs images, which it does not get from {source}. Set ant.{part} too."
+                )
         if problem.image_shape is None and config.augment != "none":
             raise InputError("only images can be augmented.")
         super().check(config, problem, max_params)

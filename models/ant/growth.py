@@ -53,8 +53,9 @@ class Growth:
         self._open = deque([OpenLeaf(0, "", 0)])
         self._n_nodes = 1
 
-    def run(self) -> None:
-        last_step_seconds = 0.0
+    def run(self, frozen_pass_seconds: float = 0.0) -> None:
+        """`frozen_pass_seconds` is what a step takes before any candidate can train."""
+        last_step_seconds = 3 * frozen_pass_seconds
         # A step cut far short would turn down its candidates for lack of time, not of merit.
         while self._open and self._deadline.seconds_left > last_step_seconds / 2:
             started = time.time()

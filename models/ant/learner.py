@@ -13,11 +13,13 @@ from treetune.models.ant.tree import ANT
 from treetune.models.encoders import DenseEncoder, Encoder
 from treetune.models.image_encoding import ImageEncoder, augmented
 from treetune.models.learner import Fit, FitContext, Learner
-from treetune.models.rows import TrainingData
-from treetune.models.training import train
+from treetune.models.rows import Rows, TrainingData
+from treetune.models.training import evaluate, train
 
 _ROOT_SHARE_OF_GROWTH = 0.2
 _ROUTED_ROWS = 10_000
+_LEAST_ROUTED_ROWS = 256
+_ROUTING_SHARE = 0.05
 
 
 class ANTLearner(Learner[ANTConfig]):
@@ -36,9 +38,11 @@ class ANTLearner(Learner[ANTConfig]):
         sample = TrainingData(growth_rows(data.train, config), data.validation)
         root_ends = growth_ends.share(_ROOT_SHARE_OF_GROWTH)
         root_loss = train(tree, sample, config.growth_training, root_ends, patience=config.patience)
+        seconds_a_row = _seconds_a_row(tree, data.validation)
         started = time.time()
         growth = Growth(tree, root_loss, Parts(config, self.problem), data, context, growth_ends)
-        growth.run()
+        growth.run(frozen_pass_seconds=seconds_a_row * (sample.train.n + data.validation.n))
+        context.artifacts["growth.json"] = growth.steps
         metrics = {
             "growth_seconds": time.time() - started,
             "root_val_loss": root_loss,
@@ -46,7 +50,8 @@ class ANTLearner(Learner[ANTConfig]):
         }
         metrics |= routing_metrics(tree, data.validation, "grown")
 
-        routed_rows = data.train.sample(_ROUTED_ROWS)
+        affordable = _ROUTING_SHARE * context.deadline.seconds_left / seconds_a_row
+        routed_rows = data.train.sample(int(min(max(affordable, _LEAST_ROUTED_ROWS), _ROUTED_ROWS)))
         context = replace(context, rows_to_score=context.rows_to_score + routed_rows.n + data.validation.n)
         refining = TrainingData(augmented(data.train, config.augment), data.validation)
         val_loss = context.train(tree, refining, config, may_keep_start=True)
@@ -60,4 +65,10 @@ class ANTLearner(Learner[ANTConfig]):
             "pruned_leaves": n_grown - tree.n_leaves,
             "single_path_params": sum(leaf["traffic"] * leaf["params"] for leaf in leaves),
         }
-        return Fit(tree, metrics, {"growth.json": growth.steps, "leaves.json": leaves})
+        return Fit(tree, metrics, {"leaves.json": leaves})
+
+
+def _seconds_a_row(tree: ANT, rows: Rows) -> float:
+    sample, started = rows.sample(rows.chunk_size), time.perf_counter()
+    evaluate(tree, sample)
+    return (time.perf_counter() - started) / sample.n

@@ -7,13 +7,12 @@ from typing import Any
 from torch import Tensor, nn
 
 from treetune.inputs.problem import Problem
-from treetune.models.ant.config import NEED_IMAGES, ANTConfig
+from treetune.models.ant.config import NEED_IMAGES, SOLVER_WIDTH, ANTConfig
 from treetune.models.ant.tree import ANT, Fork, Node
 from treetune.models.embedding import TableEmbedding
 from treetune.models.layers import GlobalMean, Shape, convolution, shape_after
 
 _LEAST_SIDE = 3
-_SOLVER_WIDTH = 128
 
 
 class Part(nn.Module):
@@ -81,7 +80,6 @@ class Parts:
     def _convolutions(self, shape: Shape, width: int, n_before: int) -> list[nn.Module]:
         config, (channels, *sides) = self.config, shape
         side = min(sides)
-        pools = config.pool_every > 0 and n_before % config.pool_every == 0
 
         def conv(d_in: int, kernel: int, padding: int) -> list[nn.Module]:
             layer = convolution(d_in, width, kernel, padding, bias=not config.batch_norm)
@@ -99,7 +97,7 @@ class Parts:
         else:  # a bottleneck keeps its input's channels, so the first must widen the image
             layers = conv(channels, 3, 1)
         # ReLU and max-pooling commute, and this order leaves ReLU a quarter of the work.
-        return [*layers, *([nn.MaxPool2d(2)] if pools and side >= 2 else []), nn.ReLU()]
+        return [*layers, *([nn.MaxPool2d(2)] if config.pools(n_before) and side >= 2 else []), nn.ReLU()]
 
     def router(self, shape: Shape, width: int) -> Part:
         kind, d = self.config.router, max(1, round(width * self.config.router_share))
@@ -126,6 +124,6 @@ class Parts:
         if self.config.solver == "gap" and len(shape) > 1:
             return nn.Sequential(GlobalMean(), dropout, nn.Linear(shape[0], n_outputs))
         if self.config.solver == "mlp":
-            hidden = nn.Linear(math.prod(shape), _SOLVER_WIDTH)
-            return nn.Sequential(nn.Flatten(), hidden, nn.ReLU(), dropout, nn.Linear(_SOLVER_WIDTH, n_outputs))
+            hidden = nn.Linear(math.prod(shape), SOLVER_WIDTH)
+            return nn.Sequential(nn.Flatten(), hidden, nn.ReLU(), dropout, nn.Linear(SOLVER_WIDTH, n_outputs))
         return nn.Sequential(nn.Flatten(), dropout, nn.Linear(math.prod(shape), n_outputs))

@@ -132,10 +132,10 @@ def _cuts_that_fit(drawn: Params) -> int:
 
 def _columns_that_fit(drawn: Params) -> int:
     leaves_a_tree = 1024 if drawn["mode"] == "vote" else 64
-    return round(math.log(leaves_a_tree, drawn["forest_cuts"] + 1))
+    return round(math.log(leaves_a_tree, drawn.get("forest_cuts", 1) + 1))
 
 
 def _trees_that_fit(drawn: Params) -> int:
     if drawn["mode"] == "vote":
         return 16
-    return int(_SEARCHED_LEAVES // (drawn["forest_cuts"] + 1) ** drawn["columns_per_tree"])
+    return int(_SEARCHED_LEAVES // (drawn.get("forest_cuts", 1) + 1) ** drawn.get("columns_per_tree", 1))

@@ -46,7 +46,7 @@ def test_files_arrays_and_archives_get_the_same_answers(model, image_search, tmp
         tmp_path / "set.npz",
     ):
         np.testing.assert_array_equal(model.predict_proba(same), expected)
-    for one in (str(files[0]), x[0]):
+    for one in (str(files[0]), x[0], x[0].transpose(2, 0, 1)):
         np.testing.assert_allclose(model.predict_proba(one), expected[:1], atol=1e-6)
     assert model.predict(x, inference="single_path").tolist() == list(STRIPES)
     with pytest.raises(InputError, match="takes images"):

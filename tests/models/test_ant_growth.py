@@ -1,4 +1,7 @@
 import copy
+import itertools
+import random
+import time
 from dataclasses import replace
 
 import pytest
@@ -83,9 +86,20 @@ def test_an_ablation_offers_one_kind_of_growth(ablation, only):
     assert {c["kind"] for step in result.artifacts["growth.json"] for c in step["candidates"]} == {only}
 
 
-def test_refinement_happens_however_long_growth_would_take():
-    result = run_trial(prepared(), "ant", SMALL | {"growth_epochs": 10**6, "patience": 10**6}, seconds=1.0)
-    assert result.curve[-1][0] == 1.0
+def test_refinement_gets_its_share_of_the_time_however_long_growth_would_take(monkeypatch):
+    ticks = itertools.count()
+    monkeypatch.setattr(time, "time", lambda: next(ticks) / 1000)  # a clock that runs as it is read
+    endless = {"growth_epochs": 10**6, "patience": 10**6, "epochs": 10**6, "min_gain": 0.0}
+    result = run_trial(prepared(), "ant", SMALL | endless, seconds=1.0)
+    assert result.artifacts["growth.json"]
+    assert result.metrics["growth_seconds"] < 0.4
+    assert len(result.curve) > 10
+
+
+def test_a_trial_that_is_pruned_has_handed_over_its_growth():
+    rungs = []
+    run_trial(prepared(), "ant", SMALL | {"epochs": 5}, on_rung=rungs.append)
+    assert rungs[0].artifacts["growth.json"][0]["leaf"] == 0
 
 
 def test_leaves_report_their_traffic_and_classes():
@@ -124,6 +138,16 @@ def test_every_preset_builds_and_rebuilds_a_grown_tree(preset):
     leaf = {"edge": [config.width]}
     structure = {**leaf, "router": config.width, "left": leaf, "right": {"edge": []}}
     assert Parts(config, problem).tree(structure).structure() == structure
+
+
+@pytest.mark.parametrize("kind", ["images", "binary"])
+def test_the_roots_size_is_known_without_building_it(kind):
+    problem, rng = prepared(kind).dataset.problem, random.Random(0)
+    wider = {"solver": ["linear", "mlp", "gap"], "root_depth": [1, 2, 3], "kernel": [2, 3, 5], "width": [3, 8]}
+    plan = make_plan(make_spec({"space": {"ant": wider}}), problem).families["ant"]
+    for config in (plan.config(plan.any_feasible(rng)) for _ in range(40)):
+        root = Parts(config, problem).tree({"edge": [config.width] * config.root_depth})
+        assert FAMILY.least_parameters(config, problem) == count_parameters(root)
 
 
 def test_mnist_a_has_the_papers_modules():

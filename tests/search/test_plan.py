@@ -4,6 +4,7 @@ import pytest
 from support import prepared
 
 from treetune.inputs.errors import InputError
+from treetune.inputs.problem import Feature, Problem
 from treetune.search.plan import make_plan
 from treetune.search.spec import make_spec
 
@@ -49,6 +50,17 @@ def test_a_pin_narrows_what_it_depends_on():
 def test_one_columns_cuts_overrule_those_of_all():
     for config in configs("dndt", set={"dndt.cuts.age": "4", "dndt.cuts": "1"}):
         assert (config.mode, config.cuts) == ("tree", {"age": 4, "income": 1, "plan": 1, "city": 1})
+
+
+def test_ranges_for_both_kinds_of_dndt_can_stand_together():
+    space = {"dndt": {"cuts.age": {"high": 3}, "trees": {"low": 8, "high": 64}}}
+    assert max(config.cuts["age"] for config in configs("dndt", space=space)) == 3
+
+
+def test_cuts_on_any_column_mean_a_single_tree():
+    problem = Problem("classification", ("a", "b"), 99, tuple(Feature(f"c{n}", relevance=1 / n) for n in range(1, 30)))
+    searched = make_plan(make_spec({"set": {"dndt.cuts.c29": 3}}), problem).families["dndt"]
+    assert {(params["mode"], params["cuts.c29"]) for params in searched.starters()} == {("tree", 3)}
 
 
 def test_a_pin_overrules_a_preset():

@@ -3,11 +3,11 @@ import numpy as np
 from treetune.models.metrics import get_metric
 from treetune.search.pruning import Pruner
 from treetune.search.records import TrialRecord
-from treetune.search.selection import select_picks
+from treetune.search.selection import Limits, select_picks
 from treetune.workers.messages import Rung
 
 
-def picks(offsets_and_sizes, max_params=None):
+def picks(offsets_and_sizes, **limits):
     """Of trials that each miss a target of zero by a constant."""
     records = [
         TrialRecord(
@@ -20,12 +20,13 @@ def picks(offsets_and_sizes, max_params=None):
             error=abs(offset),
             scores={"rmse": abs(offset)},
             params=size,
+            seconds_per_row=1,
             fold_sizes=[(size, 1)],
         )
         for number, (offset, size) in enumerate(offsets_and_sizes)
     ]
     y = np.zeros((5, 1))
-    chosen = select_picks(records, lambda n: y + offsets_and_sizes[n][0], y, 1, get_metric("rmse"), max_params)
+    chosen = select_picks(records, lambda n: y + offsets_and_sizes[n][0], y, 1, get_metric("rmse"), Limits(**limits))
     return {name: sorted(selection.shares) for name, selection in chosen.items()}
 
 
@@ -35,7 +36,8 @@ def test_small_is_the_smallest_within_two_per_cent():
 
 def test_best_is_an_ensemble_when_that_helps_and_fits():
     assert picks([(1.0, 60), (-1.5, 60)])["best"] == [0, 1]
-    assert picks([(1.0, 60), (-1.5, 60)], max_params=100)["best"] == [0]
+    assert picks([(1.0, 60), (-1.5, 60)], params=100)["best"] == [0]
+    assert picks([(1.0, 60), (-1.5, 60)], seconds_per_row=1.5)["best"] == [0]
 
 
 def test_a_trial_is_weak_only_beside_its_family_and_its_size():

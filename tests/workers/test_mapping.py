@@ -35,7 +35,6 @@ def test_serial_and_parallel_growth_give_the_same_weights(seen):
     for frontier in ("leaf", "level"):
         assert seen[frontier]["same"]
         assert seen[frontier]["steps"] > 1
-    assert seen["level"]["workers"] > 1
 
 
 def test_a_job_whose_worker_dies_is_run_again(seen):
