@@ -21,7 +21,12 @@ from treetune.search.tracking_store import open_client
 
 SARCOS_SEEDS = range(3)
 SARCOS_TRAINING = {"preset": "sarcos", "growth_epochs": 30, "epochs": 150, "batch_size": 128, "learning_rate": 0.003}
-ABLATIONS = {"ANT": {}, "No routers": {"router": "none"}, "No transformers": {"transformer": "none"}}
+ABLATIONS = {
+    "ANT": {},
+    "ANT, `gaussian`": {"gaussian": True},
+    "No routers": {"router": "none"},
+    "No transformers": {"transformer": "none"},
+}
 CIFAR_EPOCHS = {15_000: 10, 2_500: 30, 250: 100}
 FIXED_CNN = {"root_depth": 3, "max_levels": 0}
 

@@ -2,7 +2,9 @@
 
 import argparse
 import csv
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from harness import print_header, print_row, scratch_home, search_table, table_suite
 
@@ -24,13 +26,20 @@ def default_search(data: Path, only: list[str], budget: str) -> None:
         )
 
 
-def each_family(data: Path, only: list[str], budget: str) -> None:
+def each_family(data: Path, only: list[str]) -> None:
+    """One short trial, so that the result does not depend on the clock and two can run at a time."""
+
+    def one_trial(table: dict[str, Any], family: str) -> dict[str, Any]:
+        flags = [f"--families={family}", f"--set={family}.epochs=20", "--trials=1", "--folds=1", "--workers=1"]
+        return search_table(data, table, *flags)
+
     print_header("Table", *FAMILIES, "constant")
-    for table in table_suite(data, "bench", only):
-        with scratch_home():
-            results = [search_table(data, table, "--budget", budget, "--families", name) for name in FAMILIES]
-        errors = [result["picks"]["best"]["test_error"] for result in results]
-        print_row([table["name"], *errors, results[0]["baselines"]["constant"]["test_error"]])
+    with scratch_home(), ThreadPoolExecutor(2) as pool:
+        tables = table_suite(data, "bench", only)
+        runs = [[pool.submit(one_trial, table, family) for family in FAMILIES] for table in tables]
+        for table, own in zip(tables, runs, strict=True):
+            errors = [run.result()["picks"]["best"]["test_error"] for run in own]
+            print_row([table["name"], *errors, own[0].result()["baselines"]["constant"]["test_error"]])
 
 
 if __name__ == "__main__":
@@ -40,4 +49,7 @@ if __name__ == "__main__":
     parser.add_argument("--budget", default="60s")
     parser.add_argument("--only", nargs="*", default=[], metavar="TABLE")
     options = parser.parse_args()
-    (default_search if options.part == "default" else each_family)(options.data, options.only, options.budget)
+    if options.part == "default":
+        default_search(options.data, options.only, options.budget)
+    else:
+        each_family(options.data, options.only)
