@@ -6,8 +6,10 @@ import signal
 import sys
 import time
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 from typer import Argument, Option
@@ -28,6 +30,7 @@ app = typer.Typer(
 )
 
 Budget = Annotated[str | None, Option(metavar="TIME", help="Wall time for the command: 60s, 10m, 2h.")]
+ModelName = Annotated[str, Argument(metavar="MODEL", help="JOB, JOB:PICK, models:/NAME@ALIAS or a folder.")]
 Json = Annotated[bool, Option("--json", help="Print the result to stdout as one JSON object.")]
 Name = Annotated[str | None, Option(metavar="JOB", help="The job's id. Default: made from the time.")]
 
@@ -94,10 +97,11 @@ def demo(budget: Budget = "40s", name: Name = None, as_json: Json = False) -> No
 
 @app.command()
 def predict(
-    model: Annotated[str, Argument(metavar="MODEL", help="JOB, JOB:PICK, models:/NAME@ALIAS or a folder.")],
+    model: ModelName,
     data: Annotated[str, Argument(metavar="DATA", help="A table; or an image, a folder of them or an .npz.")],
     out: Annotated[Path | None, Option(metavar="FILE", help="Default: stdout.")] = None,
     inference: Annotated[str | None, Option(metavar="NAME", help="Such as single_path or hard.")] = None,
+    heads: Annotated[bool, Option("--heads", help="Add each head's own answer.")] = False,
 ) -> None:
     """Write a CSV line of predictions for each row or image."""
     from treetune.api import load
@@ -107,17 +111,43 @@ def predict(
         raise InputError(f"--out would overwrite the data in {out}. Choose another file.")
     predictor = load(model)
     with warnings.catch_warnings(record=True) as caught:
-        predictions = predictor.predict_frame(data, inference)
+        predictions = predictor.predict_heads(data) if heads else predictor.predict_frame(data, inference)
     for warning in caught:
         _complain(warning.message, "Warning")
     if out is None:
         write_csv(predictions, sys.stdout)
         return
-    try:
-        with out.open("w", encoding="utf-8", newline="") as file:
-            write_csv(predictions, file)
-    except OSError as error:
-        raise InputError(f"{out} cannot be written: {error.strerror}.") from error
+    with _writing(out) as file:
+        write_csv(predictions, file)
+
+
+@app.command()
+def explain(
+    model: ModelName,
+    data: Annotated[str | None, Argument(metavar="[DATA]", help="An image, or a folder or .npz of them.")] = None,
+    row: Annotated[int, Option(metavar="N", help="Which image of DATA, counted from 0.")] = 0,
+    out: Annotated[Path | None, Option(metavar="PAGE.html", help="Also write a page with the pictures.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show how a ProtoTree or a TreeNet decides: as a whole, or for one image."""
+    from treetune.api import load
+    from treetune.display import printable
+    from treetune.reports import explanation_page, explanation_text
+
+    if out is not None and out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out is an HTML page, so its name must end in .html, unlike {out}.")
+    explanation = load(model).explain(data, row)
+    print(
+        json.dumps(explanation_text.as_json(explanation))
+        if as_json
+        else printable(explanation_text.as_text(explanation))
+    )
+    if out is None:
+        print("Add --out PAGE.html to see it drawn, with its pictures.", file=sys.stderr)
+        return
+    page = explanation_page.as_html(explanation)
+    with _writing(out) as file:
+        file.write(page)
 
 
 @app.command()
@@ -152,6 +182,15 @@ def ui(
             raise typer.Exit(1 if server.wait() else 0)
     except KeyboardInterrupt:
         return
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[TextIO]:
+    try:
+        with path.open("w", encoding="utf-8", newline="") as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}.") from error
 
 
 def _assignment(text: str, flag: str, form: str) -> tuple[str, str]:

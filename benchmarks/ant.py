@@ -28,7 +28,12 @@ ABLATIONS = {
     "No transformers": {"transformer": "none"},
 }
 CIFAR_EPOCHS = {15_000: 10, 2_500: 30, 250: 100}
-FIXED_CNN = {"root_depth": 3, "max_levels": 0}
+CIFAR_MODELS: dict[str, dict[str, Any]] = {"ANT": {}, "Fixed CNN": {"root_depth": 3, "max_levels": 0}}
+SPLITTING = {"router": "conv_mlp", "solver": "linear", "width": 16, "kernel": 5, "min_gain": 0, "max_levels": 4}
+ROUTED_MODELS: dict[str, dict[str, Any]] = {
+    "Narrow ANT": {**SPLITTING, "transformer": "conv"},
+    "No transformers": {**SPLITTING, "transformer": "none", "max_levels": 2},
+}
 
 
 def ant_search(archive: Path, pins: dict[str, Any], *arguments: object) -> dict[str, Any]:
@@ -100,20 +105,27 @@ def cifar_run(data: Path, job: tuple[int, str]) -> list[object]:
     prepared = subset(prepare_images(data / "cifar10_15k.npz"), n_images)
     if name == "Linear":
         return [n_images, name, f"{linear_accuracy(prepared):.1%}", 3073 * 10, *[""] * 4]
-    model, result = train(prepared, "ant", {"epochs": CIFAR_EPOCHS[n_images], **({} if name == "ANT" else FIXED_CNN)})
+    model, result = train(prepared, "ant", {"epochs": CIFAR_EPOCHS[n_images], **(CIFAR_MODELS | ROUTED_MODELS)[name]})
     test, metrics = held_out_test(prepared), result.metrics
     row = [n_images, name, f"{accuracy(test.y, model.predict_encoded(test.x)):.1%}", *result.fold_sizes[0]]
     depth = max(leaf["transformers"] for leaf in result.artifacts["leaves.json"])
-    if name != "ANT":
+    if name == "Fixed CNN":
         return [*row, depth, "", ""]
     errors = f"{1 - metrics['grown_val_accuracy']:.1%} to {1 - metrics['refined_val_accuracy']:.1%}"
     return [*row, depth, errors, f"{metrics['grown_decidedness']:.2f} to {metrics['refined_decidedness']:.2f}"]
 
 
 def cifar(data: Path) -> None:
+    print_cifar(data, [(n_images, name) for n_images in CIFAR_EPOCHS for name in (*CIFAR_MODELS, "Linear")])
+
+
+def routers(data: Path) -> None:
+    print_cifar(data, [(15_000, name) for name in ROUTED_MODELS])
+
+
+def print_cifar(data: Path, jobs: list[tuple[int, str]]) -> None:
     names = ("Test accuracy", "Parameters", "Leaves", "Depth", "Refinement: val error", "Refinement: decidedness")
     print_header("Images", "Model", *names)
-    jobs = [(n_images, name) for n_images in CIFAR_EPOCHS for name in ("ANT", "Fixed CNN", "Linear")]
     for row in on_each_core(partial(cifar_run, data), jobs):
         print_row(row)
 
@@ -137,7 +149,7 @@ def growth(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (mnist, sarcos, cifar, growth)}
+    parts = {part.__name__: part for part in (mnist, sarcos, cifar, routers, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path)

@@ -8,10 +8,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from treetune.inputs.dataset import Dataset, Examples
+from treetune.inputs.dataset import Dataset, Examples, Features
 from treetune.inputs.prepared import PreparedData
 from treetune.inputs.splits import assign_folds
+from treetune.models.backbone_config import FrozenBackbone
+from treetune.models.neural_tree import count_parameters
 from treetune.models.predictor import Predictor
+from treetune.models.pretrained import FeatureExtractor, fetch_weights
 from treetune.models.saved import SavedModel
 from treetune.search.plan import make_plan
 from treetune.search.spec import make_spec
@@ -21,6 +24,8 @@ from treetune.workers.trial import Trial
 
 T = TypeVar("T")
 
+_features: dict[tuple[str, FrozenBackbone], Features] = {}
+
 
 def train(data: PreparedData, family: str, pins: dict[str, Any], seed: int = 0) -> tuple[Predictor, TrialResult]:
     """The family's first starter under `pins`: what `--families FAMILY --trials 1 --set ...` trains."""
@@ -28,9 +33,24 @@ def train(data: PreparedData, family: str, pins: dict[str, Any], seed: int = 0) 
     plan = make_plan(make_spec({"families": family, "set": {family: pins}}), problem)
     searched = plan.families[family]
     order = TrialOrder(0, family, searched.config(searched.starters()[0]), plan.metric.name, seed)
-    result = Trial(order, data.dataset).run()
+    dataset, backbone = data.dataset, searched.family.frozen_backbone(order.config)
+    if backbone is not None:
+        dataset = dataclasses.replace(dataset, features={backbone.key: frozen_features(dataset, backbone)})
+    result = Trial(order, dataset).run()
     shares = (1 / len(result.members),) * len(result.members)
-    return Predictor(SavedModel(data.schema, problem, result.members, shares)), result
+    weights = {key: features.weights.tobytes() for key, features in dataset.features.items()}
+    return Predictor(SavedModel(data.schema, problem, result.members, shares, weights)), result
+
+
+def frozen_features(dataset: Dataset, backbone: FrozenBackbone) -> Features:
+    key = dataset.digest(), backbone
+    if key not in _features:
+        weights, images = fetch_weights(backbone), dataset.examples.x
+        extractor = FeatureExtractor(backbone, weights)
+        views = [images, images[:, :, ::-1]] if backbone.mirror else [images]
+        x = np.concatenate([extractor.extract(view) for view in views])
+        _features[key] = Features(x, np.frombuffer(weights, np.uint8), count_parameters(extractor))
+    return _features[key]
 
 
 def subset(data: PreparedData, n_rows: int) -> PreparedData:

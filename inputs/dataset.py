@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -30,19 +30,41 @@ class Examples:
 
 
 @dataclass(frozen=True)
+class Features:
+    """What a frozen network makes of the images: of all N of them and then, perhaps, of their N mirror images."""
+
+    x: NDArray[np.float16]
+    weights: NDArray[np.uint8]
+    """The network's safetensors file."""
+    params: int
+
+
+@dataclass(frozen=True)
 class Dataset:
     """Everything that trials may see. Test data is never part of it."""
 
     problem: Problem
     examples: Examples
     folds: NDArray[np.int8]
+    features: dict[str, Features] = field(default_factory=dict)
+    """By backbone. They are computed for each run of a job, and not saved."""
+
+    def seen_through(self, backbone: str) -> "Dataset":
+        """With that backbone's features as the examples. A mirror image trains when its original does."""
+        x = self.features[backbone].x
+        return replace(self, examples=Examples(x, np.concatenate([self.examples.y] * (len(x) // len(self.folds)))))
+
+    def images(self, rows: NDArray[np.intp]) -> NDArray[np.uint8]:
+        """The pictures behind rows of `seen_through`."""
+        images = self.examples.x[rows % len(self.folds)]
+        return np.where((rows >= len(self.folds))[:, None, None, None], images[:, :, ::-1], images)
 
     @property
     def n_folds(self) -> int:
         return int(self.folds.max()) + 1
 
     def training_rows(self, fold: int) -> NDArray[np.intp]:
-        return np.flatnonzero(self.folds != fold)
+        return np.flatnonzero(np.resize(self.folds != fold, len(self.examples.y)))
 
     def validation_rows(self, fold: int) -> NDArray[np.intp]:
         return np.flatnonzero(self.folds == fold)

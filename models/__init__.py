@@ -11,14 +11,16 @@ if TYPE_CHECKING:
     from treetune.models.dndt.binning import SoftBinning
     from treetune.models.dndt.trees import DNDT
     from treetune.models.predictor import Predictor
+    from treetune.models.prototree.tree import ProtoTree
     from treetune.models.treenet.network import TreeNet
 
-__all__ = ["ANT", "DNDT", "Predictor", "SoftBinning", "TreeNet"]
+__all__ = ["ANT", "DNDT", "Predictor", "ProtoTree", "SoftBinning", "TreeNet"]
 
 _MODULES = {
     "ANT": "ant.tree",
     "DNDT": "dndt.trees",
     "Predictor": "predictor",
+    "ProtoTree": "prototree.tree",
     "SoftBinning": "dndt.binning",
     "TreeNet": "treenet.network",
 }

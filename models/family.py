@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import InputKind, Problem, Task
+from treetune.models.backbone_config import FrozenBackbone
 from treetune.models.config import TrainingConfig
 from treetune.models.space import Params, Space
 
@@ -29,6 +30,8 @@ class Family(ABC, Generic[ConfigT]):
     """Whether a model gives several answers, of which an oracle could choose one."""
     maps_work: ClassVar[bool] = False
     """Whether one trial can use several workers through its context's `map`."""
+    economies: ClassVar[tuple[Params, ...]] = ()
+    """Pins to fall back on, in order, if the frozen backbone cannot be had or does not fit the budget."""
 
     @abstractmethod
     def space(self, problem: Problem) -> Space: ...
@@ -47,6 +50,14 @@ class Family(ABC, Generic[ConfigT]):
 
     def supports(self, problem: Problem) -> bool:
         return problem.input_kind in self.input_kinds and problem.task in self.tasks
+
+    def suits(self, problem: Problem) -> bool:
+        """Whether to search this family when the user names none."""
+        return self.supports(problem)
+
+    def frozen_backbone(self, config: ConfigT) -> FrozenBackbone | None:
+        """Work to prepare once a job. The learner then gets this network's features in place of the images."""
+        return None
 
     def check(self, config: ConfigT, problem: Problem, max_params: int | None) -> None:
         """Turn down, with an `InputError`, a config that cannot be trained on `problem`."""

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
@@ -40,13 +40,28 @@ class ImageEncoder(Encoder):
         return (images - self.mean) / self.std
 
 
+class FeatureEncoder(Encoder):
+    """A frozen backbone's features, [B, h, w, C], to floats [B, C, h, w], through `transform` if there is one."""
+
+    def __init__(self, transform: nn.Module | None = None) -> None:
+        super().__init__()
+        self.transform, self.worth_caching = transform or nn.Identity(), transform is not None
+
+    def fit(self, training: Examples) -> None:
+        """Features need no statistics."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        encoded: Tensor = self.transform(x.permute(0, 3, 1, 2).float())
+        return encoded
+
+
 def augmented(rows: Rows, kind: Augmentation) -> Rows:
     """torchvision draws once for each call, so a batch goes through it in a few groups."""
     if kind == "none":
         return rows
     from torchvision.transforms import v2  # it takes seconds to import, and tables never need it
 
-    height, width = rows.fetch(torch.arange(1))[0].shape[2:]
+    height, width = rows.input_shape[1:]
     padding = max(1, round(min(height, width) * _SHIFT[kind]))
     crop, flip = v2.RandomCrop((height, width)), v2.RandomHorizontalFlip()
     draw = v2.Compose([crop, flip] if kind == "shift_flip" else [crop])

@@ -6,10 +6,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
+import torch
+from torch import Tensor, nn
+
 from treetune.inputs.problem import Problem
 from treetune.models.config import TrainingConfig
 from treetune.models.deadline import Deadline
 from treetune.models.encoders import Encoder
+from treetune.models.explanation import Explanation
 from treetune.models.family import ConfigT
 from treetune.models.neural_tree import NeuralTree, count_parameters
 from treetune.models.rows import TrainingData
@@ -17,6 +21,8 @@ from treetune.models.training import Checkpoint, train
 
 JobT = TypeVar("JobT")
 ResultT = TypeVar("ResultT")
+Lens = nn.Module
+"""All that lies between pixels, [B, H, W, C], and a tree's input. Gradients pass through it."""
 
 
 class TooLargeError(Exception):
@@ -48,6 +54,10 @@ class FitContext:
     """How many rows the model must still predict, after its training and before the deadline."""
     artifacts: dict[str, Any] = field(default_factory=dict)
     """As `Fit.artifacts`, for what is known early and should be logged even if the trial is then pruned."""
+    backbone_weights: bytes | None = None
+    """Of the frozen backbone's whole network, for a config that tunes its last stages."""
+    training_images: Callable[[Tensor], Tensor] = lambda rows: torch.empty(0)
+    """The uint8 pictures behind training rows."""
 
     def train(
         self, tree: NeuralTree, data: TrainingData, config: TrainingConfig, may_keep_start: bool = False
@@ -97,3 +107,7 @@ class Learner(ABC, Generic[ConfigT]):
     @abstractmethod
     def fit(self, data: TrainingData, context: FitContext) -> Fit:
         """Train a tree on encoded rows."""
+
+    def explain(self, tree: NeuralTree, lens: Lens, image: Tensor | None) -> Explanation | None:
+        """How the tree decides: as a whole, or for one image [H, W, C]. None if the family cannot say."""
+        return None

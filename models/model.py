@@ -74,6 +74,7 @@ class Model(nn.Module):
         super().__init__()
         self.family, self.config = family, config
         self.scaling, self.tree = scaling, tree
+        self.backbone = get_family(family).frozen_backbone(config)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.scaling.decode(self.tree(self.scaling.encoder(x)))
@@ -102,7 +103,9 @@ class Model(nn.Module):
 
     def to_saved(self) -> SavedMember:
         weights = {name: tensor.contiguous() for name, tensor in self.state_dict().items()}
-        return SavedMember(self.family, asdict(self.config), self.tree.structure(), safetensors.torch.save(weights))
+        backbone = self.backbone.key if self.backbone else None
+        content = safetensors.torch.save(weights)
+        return SavedMember(self.family, asdict(self.config), self.tree.structure(), content, backbone)
 
     @staticmethod
     def from_saved(member: SavedMember, problem: Problem) -> "Model":

@@ -1,11 +1,13 @@
 """Raw rows or images in, the user's own labels and units out."""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 
@@ -13,10 +15,15 @@ from treetune.inputs.errors import InputError, listing
 from treetune.inputs.images import ImageSource, decode_all, find_pictures
 from treetune.inputs.schema import TableSchema
 from treetune.inputs.tables import TableSource, read_table
+from treetune.models.backbone_config import FrozenBackbone
+from treetune.models.explanation import Explanation
 from treetune.models.model import Model
+from treetune.models.pretrained import FeatureExtractor
+from treetune.models.registry import get_family
 from treetune.models.saved import SavedModel
 
 Data: TypeAlias = TableSource | ImageSource
+FeatureCache = dict[FrozenBackbone, NDArray[Any]]
 
 
 class Predictor:
@@ -24,7 +31,8 @@ class Predictor:
 
     `data` is a DataFrame or the path of a table; or, for an image model, a file, a folder, an `.npz`, an array,
     or a list of files, arrays, encoded images or Pillow images. `inference` names another way to answer than the
-    one that the search scored: "single_path" for an ANT, "hard" for a DNDT.
+    one that the search scored: "single_path" for an ANT, "hard" for a DNDT, "greedy" or "likeliest_leaf" for a
+    ProtoTree.
     """
 
     def __init__(self, saved: SavedModel) -> None:
@@ -32,6 +40,10 @@ class Predictor:
         self.schema = saved.schema
         try:
             self.members = [Model.from_saved(member, saved.problem) for member in saved.members]
+            used = {member.backbone for member in self.members if member.backbone}
+            self._extractors = {
+                backbone: FeatureExtractor(backbone, saved.backbones[backbone.key]) for backbone in used
+            }
         except SafetensorError as error:
             raise InputError(f"The model's weights are damaged: {error}") from error
 
@@ -66,7 +78,10 @@ class Predictor:
 
         Images have `file` first and, if any cannot be read, `error` last.
         """
-        target, (outputs, notes) = self.schema.target, self._outputs(data, inference)
+        return self._frame(data, *self._outputs(data, inference))
+
+    def _frame(self, data: Data, outputs: NDArray[np.float64], notes: dict[str, list[str]]) -> pd.DataFrame:
+        target = self.schema.target
         if len(target.names) > 1:
             columns = {f"prediction_{name}": outputs[:, place] for place, name in enumerate(target.names)}
         else:
@@ -75,32 +90,89 @@ class Predictor:
         first = {"file": notes.pop("file")} if notes else {}
         return pd.DataFrame({**first, **columns, **notes}, data.index if isinstance(data, pd.DataFrame) else None)
 
-    def predict_encoded(self, x: NDArray[Any], inference: str | None = None) -> NDArray[np.float64]:
-        """Probabilities or values [N, outputs] for rows or images that are already encoded."""
-        total = np.zeros((len(x), self._saved.problem.n_outputs))
+    def predict_heads(self, data: Data) -> pd.DataFrame:
+        """`predict_frame`, and after it each head's own answer: `head_0`, `head_1`, and so on across all members."""
+        x, readable, notes = self._encode(data)
+        cache: FeatureCache = {}
+        frame = self._frame(data, _spread(self.predict_encoded(x, cache=cache), readable), notes)
+        if not len(x):
+            return frame
+        heads, names = _spread(self.heads_encoded(x, cache), readable), self.schema.target.names
+        answers = {}
+        for number in range(heads.shape[1]):
+            own = self._answers(heads[:, number]).reshape(len(heads), -1)
+            answers |= {
+                f"head_{number}{f'_{name}' if len(names) > 1 else ''}": own[:, n] for n, name in enumerate(names)
+            }
+        return frame.assign(**answers)
+
+    def predict_encoded(
+        self, x: NDArray[Any], inference: str | None = None, cache: FeatureCache | None = None
+    ) -> NDArray[np.float64]:
+        """Probabilities or values [N, outputs] for rows or images that are already encoded.
+
+        `cache` keeps the backbones' features of `x`, for other calls or other models of the same job.
+        """
+        total, cache = np.zeros((len(x), self._saved.problem.n_outputs)), {} if cache is None else cache
         if len(x):
             for member, share in zip(self.members, self._saved.shares, strict=True):
-                total += share * member.predict(x, inference)
+                total += share * member.predict(self._inputs(member, x, cache), inference)
         return total
 
+    def heads_encoded(self, x: NDArray[Any], cache: FeatureCache) -> NDArray[np.float64]:
+        """[N, heads of all members, outputs]"""
+        return np.concatenate([member.predict_heads(self._inputs(member, x, cache)) for member in self.members], axis=1)
+
+    def explain(self, data: Data | None = None, row: int = 0) -> Explanation:
+        """How the model decides: as a whole, or for the image at `row` of `data`."""
+        image = None
+        if data is not None:
+            if isinstance(self.schema, TableSchema) or isinstance(data, pd.DataFrame):
+                raise InputError("Only an image's answer can be explained so far, by a model of images.")
+            items = find_pictures(data, self.schema.shape).items
+            if not 0 <= row < len(items):
+                raise InputError(f"There is no image number {row}: there are {len(items)}, counted from 0.")
+            image = torch.tensor(self._encode(list(items[row : row + 1]))[0][0])
+        for place in np.argsort(np.negative(self._saved.shares), kind="stable"):
+            member = self.members[place]
+            lens = torch.nn.Sequential(
+                *([self._extractors[member.backbone]] if member.backbone else []), member.scaling.encoder
+            )
+            learner = get_family(member.family).learner(member.config, self._saved.problem)
+            if explanation := learner.explain(member.tree, lens, image):
+                share = self._saved.shares[place]
+                whole = f"This is one of an ensemble's {len(self.members)} models, with {share:.0%} of its weight."
+                return replace(explanation, notes=(whole, *explanation.notes)) if len(self.members) > 1 else explanation
+        raise InputError(f"This {self.members[0].family} model cannot be explained yet; ProtoTree and TreeNet can.")
+
+    def _inputs(self, member: Model, x: NDArray[Any], cache: FeatureCache) -> NDArray[Any]:
+        if member.backbone is None:
+            return x
+        if member.backbone not in cache:
+            cache[member.backbone] = self._extractors[member.backbone].extract(x)
+        return cache[member.backbone]
+
     def _outputs(self, data: Data, inference: str | None) -> tuple[NDArray[np.float64], dict[str, list[str]]]:
-        """With the columns `file` and `error`, where they apply."""
+        x, readable, notes = self._encode(data)
+        return _spread(self.predict_encoded(x, inference), readable), notes
+
+    def _encode(self, data: Data) -> tuple[NDArray[Any], NDArray[np.bool_], dict[str, list[str]]]:
+        """The readable rows, which those are, and the columns `file` and `error` where they apply."""
         if isinstance(self.schema, TableSchema):
-            return self.predict_encoded(self.schema.encode(read_table(cast(TableSource, data))), inference), {}
+            x = self.schema.encode(read_table(cast(TableSource, data)))
+            return x, np.ones(len(x), dtype=bool), {}
         if isinstance(data, pd.DataFrame):
             raise InputError("This model takes images, not a table.")
         pictures = find_pictures(data, self.schema.shape)
         decoded, names = decode_all(pictures.items, self.schema.shape), pictures.names
         if not decoded.problems:
-            return self.predict_encoded(decoded.x, inference), {"file": names}
+            return decoded.x, np.ones(len(names), dtype=bool), {"file": names}
         unreadable = listing([f"{names[place]} ({why})" for place, why in decoded.problems.items()], 5)
         if not len(decoded.x):
             raise InputError(f"This model takes images, and none could be read: {unreadable}.")
-        warnings.warn(f"Images that cannot be read have no prediction: {unreadable}.", stacklevel=3)
+        warnings.warn(f"Images that cannot be read have no prediction: {unreadable}.", stacklevel=4)
         errors = [decoded.problems.get(place, "") for place in range(len(names))]
-        outputs = np.full((len(names), self._saved.problem.n_outputs), np.nan)
-        outputs[np.array(errors) == ""] = self.predict_encoded(decoded.x, inference)
-        return outputs, {"file": names, "error": errors}
+        return decoded.x, np.array(errors) == "", {"file": names, "error": errors}
 
     def _answers(self, outputs: NDArray[np.float64]) -> NDArray[Any]:
         if not self.schema.target.labels:
@@ -110,3 +182,10 @@ class Predictor:
             labels = labels.astype(object)
             labels[unanswered] = None
         return labels
+
+
+def _spread(outputs: NDArray[np.float64], readable: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """With rows of NaN for what could not be read."""
+    spread = np.full((len(readable), *outputs.shape[1:]), np.nan)
+    spread[readable] = outputs
+    return spread

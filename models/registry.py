@@ -6,9 +6,10 @@ from treetune.inputs.errors import unknown_name
 from treetune.models.ant.family import ANTFamily
 from treetune.models.dndt.family import DNDTFamily
 from treetune.models.family import Family
+from treetune.models.prototree.family import ProtoTreeFamily
 from treetune.models.treenet.family import TreeNetFamily
 
-_ALL: list[Family[Any]] = [TreeNetFamily(), DNDTFamily(), ANTFamily()]
+_ALL: list[Family[Any]] = [TreeNetFamily(), DNDTFamily(), ANTFamily(), ProtoTreeFamily()]
 FAMILIES = {family.name: family for family in _ALL}
 
 

@@ -29,6 +29,10 @@ class Rows:
 
         return Rows(len(tensors[0]), fetch, chunk_size_for(tensors[0][0].numel()))
 
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return tuple(self.fetch(torch.arange(1))[0].shape[1:])
+
     def map(self, transform: Callable[[Batch], Batch]) -> "Rows":
         """Apply a fixed transform to each batch when it is fetched."""
 

@@ -1,7 +1,7 @@
 """The saved format: `model.json` beside one safetensors file for each member. No pickle, and no torch."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,8 @@ class SavedMember:
     config: dict[str, Any]
     structure: dict[str, Any]
     weights: bytes
+    backbone: str | None = None
+    """The key of the frozen backbone whose features are its input."""
 
 
 @dataclass(frozen=True)
@@ -31,17 +33,28 @@ class SavedModel:
     problem: Problem
     members: tuple[SavedMember, ...]
     shares: tuple[float, ...]
+    backbones: dict[str, bytes] = field(default_factory=dict)
+    """Weights by key, held once however many members use them."""
 
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for number, member in enumerate(self.members):
             (folder / _weights_file(number)).write_bytes(member.weights)
+        for number, weights in enumerate(self.backbones.values()):
+            (folder / _weights_file(number, "backbone")).write_bytes(weights)
         manifest = {
             "format_version": FORMAT_VERSION,
             "schema": schema_to_json(self.schema),
             "problem": asdict(self.problem),
+            "backbones": list(self.backbones),
             "members": [
-                {"family": m.family, "share": share, "config": m.config, "structure": m.structure}
+                {
+                    "family": m.family,
+                    "share": share,
+                    "config": m.config,
+                    "structure": m.structure,
+                    "backbone": m.backbone,
+                }
                 for m, share in zip(self.members, self.shares, strict=True)
             ],
         }
@@ -57,15 +70,23 @@ class SavedModel:
                     f"treetune reads up to {FORMAT_VERSION}. Upgrade treetune."
                 )
             members = tuple(
-                SavedMember(m["family"], m["config"], m["structure"], (folder / _weights_file(n)).read_bytes())
+                SavedMember(
+                    m["family"],
+                    m["config"],
+                    m["structure"],
+                    (folder / _weights_file(n)).read_bytes(),
+                    m.get("backbone"),
+                )
                 for n, m in enumerate(manifest["members"])
             )
             shares = tuple(member["share"] for member in manifest["members"])
+            keys = enumerate(manifest.get("backbones", []))
+            backbones = {key: (folder / _weights_file(n, "backbone")).read_bytes() for n, key in keys}
             problem = Problem.from_json(manifest["problem"])
-            return SavedModel(schema_from_json(manifest["schema"]), problem, members, shares)
+            return SavedModel(schema_from_json(manifest["schema"]), problem, members, shares, backbones)
         except (OSError, json.JSONDecodeError, KeyError, TypeError) as error:
             raise InputError(f"{folder} holds no whole treetune model: {error}") from error
 
 
-def _weights_file(number: int) -> str:
-    return f"member-{number}.safetensors"
+def _weights_file(number: int, kind: str = "member") -> str:
+    return f"{kind}-{number}.safetensors"

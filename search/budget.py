@@ -27,6 +27,8 @@ class Budget:
     n_test_rows: int
     start_seconds: float = 0.0
     """How long Ray took to start. A machine that starts slowly also wraps up slowly."""
+    frozen_seconds: float = 0.0
+    """To take the test images through the frozen backbones."""
 
     @property
     def seconds_left(self) -> float:
@@ -37,8 +39,8 @@ class Budget:
         if math.isinf(self.seconds):
             return Deadline()
         leaders = sorted((r for r in records if r.state == "complete"), key=lambda r: r.rank)[:_ENSEMBLE_TRIALS]
-        scoring = self.n_test_rows * sum(record.seconds_per_row for record in leaders)
-        logging = max(_WRAP_UP_SECONDS, self.start_seconds / 2) + _WRAP_UP_SHARE * self.seconds
+        scoring = self.frozen_seconds + self.n_test_rows * sum(record.seconds_per_row for record in leaders)
+        logging = max(_WRAP_UP_SECONDS, min(self.start_seconds / 2, 8)) + _WRAP_UP_SHARE * self.seconds
         wrap_up = min(logging + scoring, max(_WRAP_UP_SECONDS, self.seconds / 4))
         return Deadline(self.started + self.seconds - wrap_up)
 

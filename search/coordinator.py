@@ -14,6 +14,7 @@ import ray
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.search.baselines import fit_baselines
 from treetune.search.budget import Budget
+from treetune.search.features import with_features
 from treetune.search.picks import save_picks, score_baseline
 from treetune.search.plan import make_plan
 from treetune.search.records import FamilyStanding, JobState, TrialCounts
@@ -41,7 +42,10 @@ class Coordinator:
         lanes = min(slots, spec.trials or slots, spec.parallel_trials or slots)
         n_test_rows = len(self._test.y) if self._test else 0
         start_seconds = time.time() - self._job.started
-        self._budget = Budget(self._job.started, spec.seconds, spec.trials, lanes, n_test_rows, start_seconds)
+        frozen_seconds = n_test_rows * sum(cost.seconds_per_image for cost in self._job.backbones.values())
+        self._budget = Budget(
+            self._job.started, spec.seconds, spec.trials, lanes, n_test_rows, start_seconds, frozen_seconds
+        )
         self._tracker = Tracker(self._job)
         self._trials = Trials(folder, self._job, problem, self._plan, self._budget, self._on_trial_end)
         background = ThreadPoolExecutor(1)
@@ -71,7 +75,8 @@ class Coordinator:
 
     def _search(self) -> JobState:
         try:
-            shared = ray.put(self._dataset)
+            backbones = {backbone for plan in self._plan.families.values() for backbone in plan.backbones()}
+            shared = ray.put(with_features(self._dataset, backbones, self._folder, self._job, self._on_step))
             run_trials(self._trials, shared, self._budget.lanes, self._scratch, self._on_step)
         except StopTrials:
             pass

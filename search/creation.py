@@ -11,6 +11,7 @@ from treetune.inputs.schema import TableSchema, schema_to_json
 from treetune.inputs.table_data import prepare_table
 from treetune.inputs.tables import TableSource
 from treetune.models.metrics import get_metric
+from treetune.search.backbones import BackboneChoice
 from treetune.search.plan import check_names, make_plan
 from treetune.search.records import DataSummary, FamilyStanding, JobRecord, JobSummary
 from treetune.search.spec import JobSpec
@@ -24,6 +25,9 @@ def create_job(
     """`data` and `test`, if given, stand in for the spec's paths."""
     check_names(spec)
     prepared = _prepare(spec, spec.data if data is None else data, spec.test if test is None else test)
+    backbones = BackboneChoice(spec, prepared.dataset, len(prepared.test.y) if prepared.test else 0)
+    backbones.settle()
+    spec = backbones.spec
     plan = make_plan(spec, prepared.dataset.problem)
     record = JobRecord(
         spec=spec.model_copy(update={"name": folder.name}),
@@ -31,6 +35,7 @@ def create_job(
         tracking_uri=without_credentials(tracking_uri()),
         data_digest=prepared.dataset.digest(),
         data_schema=schema_to_json(prepared.schema),
+        backbones={backbone.key: fetched.cost for backbone, fetched in backbones.needed.items()},
     )
     summary = JobSummary(
         job=folder.name,
@@ -39,13 +44,15 @@ def create_job(
         metric=plan.metric.name,
         data=_describe(prepared),
         families={name: FamilyStanding() for name in plan.families},
-        warnings=[*prepared.warnings, *plan.warnings],
+        warnings=[*prepared.warnings, *plan.warnings, *backbones.warnings],
     )
     folder.create()
     try:
         prepared.dataset.save(folder.dataset)
         if prepared.test is not None:
             prepared.test.save(folder.test_data)
+        for backbone, fetched in backbones.needed.items():
+            folder.backbone(backbone.key).write_bytes(fetched.weights)
         folder.write_record(record)
         folder.write_summary(summary)
     except BaseException:

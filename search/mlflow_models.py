@@ -74,14 +74,16 @@ def _package(folder: Path, scratch: Path, run_id: str, model_id: str) -> Path:
     data = shutil.copytree(folder, scratch / _DATA)
     (data / mlflow_loader.CODE_ARCHIVE).write_bytes(_code_archive())
     loader = shutil.copy(mlflow_loader.__file__, scratch / f"{_LOADER_MODULE}.py")
+    saved = SavedModel.read(folder)
+    requirements = [*_REQUIREMENTS, *(["timm", "torchvision"] if saved.backbones else [])]
     mlflow.pyfunc.save_model(
         str(scratch / "packaged"),
         loader_module=_LOADER_MODULE,
         data_path=str(data),
         code_paths=[str(loader)],
         mlflow_model=Model(run_id=run_id, model_id=model_id),
-        signature=_signature(SavedModel.read(folder)),
-        pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in _REQUIREMENTS],
+        signature=_signature(saved),
+        pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in requirements],
     )
     return scratch / "packaged"
 

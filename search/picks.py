@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from treetune.inputs.dataset import Dataset, Examples
+from treetune.models.backbone_config import FrozenBackbone
 from treetune.models.metrics import ORACLE_ACCURACY, Array, Metric, all_scores
 from treetune.search.baselines import Baseline
-from treetune.search.records import Pick, Scores, TrialRecord
+from treetune.search.records import Pick, Scores, TrialRecord, total_size
 from treetune.search.selection import Limits, select_picks
 from treetune.search.trial_store import StoredTrials
 from treetune.search.workspace import JobFolder
@@ -27,6 +28,7 @@ def save_picks(
     y = dataset.validation_targets()
     selections = select_picks(complete, stored.predictions, y, dataset.n_folds, metric, limits)
     picks: dict[str, Pick] = {}
+    features: dict[FrozenBackbone, Array] = {}
     for name, selection in selections.items():
         trials = [by_number[number] for number in sorted(selection.shares)]
         saved = stored.ensemble(selection.shares) if selection.all_folds else stored.one_model(trials[0].number)
@@ -35,13 +37,13 @@ def save_picks(
         if twin := next((other for other in picks if selections[other] == selection), None):
             picks[name] = picks[twin].model_copy(update={"model_uri": str(path)})
             continue
-        test_scores = _test_scores(path, test, metric, ORACLE_ACCURACY in selection.scores) if test else None
-        sizes = [size for trial in trials for size in trial.fold_sizes[: None if selection.all_folds else 1]]
+        test_scores = _test_scores(path, test, metric, ORACLE_ACCURACY in selection.scores, features) if test else None
+        params, leaves = total_size(trials, selection.all_folds)
         picks[name] = Pick(
             model_uri=str(path),
             family=ENSEMBLE if selection.all_folds else trials[0].family,
-            params=sum(params for params, _ in sizes),
-            leaves=sum(leaves for _, leaves in sizes),
+            params=params,
+            leaves=leaves,
             trials=[trial.number for trial in trials],
             **_scores(metric, selection.scores, test_scores).model_dump(),
         )
@@ -56,12 +58,14 @@ def score_baseline(baseline: Baseline, dataset: Dataset, test: Examples | None, 
     return _scores(metric, validation, scores(test.y, baseline.predict(test.x)) if test else None)
 
 
-def _test_scores(path: Path, test: Examples, metric: Metric, with_heads: bool) -> dict[str, float]:
+def _test_scores(
+    path: Path, test: Examples, metric: Metric, with_heads: bool, features: dict[FrozenBackbone, Array]
+) -> dict[str, float]:
     from treetune.models.predictor import Predictor
 
     predictor = Predictor.load(path)
-    heads = predictor.members[0].predict_heads(test.x) if with_heads else None
-    return all_scores(metric.task, test.y, predictor.predict_encoded(test.x), heads)
+    heads = predictor.heads_encoded(test.x, features) if with_heads else None
+    return all_scores(metric.task, test.y, predictor.predict_encoded(test.x, cache=features), heads)
 
 
 def _scores(metric: Metric, validation: dict[str, float], test: dict[str, float] | None) -> Scores:

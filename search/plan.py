@@ -1,16 +1,19 @@
 """A spec checked against the data: what will be searched, and by which metric."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
+from treetune.models.backbone_config import BACKBONE_FIELDS, FrozenBackbone
 from treetune.models.config import TrainingConfig
 from treetune.models.family import Family
 from treetune.models.metrics import DEFAULT_METRICS, ORACLE_ACCURACY, Metric, get_metric
 from treetune.models.registry import FAMILIES, get_family
-from treetune.models.space import Params, Range, Space
+from treetune.models.space import Choice, Params, Range, Space
 from treetune.search.drawing import at_random, draw, nearest
 from treetune.search.ranges import narrowed_space
 from treetune.search.spec import JobSpec
@@ -36,6 +39,16 @@ class FamilyPlan:
         moved = [self._moved_into_range(starter) for starter in self.family.starters(self.problem)]
         distinct = [params for place, params in enumerate(moved) if params not in moved[:place]]
         return [params for params in distinct if self.refusal(params) is None]
+
+    def backbones(self) -> set[FrozenBackbone]:
+        """Every frozen backbone in the space."""
+        names = [name for name in BACKBONE_FIELDS if name in self.space]
+        drawn = (
+            dict(zip(names, values, strict=True)) for values in product(*(_every_value(self.space[n]) for n in names))
+        )
+        return {
+            backbone for params in drawn if (backbone := self.family.frozen_backbone(self.family.configure(params)))
+        }
 
     def refusal(self, params: Params) -> str | None:
         try:
@@ -90,7 +103,7 @@ def make_plan(spec: JobSpec, problem: Problem) -> Plan:
     plans, refusals = {}, []
     for name, family in FAMILIES.items():
         has_no_oracle = metric.name == ORACLE_ACCURACY and not family.has_heads
-        if name not in asked_for and (spec.families or has_no_oracle or not family.supports(problem)):
+        if name not in asked_for and (spec.families or has_no_oracle or not family.suits(problem)):
             continue
         if not family.supports(problem):
             raise InputError(f"{name} cannot do {problem.task} on {problem.input_kind}s. Choose another family.")
@@ -107,6 +120,10 @@ def make_plan(spec: JobSpec, problem: Problem) -> Plan:
     if not plans:
         raise InputError(" ".join(refusals) or f"No family can be searched by {metric.name} on this data.")
     return Plan(metric, plans, tuple(refusals))
+
+
+def _every_value(options: Range) -> Sequence[Any]:
+    return options.options if isinstance(options, Choice) else range(int(options.low), int(options.high) + 1)
 
 
 def _settings_of(family: str, settings: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What is stored about a job and its trials."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel
@@ -11,6 +12,12 @@ JobState = Literal["queued", "running", "finished", "cancelled", "interrupted", 
 JOB_FORMAT_VERSION = 1
 
 
+class BackboneCost(BaseModel):
+    params: int
+    seconds_per_image: float
+    bytes_per_image: int
+
+
 class JobRecord(BaseModel):
     """Fixed when the job is created."""
 
@@ -20,6 +27,7 @@ class JobRecord(BaseModel):
     tracking_uri: str
     data_digest: str
     data_schema: dict[str, Any]
+    backbones: dict[str, BackboneCost] = {}
 
 
 class TrialRecord(BaseModel):
@@ -36,6 +44,7 @@ class TrialRecord(BaseModel):
     params: int = 0
     fold_sizes: list[tuple[int, int]] = []
     """The parameters and leaves of each fold's model; they differ where training grows the tree."""
+    frozen_params: dict[str, int] = {}
     latency_ms: float = 0.0
     seconds_per_row: float = 0.0
     """To predict with the models of all folds."""
@@ -46,6 +55,13 @@ class TrialRecord(BaseModel):
         """Sorts the best first. Accuracy often ties, and then log loss decides."""
         error = float("inf") if self.error is None else self.error
         return error, self.scores.get("log_loss", 0.0), self.params
+
+
+def total_size(records: Sequence[TrialRecord], all_folds: bool) -> tuple[int, int]:
+    """The parameters and leaves of these trials as one model, which holds each frozen backbone once."""
+    sizes = [size for record in records for size in record.fold_sizes[: None if all_folds else 1]]
+    frozen = {key: params for record in records for key, params in record.frozen_params.items()}
+    return sum(params for params, _ in sizes) + sum(frozen.values()), sum(leaves for _, leaves in sizes)
 
 
 class TrialCounts(BaseModel):

@@ -8,7 +8,7 @@ import numpy as np
 
 from treetune.models.ensemble import select_ensemble
 from treetune.models.metrics import ORACLE_ACCURACY, Array, Metric, all_scores, log_loss
-from treetune.search.records import TrialRecord
+from treetune.search.records import TrialRecord, total_size
 
 _SMALL_TOLERANCE = 1.02
 _ENSEMBLE_CANDIDATES = 30
@@ -70,7 +70,7 @@ def _ensemble(
         return metric.error(y[sample], predicted) + tie_break
 
     def allowed(chosen: set[int]) -> bool:
-        size = sum(params for index in chosen for params, _ in candidates[index].fold_sizes)
+        size, _ = total_size([candidates[index] for index in chosen], all_folds=True)
         quick = sum(candidates[index].seconds_per_row for index in chosen) <= limits.seconds_per_row
         return quick and size <= limits.params
 

@@ -40,13 +40,19 @@ class StoredTrials:
     def one_model(self, number: int) -> SavedModel:
         """The trial's first fold."""
         saved = SavedModel.read(self.job.trial(number))
-        return replace(saved, members=saved.members[:1], shares=(1.0,))
+        return self._with_backbones(replace(saved, members=saved.members[:1], shares=(1.0,)))
 
     def ensemble(self, shares: Mapping[int, float]) -> SavedModel:
         """Every fold of each trial."""
         trials = [(SavedModel.read(self.job.trial(number)), share) for number, share in shares.items()]
-        return replace(
+        joined = replace(
             trials[0][0],
             members=tuple(member for saved, _ in trials for member in saved.members),
             shares=tuple(share * part for saved, share in trials for part in saved.shares),
         )
+        return self._with_backbones(joined)
+
+    def _with_backbones(self, saved: SavedModel) -> SavedModel:
+        """The job keeps one copy of each, for all its trials."""
+        keys = sorted({member.backbone for member in saved.members if member.backbone})
+        return replace(saved, backbones={key: self.job.backbone(key).read_bytes() for key in keys})

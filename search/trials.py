@@ -15,7 +15,7 @@ from treetune.models.deadline import Deadline
 from treetune.search.budget import Budget
 from treetune.search.plan import Plan
 from treetune.search.pruning import Pruner
-from treetune.search.records import JobRecord, TrialRecord, TrialState
+from treetune.search.records import JobRecord, TrialRecord, TrialState, total_size
 from treetune.search.study import Proposal, Study
 from treetune.search.trial_store import store_trial
 from treetune.search.workspace import JobFolder
@@ -163,7 +163,8 @@ class Trials:
         )
         if result is not None:
             record.error, record.scores = metric.as_error(result.scores[metric.name]), result.scores
-            record.params, record.fold_sizes = result.fold_sizes[0][0], list(result.fold_sizes)
+            record.fold_sizes, record.frozen_params = list(result.fold_sizes), result.frozen_params
+            record.params, _ = total_size([record], all_folds=False)
             record.metrics = result.metrics
             record.latency_ms, record.seconds_per_row = result.latency_ms, result.seconds_per_row
         elif rung is not None and np.isfinite(rung.error):

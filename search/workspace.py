@@ -93,6 +93,9 @@ class JobFolder:
     def trial(self, number: int) -> Path:
         return self.path / "trials" / str(number)
 
+    def backbone(self, key: str) -> Path:
+        return self.path / f"backbone-{key}.safetensors"
+
     def pick(self, name: str) -> Path:
         return self.path / "picks" / name
 

@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
+import safetensors.torch
+import torch
 from PIL import Image
 
 from treetune.inputs.image_data import prepare_images
@@ -82,7 +84,19 @@ def run_trial(data, family, params, *, metric=None, max_params=None, seconds=flo
 
 
 def saved_model(data, result):
-    return SavedModel(data.schema, data.dataset.problem, result.members[:1], (1.0,))
+    backbones = {key: features.weights.tobytes() for key, features in data.dataset.features.items()}
+    return SavedModel(data.schema, data.dataset.problem, result.members[:1], (1.0,), backbones)
+
+
+def tiny_backbone(folder):
+    """Pins for timm's smallest ResNet, with seeded random weights in a local file."""
+    import timm
+
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        network = timm.create_model("test_resnet", zero_init_last=False)
+    safetensors.torch.save_file(network.state_dict(), path := Path(folder, "tiny.safetensors"))
+    return {"backbone": "test_resnet", "backbone_file": str(path), "backbone_side": 64}
 
 
 def user_environment(home):

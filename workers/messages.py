@@ -51,6 +51,8 @@ class TrialResult:
     scores: dict[str, float]
     fold_sizes: tuple[tuple[int, int], ...]
     """Parameters and leaves."""
+    frozen_params: dict[str, int]
+    """Of the backbone that the folds share, by its key. `fold_sizes` leaves them out."""
     latency_ms: float
     seconds_per_row: float
     curve: tuple[CurvePoint, ...]

@@ -47,9 +47,13 @@ class Trial:
         on_rung: Callable[[Rung], None] = lambda rung: None,
         make_mapper: MakeMapper = lambda data, scaling, fold: SerialMapper(data),
     ) -> None:
-        self._order, self._dataset = order, dataset
+        self._order, self._original = order, dataset
         self._on_rung, self._make_mapper = on_rung, make_mapper
         self._family, self._metric = get_family(order.family), get_metric(order.metric)
+        backbone = self._family.frozen_backbone(order.config)
+        self._dataset = dataset.seen_through(backbone.key) if backbone else dataset
+        self._features = dataset.features[backbone.key] if backbone else None
+        self._frozen_params = self._features.params if self._features else 0
         self._curve: list[CurvePoint] = []
         self._artifacts: dict[str, Any] = {}
         self._rungs_passed = 0
@@ -84,7 +88,18 @@ class Trial:
         artifacts = {} if number else self._artifacts
         mapper = self._make_mapper(data, scaling, number)
         rows_to_score = _SCORING_PASSES * len(rows) + order.n_test_rows
-        context = FitContext(mapper, deadline, observe, order.max_params, rows_to_score, artifacts)
+        context = FitContext(
+            mapper,
+            deadline,
+            observe,
+            max_params=order.max_params and order.max_params - self._frozen_params,
+            rows_to_score=rows_to_score,
+            artifacts=artifacts,
+            backbone_weights=self._features.weights.tobytes() if self._features else None,
+            training_images=lambda index: torch.from_numpy(
+                self._original.images(dataset.training_rows(number)[index.numpy()])
+            ),
+        )
         fit = self._family.learner(order.config, dataset.problem).fit(data, context)
         artifacts |= fit.artifacts
         model = Model(order.family, order.config, scaling, fit.tree)
@@ -98,7 +113,15 @@ class Trial:
         return self._rungs_passed < len(_RUNGS) and _RUNGS[self._rungs_passed] <= progress < 1
 
     def _pass_rung(self, error: float, tree: NeuralTree) -> None:
-        self._on_rung(Rung(self._rungs_passed, error, count_parameters(tree), tuple(self._curve), self._artifacts))
+        self._on_rung(
+            Rung(
+                self._rungs_passed,
+                error,
+                count_parameters(tree) + self._frozen_params,
+                tuple(self._curve),
+                self._artifacts,
+            )
+        )
         self._rungs_passed += 1
 
     def _error(self, model: Model, examples: Examples) -> float:
@@ -116,6 +139,7 @@ class Trial:
             predictions=predictions,
             scores=all_scores(task, y, predictions, heads),
             fold_sizes=tuple((count_parameters(fold.model), fold.model.tree.n_leaves) for fold in folds),
+            frozen_params={first.model.backbone.key: self._frozen_params} if first.model.backbone else {},
             latency_ms=_latency_ms(first.model, first.validation.x[:1]),
             seconds_per_row=sum(fold.seconds_per_row for fold in folds),
             curve=tuple(self._curve),

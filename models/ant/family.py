@@ -7,6 +7,7 @@ from treetune.inputs.problem import Problem
 from treetune.models.ant.config import NEED_IMAGES, ANTConfig
 from treetune.models.ant.presets import PRESETS
 from treetune.models.ant.sizes import root_parameters
+from treetune.models.backbone_config import suits_pretrained
 from treetune.models.config import Augmentation, embedding_space, likely_augmentation
 from treetune.models.family import Family
 from treetune.models.space import Choice, Float, Int, Params, Space
@@ -53,6 +54,10 @@ class ANTFamily(Family[ANTConfig]):
             "growth_epochs": Int(3, 20, log=True),
             "epochs": Int(20, 400, log=True),
         }
+
+    def suits(self, problem: Problem) -> bool:
+        # Grown from scratch on shrunken photos, it needs very many of them to match a pretrained backbone.
+        return not suits_pretrained(problem) or problem.n_rows >= 20_000
 
     def starters(self, problem: Problem) -> list[Params]:
         if problem.image_shape:

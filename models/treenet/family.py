@@ -1,11 +1,27 @@
 """TreeNet's settings and search space."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
-from treetune.models.config import EmbeddingConfig, embedding_space, require_positive, require_within
+from treetune.models.backbone_config import (
+    ECONOMIES,
+    QUICK,
+    SMALL,
+    BackboneConfig,
+    FrozenBackbone,
+    backbone_space,
+    small_widths,
+)
+from treetune.models.config import (
+    EmbeddingConfig,
+    embedding_space,
+    likely_augmentation,
+    require_positive,
+    require_within,
+)
 from treetune.models.dense_layout import DenseLayout
 from treetune.models.family import Family
 from treetune.models.space import Choice, Float, Int, Params, Space
@@ -17,11 +33,12 @@ LossName = Literal["independent", "score_averaged", "probability_averaged", "mcl
 Diversity = Literal["random_starts", "bagging", "both"]
 
 _NEED_CLASSES = ("probability_averaged", "cmcl")
+_QUICK_LEAST_SIDE = 16
 _AVERAGED = ("score_averaged", "probability_averaged")
 
 
 @dataclass(frozen=True, kw_only=True)
-class TreeNetConfig(EmbeddingConfig):
+class TreeNetConfig(EmbeddingConfig, BackboneConfig):
     heads: int = 4
     depth: int = 3
     share_depth: int = 1
@@ -32,6 +49,8 @@ class TreeNetConfig(EmbeddingConfig):
     k: int = 1
     beta: float = 0.75
     warm_up: float = 0.4
+    start: Literal["warm_up", "trained"] = "warm_up"
+    """`trained` anneals the independent ensemble fully in the warm-up, and specialises it at a lower rate."""
     diversity: Diversity = "random_starts"
 
     def __post_init__(self) -> None:
@@ -44,22 +63,22 @@ class TreeNetConfig(EmbeddingConfig):
 class TreeNetFamily(Family[TreeNetConfig]):
     name = "treenet"
     config_type = TreeNetConfig
+    input_kinds = ("table", "image")
     has_heads = True
+    economies = ECONOMIES
+    presets: ClassVar[dict[str, Params]] = {QUICK: {"backbone": QUICK, "depth": 4, "dropout": 0.0}}
 
     def space(self, problem: Problem) -> Space:
         losses = [n for n in get_args(LossName) if problem.task == "classification" or n not in _NEED_CLASSES]
         specialists: dict[str, tuple[Any, ...]] = {"loss": ("mcl", "cmcl")}
         return {
             "heads": Int(2, 8),
-            "depth": Int(1, 4),
-            "share_depth": Int(0, 4, at_most="depth"),
-            "width": Choice((16, 32, 64, 128, 256)),
+            **(_image_layers(problem) if problem.image_shape else _table_layers()),
             "loss": Choice(tuple(losses)),
             "k": Int(1, 8, at_most="heads", when=specialists),
             "warm_up": Float(0.1, 0.6, when=specialists),
             "beta": Float(0.25, 1.25, when={"loss": ("cmcl",)}),
             "diversity": Choice(get_args(Diversity), when={"loss": ("independent", "mcl", "cmcl")}),
-            **embedding_space(),
             "dropout": Choice((0.0, 0.1, 0.25)),
             "learning_rate": Float(1e-3, 2e-2, log=True),
             "weight_decay": Float(1e-3, 1.0, log=True),
@@ -67,6 +86,20 @@ class TreeNetFamily(Family[TreeNetConfig]):
         }
 
     def starters(self, problem: Problem) -> list[Params]:
+        if problem.image_shape:
+            shared: Params = {
+                "depth": 4,
+                "width": 32,
+                "batch_size": 64,
+                "learning_rate": 0.005,
+                "weight_decay": 0.1,
+                "epochs": 60,
+            }
+            shared["augment"] = likely_augmentation(problem)
+            return [
+                {**shared, "share_depth": 2, "dropout": 0.1},
+                {**shared, "share_depth": 3, "dropout": 0.25, "diversity": "both"},
+            ]
         return [
             {
                 "embedding": "periodic",
@@ -88,6 +121,8 @@ class TreeNetFamily(Family[TreeNetConfig]):
         ]
 
     def least_parameters(self, config: TreeNetConfig, problem: Problem) -> int:
+        if problem.image_shape:
+            return _small_parameters(config, problem) if config.backbone == SMALL else config.heads * problem.n_outputs
         layout = DenseLayout.of(problem)
         embeddings = layout.embedding_parameters(config) * (1 if config.share_depth else config.heads)
         sizes = [layout.embedding_width(config), *[config.width] * config.depth, problem.n_outputs]
@@ -96,7 +131,19 @@ class TreeNetFamily(Family[TreeNetConfig]):
             for layer in range(config.depth + 1)
         )
 
+    def frozen_backbone(self, config: TreeNetConfig) -> FrozenBackbone | None:
+        return config.frozen
+
     def check(self, config: TreeNetConfig, problem: Problem, max_params: int | None) -> None:
+        if problem.image_shape is None and (config.backbone != SMALL or config.augment != "none"):
+            raise InputError("a backbone and augmentation are for images, and this data is a table.")
+        config.check_backbone()
+        if config.frozen is not None and config.share_depth != TreeNetConfig.share_depth:
+            raise InputError(
+                "a pretrained backbone is cut by tuned_stages, the final stages that each head has to itself."
+            )
+        if config.backbone == QUICK and min(config.input_shape(problem)[1:]) < _QUICK_LEAST_SIDE:
+            raise InputError(f"{QUICK} needs images of at least {_QUICK_LEAST_SIDE} pixels a side.")
         if config.share_depth > config.depth:
             raise InputError(f"share_depth ({config.share_depth}) is more than depth ({config.depth}).")
         if config.k > config.heads:
@@ -111,3 +158,30 @@ class TreeNetFamily(Family[TreeNetConfig]):
         from treetune.models.treenet.learner import TreeNetLearner
 
         return TreeNetLearner(config, problem)
+
+
+def _small_parameters(config: TreeNetConfig, problem: Problem) -> int:
+    channels = [config.input_shape(problem)[0], *small_widths(config.width, config.depth)]
+    stages = [(9 * d_in + 2) * d_out for d_in, d_out in pairwise(channels)]
+    a_head = sum(stages[config.share_depth :]) + (channels[-1] + 1) * problem.n_outputs
+    return sum(stages[: config.share_depth]) + config.heads * a_head
+
+
+def _table_layers() -> Space:
+    return {
+        "depth": Int(1, 4),
+        "share_depth": Int(0, 4, at_most="depth"),
+        "width": Choice((16, 32, 64, 128, 256)),
+        **embedding_space(),
+    }
+
+
+def _image_layers(problem: Problem) -> Space:
+    from_scratch: dict[str, tuple[Any, ...]] = {"backbone": (SMALL, QUICK)}
+    return {
+        **backbone_space(problem),
+        "depth": Int(3, 5, when=from_scratch),
+        "share_depth": Int(0, 5, at_most="depth", when=from_scratch),
+        "width": Choice((8, 16, 32), when={"backbone": (SMALL,)}),
+        "batch_size": Choice((64, 128)),
+    }

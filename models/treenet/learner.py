@@ -1,60 +1,108 @@
 """Builds and trains a TreeNet."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from treetune.models.dense_layout import DenseLayout
 from treetune.models.embedding import TableEmbedding
 from treetune.models.encoders import DenseEncoder, Encoder
-from treetune.models.learner import Fit, FitContext, Learner
-from treetune.models.neural_tree import row_losses
-from treetune.models.rows import Rows, TrainingData
+from treetune.models.explanation import Explanation
+from treetune.models.image_encoding import FeatureEncoder, ImageEncoder, augmented
+from treetune.models.learner import Fit, FitContext, Learner, Lens
+from treetune.models.neural_tree import NeuralTree
+from treetune.models.rows import TrainingData
+from treetune.models.training import train
+from treetune.models.treenet.convolutional import trunk_and_heads
+from treetune.models.treenet.explaining import count_wins, dead_heads, explain_heads, explain_image
 from treetune.models.treenet.family import TreeNetConfig
 from treetune.models.treenet.layers import copy_first_head
 from treetune.models.treenet.network import Objective, TreeNet
 
+_SPECIALISING_RATE = 0.3
+_TUNING_RATE = 0.1
+
 
 class TreeNetLearner(Learner[TreeNetConfig]):
     def encoder(self) -> Encoder:
-        return DenseEncoder(self.problem)
+        if self.problem.image_shape is None:
+            return DenseEncoder(self.problem)
+        if self.config.frozen is None:
+            return ImageEncoder(self.problem, self.config)
+        return FeatureEncoder(None if self.config.tuned_stages else nn.AdaptiveAvgPool2d(1))
 
-    def build(self, structure: dict[str, Any]) -> TreeNet:
-        config = self.config
-        stem = partial(TableEmbedding, self.problem, config)
-        return TreeNet.dense(
-            DenseLayout.of(self.problem).embedding_width(config),
-            self.problem.n_outputs,
-            n_heads=config.heads,
-            depth=config.depth,
-            share_depth=config.share_depth,
-            width=config.width,
-            dropout=config.dropout,
-            stem=stem,
-            task=self.problem.task,
-            objective=Objective(config.loss, config.k, config.beta, config.warm_up),
-        )
+    def build(self, structure: dict[str, Any], weights: bytes | None = None) -> TreeNet:
+        config, problem = self.config, self.problem
+        objective = Objective(config.loss, config.k, config.beta, config.warm_up)
+        shape = tuple(structure.get("input_shape", ()))
+        if problem.image_shape:
+            network = TreeNet(*trunk_and_heads(config, problem, shape, weights), config.heads, problem.task, objective)
+            network.tuning_rate = _TUNING_RATE if config.frozen else 1.0
+        else:
+            network = TreeNet.dense(
+                DenseLayout.of(problem).embedding_width(config),
+                problem.n_outputs,
+                n_heads=config.heads,
+                depth=config.depth,
+                share_depth=config.share_depth,
+                width=config.width,
+                dropout=config.dropout,
+                stem=partial(TableEmbedding, problem, config),
+                task=problem.task,
+                objective=objective,
+            )
+        network.wins, network.input_shape = structure.get("wins", []), shape
+        return network
 
     def fit(self, data: TrainingData, context: FitContext) -> Fit:
-        network = self.build({})
+        config = self.config
+        network = self.build({"input_shape": data.train.input_shape}, context.backbone_weights)
         context.require_size(network)
-        if self.config.diversity == "bagging":
+        rows = data.train if config.frozen else augmented(data.train, config.augment)
+        if config.diversity == "bagging":
             copy_first_head(network.heads)
-        if self.config.diversity != "random_starts":
-            data = TrainingData(data.train.with_column(draw_bags(data.train.n, network.n_heads)), data.validation)
-        context.train(network, data, self.config)
-        return Fit(network, {"least_win_share": float(_win_shares(network, data.validation).min())})
+        if config.diversity != "random_starts":
+            rows = rows.with_column(draw_bags(rows.n, network.n_heads))
+        data = TrainingData(rows, data.validation)
+        if config.start == "trained" and config.loss in ("mcl", "cmcl"):
+            config = self._train_independently(network, data, context)
+        context.train(network, data, config)
+
+        network.wins = count_wins(network, data.validation, self.problem.n_outputs)
+        columns = self.problem.outputs if self.problem.task == "classification" else ["all"]
+        heads = [
+            {
+                "head": number,
+                "dead": dead,
+                "win_share": sum(wins) / data.validation.n,
+                "wins": dict(zip(columns, wins, strict=True)),
+            }
+            for number, (wins, dead) in enumerate(zip(network.wins, dead_heads(network.wins), strict=True))
+        ]
+        return Fit(network, {"dead_heads": sum(dead_heads(network.wins))}, {"heads.json": heads})
+
+    def _train_independently(self, network: TreeNet, data: TrainingData, context: FitContext) -> TreeNetConfig:
+        """Returns the config for the rest of the training."""
+        config, specialising = self.config, replace(network.objective, warm_up=0.0)
+        epochs = max(1, round(config.epochs * config.warm_up))
+        network.objective = Objective()
+        train(network, data, replace(config, epochs=epochs), context.deadline.share(config.warm_up))
+        network.objective = specialising
+        rate = config.learning_rate * _SPECIALISING_RATE
+        return replace(config, epochs=max(1, config.epochs - epochs), learning_rate=rate)
+
+    def explain(self, tree: NeuralTree, lens: Lens, image: Tensor | None) -> Explanation | None:
+        if not isinstance(tree, TreeNet):
+            return None
+        if image is None:
+            return explain_heads(tree, self.problem.outputs)
+        return explain_image(tree, lens, self.problem.outputs, image) if tree.task == "classification" else None
 
 
 def draw_bags(n_rows: int, n_heads: int) -> Tensor:
     """[rows, heads]: how often each row comes up in each head's `n_rows` draws with replacement."""
     bags = [torch.randint(n_rows, (n_rows,)).bincount(minlength=n_rows) for _ in range(n_heads)]
     return torch.stack(bags, 1).float()
-
-
-@torch.no_grad()
-def _win_shares(network: TreeNet, rows: Rows) -> Tensor:
-    wins = [row_losses(network.head_outputs(x), y, network.task).argmin(0) for x, y in rows.chunks()]
-    return torch.cat(wins).bincount(minlength=network.n_heads) / rows.n

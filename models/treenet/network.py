@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -39,6 +39,11 @@ class TreeNet(NeuralTree):
         super().__init__()
         self.trunk, self.heads, self.n_heads = trunk, heads, n_heads
         self.task, self.objective = task, objective or Objective()
+        self.wins: list[list[int]] = []
+        """[heads, classes], once trained: the validation rows on which each head was the best."""
+        self.input_shape: tuple[int, ...] = ()
+        self.tuning_rate = 1.0
+        """The learning rate of the heads' own stages, as a multiple; pretrained ones need less."""
         self._progress = 1.0
 
     @classmethod
@@ -76,9 +81,15 @@ class TreeNet(NeuralTree):
     def n_leaves(self) -> int:
         return self.n_heads
 
+    def structure(self) -> dict[str, Any]:
+        return {"wins": self.wins, "input_shape": self.input_shape}
+
+    def rate_factor(self, parameter_name: str) -> float:
+        return self.tuning_rate if ".branches." in parameter_name else 1.0
+
     def head_outputs(self, x: Tensor) -> Tensor:
         outputs: Tensor = self.heads(self.trunk(x))
-        return outputs
+        return outputs.float()
 
     def forward(self, x: Tensor) -> Tensor:
         """The ensemble mean: of probabilities, or of scores if that is what was trained."""

@@ -88,7 +88,7 @@ def test_inputs_are_fitted_on_training_rows_alone(family, kind):
     torch.testing.assert_close(*states, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize(("family", "kind"), ONE_EACH)
+@pytest.mark.parametrize(("family", "kind"), [case for case in ONE_EACH if case[1] != "images"])
 def test_on_a_table_a_config_that_passes_the_size_check_fits_the_limit(family, kind):
     data = prepared(kind, n_rows=60)
     plan = make_plan(JobSpec(families=[family], max_params=1500), data.dataset.problem).families[family]

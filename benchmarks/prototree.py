@@ -1,0 +1,103 @@
+"""ProtoTree on birds20. See docs/benchmarks.md."""
+
+import argparse
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from direct import frozen_features, held_out_test, train
+from harness import print_header, print_row, scratch_home, search
+from sklearn.linear_model import LogisticRegression
+
+import treetune
+from treetune.inputs.image_data import prepare_images
+from treetune.inputs.prepared import PreparedData
+from treetune.models.backbone_config import DEFAULT_PRETRAINED, FrozenBackbone
+from treetune.models.explanation import Card, Vertex
+from treetune.models.metrics import accuracy
+from treetune.models.predictor import FeatureCache
+from treetune.models.pretrained import FeatureExtractor
+
+BEST_BACKBONE = "resnet50.a1_in1k"
+STAGES = ("trained", "pruned", "projected")
+
+
+def fork_cards(vertex: Vertex | None) -> Iterator[Card]:
+    if vertex is not None and vertex.edges:
+        yield vertex.card
+        for _, child in vertex.edges:
+            yield from fork_cards(child)
+
+
+def searched(data: Path) -> None:
+    with scratch_home():
+        pins = ["--families=prototree", f"--set=prototree.backbone={DEFAULT_PRETRAINED}"]
+        result = search(data / "birds20", *pins, "--budget=8m")
+        model = treetune.load(f"{result['job']}:single")
+    test, cache = held_out_test(prepare_images(data / "birds20")), FeatureCache()
+    soft, greedy = (model.predict_encoded(test.x, way, cache) for way in (None, "greedy"))
+    print_header("Pick", "Test accuracy", "Prototypes", "Greedy accuracy", "Greedy fidelity")
+    hard = [f"{accuracy(y, greedy):.1%}" for y in (test.y, soft.argmax(axis=1))]
+    print_row(["single", f"{accuracy(test.y, soft):.1%}", result["picks"]["single"]["leaves"] - 1, *hard])
+    print_row(
+        [
+            f"best, of {len(result['picks']['best']['trials'])}",
+            f"{result['picks']['best']['test_accuracy']:.1%}",
+            "",
+            "",
+            "",
+        ]
+    )
+    figures = [dict(card.figures) for card in fork_cards(model.explain().root)]
+    for name in ("masked_fall", "random_fall"):
+        print(f"{name}: {statistics.mean(figure[name] for figure in figures):.3f}")
+    print(f"Trials: {result['trials']}. Seconds: {result['wall_seconds']:.0f}, {result['stolen']} stolen.")
+
+
+def linear_probe(prepared: PreparedData, backbone: FrozenBackbone, cache: FeatureCache) -> float:
+    """On pooled features, its penalty chosen on the validation photos."""
+    features, test = frozen_features(prepared.dataset, backbone), held_out_test(prepared)
+    if backbone not in cache:
+        cache[backbone] = FeatureExtractor(backbone, features.weights.tobytes()).extract(test.x)
+    x, test_x = (np.sqrt(maps.mean(axis=(1, 2), dtype=np.float32)) for maps in (features.x, cache[backbone]))
+    dataset = prepared.dataset
+    y, held = np.resize(dataset.examples.y, len(x)), dataset.validation_rows(0)
+    fit = np.resize(dataset.folds != 0, len(x))
+    models = [LogisticRegression(C=c, max_iter=500).fit(x[fit], y[fit]) for c in (0.1, 1, 10)]
+    return float(max(models, key=lambda model: model.score(x[held], y[held])).score(test_x, test.y))
+
+
+def variants(data: Path) -> None:
+    prepared, cache = prepare_images(data / "birds20"), FeatureCache()
+    test = held_out_test(prepared)
+    print_header("Model", "Test accuracy", "Prototypes", "Greedy fidelity", *(f"Val, {stage}" for stage in STAGES))
+
+    def show(name: str, pins: dict[str, Any], seed: int = 0) -> np.ndarray:
+        model, result = train(prepared, "prototree", pins, seed)
+        soft, greedy = (model.predict_encoded(test.x, way, cache) for way in (None, "greedy"))
+        stages = [f"{result.metrics[f'{stage}_val_accuracy']:.1%}" for stage in STAGES]
+        fidelity = f"{accuracy(soft.argmax(axis=1), greedy):.1%}"
+        print_row([name, f"{accuracy(test.y, soft):.1%}", int(result.metrics["prototypes"]), fidelity, *stages])
+        return soft
+
+    def show_probe(name: str) -> None:
+        probe = linear_probe(prepared, FrozenBackbone(name, "", 224, 0, mirror=True), cache)
+        print_row([f"Linear probe, {name}", f"{probe:.1%}", *[""] * 5])
+
+    show_probe(DEFAULT_PRETRAINED)
+    heights = [show(f"Height {depth}", {"depth": depth}, seed) for seed, depth in enumerate((4, 5, 6, 8))]
+    print_row(["Ensemble of heights 5, 6 and 8", f"{accuracy(test.y, np.mean(heights[1:], axis=0)):.1%}", *[""] * 5])
+    show("Projected at the end, not anchored", {"anchor_at": 1.0})
+    show_probe(BEST_BACKBONE)
+    show(BEST_BACKBONE, {"backbone": BEST_BACKBONE})
+    show("`paper` preset, 15 epochs", {"preset": "paper", "epochs": 15, "mirror": False})
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["search", "variants"])
+    parser.add_argument("data", type=Path)
+    options = parser.parse_args()
+    (searched if options.part == "search" else variants)(options.data)

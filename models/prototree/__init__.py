@@ -1,0 +1,1 @@
+"""Neural Prototype Trees (Nauta et al., 2021)."""

@@ -1,0 +1,104 @@
+"""ProtoTree's settings and search space."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from treetune.inputs.errors import InputError
+from treetune.inputs.problem import Problem
+from treetune.models.backbone_config import ECONOMIES, QUICK, BackboneConfig, FrozenBackbone, backbone_space
+from treetune.models.config import require_positive, require_within
+from treetune.models.family import Family
+from treetune.models.space import Choice, Float, Int, Params, Space
+
+if TYPE_CHECKING:
+    from treetune.models.learner import Learner
+
+_MAX_DEPTH = 11
+_LEAST_CAP = 15
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProtoTreeConfig(BackboneConfig):
+    depth: int = 5
+    prototypes: int = 2**_MAX_DEPTH
+    """The most that are kept. Pruning meets this cap."""
+    width: int = 128
+    """Of a prototype."""
+    routing: Literal["cosine", "distance"] = "cosine"
+    anchor_at: float = 0.25
+    """The share of training after which prototypes are tied to real patches. With 1 they are projected at the end."""
+    dropout: float = 0.0
+    smoothing: int = 3
+    """With cosine routing, a patch is the mean of a square of this many cells."""
+    batch_size: int = 64
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive(self, "prototypes", "width", "anchor_at")
+        require_within(self, 1, _MAX_DEPTH, "depth", "smoothing")
+        require_within(self, 0, 1, "anchor_at")
+        require_within(self, 0, 0.9, "dropout")
+        if self.smoothing % 2 == 0:
+            raise InputError(f"smoothing must be odd, not {self.smoothing}.")
+
+
+class ProtoTreeFamily(Family[ProtoTreeConfig]):
+    name = "prototree"
+    config_type = ProtoTreeConfig
+    input_kinds = ("image",)
+    tasks = ("classification",)
+    economies = ECONOMIES
+    presets: ClassVar[dict[str, Params]] = {
+        "anchored": {"routing": "cosine", "anchor_at": 0.25, "tuned_stages": 0},
+        "paper": {
+            "routing": "distance",
+            "anchor_at": 1.0,
+            "tuned_stages": 1,
+            "width": 256,
+            "dropout": 0.0,
+            "learning_rate": 1e-3,
+            "weight_decay": 0.0,
+        },
+    }
+
+    def space(self, problem: Problem) -> Space:
+        least_depth, n_classes = _least_depth(problem), problem.n_outputs
+        return {
+            **backbone_space(problem),
+            "depth": Int(least_depth, min(least_depth + 4, _MAX_DEPTH)),
+            "prototypes": Int(n_classes - 1, max(2 * n_classes, _LEAST_CAP)),
+            "width": Choice((64, 128, 256)),
+            "dropout": Choice((0.1, 0.3, 0.5)),
+            "learning_rate": Float(1e-3, 1e-2, log=True),
+            "weight_decay": Float(0.02, 1.0, log=True),
+            "epochs": Int(20, 120, log=True),
+        }
+
+    def starters(self, problem: Problem) -> list[Params]:
+        shared = {"depth": _least_depth(problem) + 3, "learning_rate": 0.004, "weight_decay": 0.1, "epochs": 60}
+        return [
+            {**shared, "prototypes": max(problem.n_outputs - 1, _LEAST_CAP // 2), "dropout": 0.3, "width": 64},
+            {**shared, "prototypes": 2 * problem.n_outputs, "dropout": 0.5, "width": 128},
+        ]
+
+    def least_parameters(self, config: ProtoTreeConfig, problem: Problem) -> int:
+        return config.width
+
+    def frozen_backbone(self, config: ProtoTreeConfig) -> FrozenBackbone | None:
+        return config.frozen
+
+    def check(self, config: ProtoTreeConfig, problem: Problem, max_params: int | None) -> None:
+        config.check_backbone()
+        if config.backbone == QUICK:
+            raise InputError(f"{QUICK} ends in a dense layer and has no patches. Use backbone=small.")
+        super().check(config, problem, max_params)
+
+    def learner(self, config: ProtoTreeConfig, problem: Problem) -> "Learner[ProtoTreeConfig]":
+        from treetune.models.prototree.learner import ProtoTreeLearner
+
+        return ProtoTreeLearner(config, problem)
+
+
+def _least_depth(problem: Problem) -> int:
+    return min(math.ceil(math.log2(problem.n_outputs)), _MAX_DEPTH)

@@ -1,0 +1,134 @@
+"""Trains a ProtoTree, prunes it, and ties its prototypes to training patches."""
+
+from collections import OrderedDict
+from dataclasses import replace
+from typing import Any, cast
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from treetune.models.encoders import Encoder
+from treetune.models.explanation import Explanation
+from treetune.models.image_encoding import FeatureEncoder, ImageEncoder, augmented
+from treetune.models.layers import Shape, convolution, shape_after
+from treetune.models.learner import Fit, FitContext, Learner, Lens
+from treetune.models.neural_tree import NeuralTree
+from treetune.models.pretrained import tuned_stages
+from treetune.models.prototree.explaining import ShownProtoTree, explain
+from treetune.models.prototree.family import ProtoTreeConfig
+from treetune.models.prototree.projection import anchor, nearest_patches, release
+from treetune.models.prototree.pruning import prune
+from treetune.models.prototree.seeding import plant, seed_from_classes
+from treetune.models.prototree.topology import Topology, from_json
+from treetune.models.prototree.tree import ProtoTree
+from treetune.models.rows import Rows, TrainingData
+from treetune.models.scratch_networks import small_stages
+from treetune.models.training import train
+
+_SMALL_WIDTH, _SMALL_DEPTH = 32, 3
+_SEARCHED_ROWS = 5_000
+
+
+class PatchScaling(nn.Module):
+    """Square roots tame a frozen network's few large channels, and smoothing lets a patch see its neighbours."""
+
+    def __init__(self, smoothing: int) -> None:
+        super().__init__()
+        self.smoothing = smoothing
+
+    def forward(self, h: Tensor) -> Tensor:
+        rooted = F.normalize(h * (h.abs() + 1e-4).rsqrt(), dim=1) * h.shape[1] ** 0.5
+        return F.avg_pool2d(rooted, self.smoothing, 1, self.smoothing // 2, count_include_pad=False)
+
+
+class ProtoTreeLearner(Learner[ProtoTreeConfig]):
+    @property
+    def _scales_once(self) -> bool:
+        """With nothing trainable before it, patch scaling belongs to the encoder, whose output is cached."""
+        return self.config.routing == "cosine" and self.config.frozen is not None and not self.config.tuned_stages
+
+    def encoder(self) -> Encoder:
+        if self.config.frozen is None:
+            return ImageEncoder(self.problem, self.config)
+        return FeatureEncoder(PatchScaling(self.config.smoothing) if self._scales_once else None)
+
+    def build(self, structure: dict[str, Any]) -> ShownProtoTree:
+        shape = tuple(structure["input_shape"])
+        tree = self._tree(self._body(shape, weights=None), shape, [from_json(structure["topology"])])
+        tree.make_room(self.problem.image_shape or ())
+        return tree
+
+    def _body(self, shape: Shape, weights: bytes | None) -> nn.Sequential:
+        config = self.config
+        stages = (
+            tuned_stages(config.frozen, weights) if config.frozen else small_stages(shape, _SMALL_WIDTH, _SMALL_DEPTH)
+        )
+        scaling = [PatchScaling(config.smoothing)] if config.routing == "cosine" and not self._scales_once else []
+        return nn.Sequential(*stages, *scaling)
+
+    def _tree(self, body: nn.Module, shape: Shape, topology: int | list[Topology]) -> ShownProtoTree:
+        config = self.config
+        add_on = convolution(shape_after(body, shape)[0], config.width, 1, bias=False)
+        if config.routing == "distance":
+            nn.init.xavier_normal_(add_on.weight)
+        # Uncentred, all patches have a high cosine with one another.
+        end = nn.BatchNorm2d(config.width, affine=False) if config.routing == "cosine" else nn.Sigmoid()
+        features = nn.Sequential(OrderedDict(body=body, dropout=nn.Dropout2d(config.dropout), add_on=add_on, end=end))
+        tree = ShownProtoTree(features, config.width, self.problem.n_outputs, topology, config.routing)
+        tree.input_shape = shape
+        return tree
+
+    @torch.no_grad()
+    def _first_tree(self, rows: Rows, weights: bytes | None) -> ShownProtoTree:
+        config, shape = self.config, rows.input_shape
+        body = self._body(shape, weights).eval()
+        if config.routing == "distance":
+            return self._tree(body, shape, config.depth)
+        pooled, y = zip(*((body(x).mean((2, 3)), y) for x, y in rows.sample(_SEARCHED_ROWS).chunks()), strict=True)
+        seed = seed_from_classes(
+            torch.cat(pooled), torch.cat(y), self.problem.n_outputs, config.depth, config.prototypes + 1
+        )
+        tree = self._tree(body, shape, [seed.topology])
+        plant(seed, tree, cast(nn.Conv2d, tree.features.add_on))
+        return tree
+
+    def fit(self, data: TrainingData, context: FitContext) -> Fit:
+        config = self.config
+        tree = self._first_tree(data.train, context.backbone_weights)
+        # Seeded leaves wait until the forks have learned their part, or they would blur to cover for them.
+        tree.epoch_rows = None if config.routing == "cosine" and config.anchor_at < 1 else data.train.n
+        training = data if config.frozen else replace(data, train=augmented(data.train, config.augment))
+        searched = torch.randperm(data.train.n)[:_SEARCHED_ROWS]
+        context = replace(context, rows_to_score=context.rows_to_score + len(searched) + 3 * data.validation.n)
+
+        free_epochs = max(1, round(config.epochs * config.anchor_at))
+        if config.anchor_at < 1:
+            train(tree, training, replace(config, epochs=free_epochs), context.deadline.share(config.anchor_at))
+        else:
+            context.train(tree, training, config)
+        metrics = {"trained_val_accuracy": _accuracy(tree, data.validation)}
+        prune(tree, config.prototypes)
+        context.require_size(tree)
+        metrics["pruned_val_accuracy"] = _accuracy(tree, data.validation)
+
+        rows, cells = nearest_patches(tree, data.train.take(searched))
+        anchor(tree, data.train, searched[rows], cells)
+        metrics["projected_val_accuracy"] = _accuracy(tree, data.validation)
+        if config.anchor_at < 1:
+            tree.epoch_rows = data.train.n
+            context.train(tree, training, replace(config, epochs=max(1, config.epochs - free_epochs)))
+        release(tree)
+        tree.keep_sources(context.training_images(searched[rows]), cells)
+        with torch.no_grad():
+            leaves = torch.cat([tree.chosen_leaves(x) for x, _ in data.validation.chunks()])
+        metrics |= {"prototypes": len(cells), "path_length": float(tree.below.sum((0, 1))[leaves].mean())}
+        return Fit(tree, metrics)
+
+    def explain(self, tree: NeuralTree, lens: Lens, image: Tensor | None) -> Explanation | None:
+        return explain(tree, lens, self.problem.outputs, image) if isinstance(tree, ShownProtoTree) else None
+
+
+@torch.no_grad()
+def _accuracy(tree: ProtoTree, rows: Rows) -> float:
+    return sum(int((tree.eval()(x).argmax(1) == y).sum()) for x, y in rows.chunks()) / rows.n

@@ -1,0 +1,39 @@
+"""Frozen backbones' features: computed once a job, on all workers, and shared by its trials."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import ray
+
+from treetune.inputs.dataset import Dataset, Features
+from treetune.models.backbone_config import FrozenBackbone
+from treetune.search.records import JobRecord
+from treetune.search.workspace import JobFolder
+from treetune.workers.features import compute_features
+
+_IMAGES_A_TASK = 32
+
+_compute: Any = ray.remote(num_cpus=1)(compute_features)
+
+
+def with_features(
+    dataset: Dataset, backbones: set[FrozenBackbone], folder: JobFolder, job: JobRecord, on_step: Callable[[], None]
+) -> Dataset:
+    """`on_step` is called while waiting, and may raise to give up."""
+    if not backbones:
+        return dataset
+    shared, features = ray.put(dataset), {}
+    for backbone in backbones:
+        weights = np.fromfile(folder.backbone(backbone.key), dtype=np.uint8)
+        weights_reference = ray.put(weights)
+        tasks = [
+            _compute.remote(backbone, weights_reference, shared, slice(start, start + _IMAGES_A_TASK), mirrored)
+            for mirrored in ([False, True] if backbone.mirror else [False])
+            for start in range(0, dataset.problem.n_rows, _IMAGES_A_TASK)
+        ]
+        while ray.wait(tasks, num_returns=len(tasks), timeout=0.25, fetch_local=False)[1]:
+            on_step()
+        features[backbone.key] = Features(np.concatenate(ray.get(tasks)), weights, job.backbones[backbone.key].params)
+    return replace(dataset, features=features)

@@ -1,0 +1,26 @@
+"""A frozen backbone's features for a part of the dataset."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treetune.inputs.dataset import Dataset
+from treetune.models.backbone_config import FrozenBackbone
+from treetune.workers.process import prepare_process
+
+_last_used: dict[FrozenBackbone, Any] = {}
+
+
+def compute_features(
+    backbone: FrozenBackbone, weights: NDArray[np.uint8], dataset: Dataset, rows: slice, mirrored: bool
+) -> NDArray[np.float16]:
+    prepare_process()
+    from treetune.models.pretrained import FeatureExtractor
+
+    if backbone not in _last_used:
+        _last_used.clear()
+        _last_used[backbone] = FeatureExtractor(backbone, weights.tobytes())
+    extractor: FeatureExtractor = _last_used[backbone]
+    images = dataset.examples.x[rows]
+    return extractor.extract(images[:, :, ::-1] if mirrored else images)
