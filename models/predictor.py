@@ -98,7 +98,7 @@ class Predictor:
         if not len(x):
             return frame
         heads, names = _spread(self.heads_encoded(x, cache), readable), self.schema.target.names
-        answers = {}
+        answers: dict[str, NDArray[Any]] = {}
         for number in range(heads.shape[1]):
             own = self._answers(heads[:, number]).reshape(len(heads), -1)
             answers |= {

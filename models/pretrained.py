@@ -45,7 +45,7 @@ def _create(backbone: FrozenBackbone, **options: Any) -> nn.Module:
 
     # A transformer has learned its positions for one size, which timm can resample.
     sized = timm.get_pretrained_cfg_value(backbone.name, "fixed_input_size")
-    size = {"img_size": backbone.side} if sized else {}
+    size: dict[str, Any] = {"img_size": backbone.side} if sized else {}
     return timm.create_model(backbone.name, features_only=True, **size, **options)
 
 
