@@ -4,6 +4,7 @@ BIN := $(VENV)/bin
 SOURCES := $(sort $(shell find app inputs models reports search workers -type f -not -path '*/__pycache__/*'))
 # The editable install links file by file (mypy cannot see the other kind), so it is redone when the list changes.
 LINKED := $(VENV)/.linked-$(firstword $(shell echo $(CURDIR) $(SOURCES) | cksum))
+PIP := PYTHONWARNINGS='ignore:Editable installation' $(BIN)/pip
 EDITABLE := --quiet --config-settings editable_mode=strict --editable
 
 .PHONY: demo test lint install
@@ -24,11 +25,11 @@ install: $(LINKED)
 
 $(VENV)/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --upgrade pip
-	$(BIN)/pip install $(EDITABLE) '.[dev]'
+	$(PIP) install --quiet --upgrade pip
+	$(PIP) install $(EDITABLE) '.[dev]'
 	touch $@
 
 $(LINKED): $(VENV)/.installed
-	$(BIN)/pip install --no-deps $(EDITABLE) .
+	$(PIP) install --no-deps $(EDITABLE) .
 	rm -f $(VENV)/.linked-*
 	touch $@

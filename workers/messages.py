@@ -29,6 +29,8 @@ class TrialOrder:
     """A trial that starts late still trains this long, so that every search ends with a model."""
     n_test_rows: int = 0
     """Only their number: the trial leaves time for them to be predicted, should it be picked."""
+    gpus: float = 0.0
+    """The share of a GPU that Ray reserves for the trial, and for each job that it maps."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,8 @@ class Report:
     news: Rung | TrialResult | TrialFailure
     seconds: float
     """Since the worker started the trial."""
+    worker: str = ""
+    """As host:pid."""
 
     @property
     def is_final(self) -> bool:

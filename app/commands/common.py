@@ -1,0 +1,29 @@
+"""Options and output that several commands share."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, TextIO
+
+from typer import Argument, Option
+
+from treetune.inputs.errors import InputError
+
+ModelName = Annotated[str, Argument(metavar="MODEL", help="JOB, JOB:PICK, models:/NAME@ALIAS or a folder.")]
+Json = Annotated[bool, Option("--json", help="Print the result to stdout as one JSON object.")]
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[TextIO]:
+    try:
+        with path.open("w", encoding="utf-8", newline="") as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}.") from error
+
+
+def complain(message: object, label: str = "Error") -> None:
+    from treetune.display import printable
+
+    print(f"{label}: {printable(str(message))}", file=sys.stderr)

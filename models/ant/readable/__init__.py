@@ -1,0 +1,1 @@
+"""A hard ANT without transformers, whose printed rules are the model."""
