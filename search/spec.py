@@ -71,6 +71,8 @@ class JobSpec(BaseModel):
     space: Settings = {}
     """Ranges, by "family.parameter": a list of options, or {low, high, log}."""
     max_params: Annotated[int, Field(ge=1)] | None = None
+    max_latency_ms: Annotated[float, Field(gt=0)] | None = None
+    readable: bool = False
     metric: str | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     name: str | None = None

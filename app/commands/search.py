@@ -30,6 +30,8 @@ def search(
     families: Annotated[str | None, Option(metavar="A,B", help="Default: all that suit the data.")] = None,
     pins: Annotated[list[str] | None, Option("--set", metavar="FAMILY.PARAM=VALUE", help="Pin a parameter.")] = None,
     max_params: Annotated[int | None, Option(metavar="N", help="No pick has more parameters.")] = None,
+    max_latency_ms: Annotated[float | None, Option(metavar="X", help="No pick is slower on one row.")] = None,
+    readable: Annotated[bool, Option("--readable", help="Spend the whole budget on one hard tree.")] = False,
     metric: Annotated[str | None, Option(metavar="NAME", help="Default: log_loss, or rmse.")] = None,
     columns: Annotated[
         list[str] | None, Option("--column", metavar="COL=KIND", help="Read as number, category or ignored.")
@@ -54,6 +56,8 @@ def search(
         "families": families,
         "set": dict(_assignment(pin, "--set", "FAMILY.PARAM=VALUE") for pin in pins or []),
         "max_params": max_params,
+        "max_latency_ms": max_latency_ms,
+        "readable": readable or None,
         "metric": metric,
         "columns": dict(_assignment(column, "--column", "COL=KIND") for column in columns or []),
         "image_size": image_size,
