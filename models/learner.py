@@ -4,16 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from treetune.inputs.problem import Problem
 from treetune.models.config import TrainingConfig
 from treetune.models.deadline import Deadline
 from treetune.models.encoders import Encoder
-from treetune.models.explanation import Explanation
+from treetune.models.explainer import Explainer
 from treetune.models.family import ConfigT
 from treetune.models.neural_tree import NeuralTree, count_parameters
 from treetune.models.rows import TrainingData
@@ -21,8 +21,6 @@ from treetune.models.training import Checkpoint, train
 
 JobT = TypeVar("JobT")
 ResultT = TypeVar("ResultT")
-Lens = nn.Module
-"""All that lies between pixels, [B, H, W, C], and a tree's input. Gradients pass through it."""
 
 
 class TooLargeError(Exception):
@@ -92,6 +90,8 @@ class Fit:
 class Learner(ABC, Generic[ConfigT]):
     """Draws on torch's global generator, which the caller has seeded."""
 
+    explainer: ClassVar[type[Explainer[Any]] | None] = None
+
     def __init__(self, config: ConfigT, problem: Problem) -> None:
         self.config = config
         self.problem = problem
@@ -107,7 +107,3 @@ class Learner(ABC, Generic[ConfigT]):
     @abstractmethod
     def fit(self, data: TrainingData, context: FitContext) -> Fit:
         """Train a tree on encoded rows."""
-
-    def explain(self, tree: NeuralTree, lens: Lens, image: Tensor | None) -> Explanation | None:
-        """How the tree decides: as a whole, or for one image [H, W, C]. None if the family cannot say."""
-        return None

@@ -11,15 +11,17 @@ import torch
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 
+from treetune.inputs.dataset import Examples
 from treetune.inputs.errors import InputError, listing
 from treetune.inputs.images import ImageSource, decode_all, find_pictures
 from treetune.inputs.schema import TableSchema
-from treetune.inputs.tables import TableSource, read_table
+from treetune.inputs.tables import TableSource, find_column, read_table
 from treetune.models.backbone_config import FrozenBackbone
+from treetune.models.explaining import Explaining, Member, Row
 from treetune.models.explanation import Explanation
+from treetune.models.measuring import measure_anew
 from treetune.models.model import Model
 from treetune.models.pretrained import FeatureExtractor
-from treetune.models.registry import get_family
 from treetune.models.saved import SavedModel
 
 Data: TypeAlias = TableSource | ImageSource
@@ -123,27 +125,69 @@ class Predictor:
         """[N, heads of all members, outputs]"""
         return np.concatenate([member.predict_heads(self._inputs(member, x, cache)) for member in self.members], axis=1)
 
-    def explain(self, data: Data | None = None, row: int = 0) -> Explanation:
-        """How the model decides: as a whole, or for the image at `row` of `data`."""
-        image = None
+    def explain(
+        self,
+        data: Data | None = None,
+        row: int = 0,
+        *,
+        member: int | None = None,
+        measure: TableSource | None = None,
+    ) -> Explanation:
+        """How the model decides: as a whole, or for the row or image of `data` at position `row`.
+
+        `member` explains that one of an ensemble's models as if it stood alone. `measure` is a table with the
+        target, on which traffic, agreement and importance are measured in place of the stored figures.
+        """
+        if member is not None:
+            if not 0 <= member < len(self.members):
+                raise InputError(f"There is no member {member}: this model has {len(self.members)}, counted from 0.")
+            alone = replace(self._saved, members=(self._saved.members[member],), shares=(1.0,))
+            return Predictor(alone).explain(data, row, measure=measure)
+        explained = None
         if data is not None:
-            if isinstance(self.schema, TableSchema) or isinstance(data, pd.DataFrame):
-                raise InputError("Only an image's answer can be explained so far, by a model of images.")
-            items = find_pictures(data, self.schema.shape).items
-            if not 0 <= row < len(items):
-                raise InputError(f"There is no image number {row}: there are {len(items)}, counted from 0.")
-            image = torch.tensor(self._encode(list(items[row : row + 1]))[0][0])
-        for place in np.argsort(np.negative(self._saved.shares), kind="stable"):
-            member = self.members[place]
-            lens = torch.nn.Sequential(
-                *([self._extractors[member.backbone]] if member.backbone else []), member.scaling.encoder
+            x = self._one_row(data, row)
+            cache: FeatureCache = {}
+            outputs = [model.predict(self._inputs(model, x, cache))[0] for model in self.members]
+            explained = Row(x[0], np.array(outputs))
+        figures, importance = [saved.figures for saved in self._saved.members], None
+        if measure is not None:
+            figures, importance = measure_anew(
+                self.members, self.predict_encoded, self._saved.problem, self._labelled(measure)
             )
-            learner = get_family(member.family).learner(member.config, self._saved.problem)
-            if explanation := learner.explain(member.tree, lens, image):
-                share = self._saved.shares[place]
-                whole = f"This is one of an ensemble's {len(self.members)} models, with {share:.0%} of its weight."
-                return replace(explanation, notes=(whole, *explanation.notes)) if len(self.members) > 1 else explanation
-        raise InputError(f"This {self.members[0].family} model cannot be explained yet; ProtoTree and TreeNet can.")
+        members = [
+            Member(model, share, self._lens(model), own)
+            for model, share, own in zip(self.members, self._saved.shares, figures, strict=True)
+        ]
+        return Explaining(self.schema, self._saved.problem, members, importance).explain(explained)
+
+    def _one_row(self, data: Data, row: int) -> NDArray[Any]:
+        """Only that row is read, so a fault in another does no harm."""
+        if isinstance(self.schema, TableSchema):
+            frame = read_table(cast(TableSource, data))
+            _require_position(row, len(frame), "row")
+            return self.schema.encode(frame.iloc[[row]])
+        if isinstance(data, pd.DataFrame):
+            raise InputError("This model takes images, not a table.")
+        items = find_pictures(data, self.schema.shape).items
+        _require_position(row, len(items), "image")
+        return self._encode(list(items[row : row + 1]))[0]
+
+    def _labelled(self, table: TableSource) -> Examples:
+        if not isinstance(self.schema, TableSchema):
+            raise InputError("Only a model of tables can be measured anew. Leave out --measure.")
+        frame, target = read_table(table), self.schema.target
+        found = [find_column(frame, name) for name in target.names]
+        if None in found:
+            raise InputError(f"To measure the model, the data must also have the target: {listing(target.names)}.")
+        y, present = target.encode(frame[found])
+        known = y >= 0 if target.labels else np.ones(len(y), dtype=bool)
+        if known.sum() < 2:
+            raise InputError("To measure the model, the data needs at least two rows with a target that it knows.")
+        return Examples(self.schema.encode(frame[present])[known], y[known])
+
+    def _lens(self, member: Model) -> torch.nn.Module:
+        frozen = [self._extractors[member.backbone]] if member.backbone else []
+        return torch.nn.Sequential(*frozen, member.scaling.encoder)
 
     def _inputs(self, member: Model, x: NDArray[Any], cache: FeatureCache) -> NDArray[Any]:
         if member.backbone is None:
@@ -182,6 +226,11 @@ class Predictor:
             labels = labels.astype(object)
             labels[unanswered] = None
         return labels
+
+
+def _require_position(position: int, n: int, what: str) -> None:
+    if not 0 <= position < n:
+        raise InputError(f"There is no {what} number {position}: there are {n:,}, counted from 0.")
 
 
 def _spread(outputs: NDArray[np.float64], readable: NDArray[np.bool_]) -> NDArray[np.float64]:

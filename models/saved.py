@@ -23,6 +23,8 @@ class SavedMember:
     weights: bytes
     backbone: str | None = None
     """The key of the frozen backbone whose features are its input."""
+    figures: dict[str, Any] = field(default_factory=dict, compare=False)
+    """Totals over validation rows, for its explanation. How many rows were used depends on the clock."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class SavedModel:
                     "config": m.config,
                     "structure": m.structure,
                     "backbone": m.backbone,
+                    "figures": m.figures,
                 }
                 for m, share in zip(self.members, self.shares, strict=True)
             ],
@@ -76,6 +79,7 @@ class SavedModel:
                     m["structure"],
                     (folder / _weights_file(n)).read_bytes(),
                     m.get("backbone"),
+                    m.get("figures", {}),
                 )
                 for n, m in enumerate(manifest["members"])
             )

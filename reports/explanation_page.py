@@ -2,72 +2,55 @@
 
 import base64
 import io
-from dataclasses import dataclass, field
-from importlib.resources import files
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-import jinja2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from treetune.models.explanation import Card, Explanation, Picture, Vertex
+from treetune.models.explanation import Explanation, Mix, Picture
+from treetune.reports import tree_layout
+from treetune.reports.pages import PALETTE, render
 
-_PICTURE = 104
-_GAP = 76
-_LINE = 16
-_CHARACTER = 7.5
-_MARGIN = 12
 _DRAWN_SIDE = 224
 _HIGHLIGHT = (255, 200, 0)
+_BY_RANK = ("#2c5a94", "#6f9bd1", "#b5cbe8")
 
 
 @dataclass(frozen=True)
-class _Placed:
-    card: Card
-    left: float
-    middle: float
-    width: float
-    height: float
-
-
-@dataclass
-class _Layout:
-    """From left to right, with the leaves stacked and each parent level with the middle of its children."""
-
-    cards: list[_Placed] = field(default_factory=list)
-    edges: list[tuple[str, _Placed, _Placed]] = field(default_factory=list)
-    height: float = _MARGIN
-
-    @property
-    def width(self) -> float:
-        return max(placed.left + placed.width for placed in self.cards) + _MARGIN
-
-    def place(self, vertex: Vertex, left: float = _MARGIN) -> _Placed:
-        card, top = vertex.card, self.height
-        texts = [card.title, *card.lines]
-        width = _PICTURE if card.pictures else _CHARACTER * max(map(len, texts)) + _LINE
-        height = _PICTURE + _LINE + 4 if card.pictures else _LINE * len(texts) + 10
-        room = height + _MARGIN
-        if all(not child.edges for _, child in vertex.edges):
-            needed = sum(_LINE * (1 + len(child.card.lines)) + 10 + _MARGIN for _, child in vertex.edges)
-            self.height += max(room - needed, 0) / 2 if vertex.edges else 0
-        children = [(label, self.place(child, left + width + _GAP)) for label, child in vertex.edges]
-        self.height = max(self.height, top + room)
-        middle = (children[0][1].middle + children[-1][1].middle) / 2 if children else top + height / 2
-        middle = min(max(middle, top + height / 2), self.height - _MARGIN - height / 2)
-        placed = _Placed(card, left, middle, width, height)
-        self.cards.append(placed)
-        self.edges += [(label, placed, child) for label, child in children]
-        return placed
+class _Segment:
+    label: str
+    start: float
+    share: float
+    colour: str
 
 
 def as_html(explanation: Explanation) -> str:
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters["data_uri"] = _data_uri
-    layout = _Layout()
-    if explanation.root is not None:
-        layout.place(explanation.root)
-    template = environment.from_string((files(__package__) / "explanation.html").read_text(encoding="utf-8"))
-    return template.render(explanation=explanation, layout=layout, picture_side=_PICTURE, line=_LINE)
+    return render(
+        "explanation.html",
+        explanation=explanation,
+        sizes=tree_layout,
+        lay_out=tree_layout.TreeLayout,
+        data_uri=_data_uri,
+        segments=_segments,
+        legend=_legend,
+    )
+
+
+def _segments(mix: Mix) -> Iterator[_Segment]:
+    """Each class has a colour. If there are too many to tell apart, the largest few are shaded by rank."""
+    has_colours, start = len(mix) <= len(PALETTE), 0.0
+    ordered = mix if has_colours else sorted(mix, key=lambda pair: -pair[1])
+    for (label, share), colour in zip(ordered, PALETTE if has_colours else _BY_RANK, strict=False):
+        if share > 0:
+            yield _Segment(label, start, share, colour)
+        start += share
+
+
+def _legend(explanation: Explanation) -> list[tuple[str, str]]:
+    cards = [*explanation.steps, *(vertex.card for vertex in (explanation.root.walk() if explanation.root else ()))]
+    mix = next((card.mix for card in cards if card.mix), ())
+    return [(label, PALETTE[place]) for place, (label, _) in enumerate(mix)] if len(mix) <= len(PALETTE) else []
 
 
 def _data_uri(picture: Picture) -> str:

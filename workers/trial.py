@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import torch
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.models.deadline import Deadline
 from treetune.models.learner import Fit, FitContext, Mapper, SerialMapper
+from treetune.models.measuring import measure
 from treetune.models.metrics import ORACLE_ACCURACY, Array, accuracy, all_scores, get_metric
 from treetune.models.model import Model, Scaling
 from treetune.models.neural_tree import NeuralTree, count_parameters
@@ -35,6 +36,7 @@ class _Fold:
     validation: Examples
     predictions: Array
     seconds_per_row: float
+    figures: dict[str, Any]
 
 
 class Trial:
@@ -70,7 +72,7 @@ class Trial:
         return self._result(folds)
 
     def _train_fold(self, number: int, deadline: Deadline) -> _Fold:
-        order, dataset = self._order, self._dataset
+        order, dataset, began = self._order, self._dataset, time.perf_counter()
         torch.manual_seed(int(np.random.SeedSequence([order.seed, number]).generate_state(1)[0]))
         scaling = Scaling(order.family, order.config, dataset.problem)
         scaling.fit(dataset, number)
@@ -107,7 +109,9 @@ class Trial:
         predictions = model.predict(validation.x)
         if not np.isfinite(predictions).all():
             raise DivergedError("Training diverged: some predictions are not finite. Lower learning_rate.")
-        return _Fold(model, fit, validation, predictions, (time.perf_counter() - started) / len(rows))
+        seconds_per_row = (time.perf_counter() - started) / len(rows)
+        figures = measure(model, dataset.problem, validation, predictions, seconds_per_row, started - began)
+        return _Fold(model, fit, validation, predictions, seconds_per_row, figures)
 
     def _rung_is_due(self, progress: float) -> bool:
         return self._rungs_passed < len(_RUNGS) and _RUNGS[self._rungs_passed] <= progress < 1
@@ -135,7 +139,7 @@ class Trial:
         if task == "classification" and (self._family.has_heads or self._metric.name == ORACLE_ACCURACY):
             heads = np.concatenate([fold.model.predict_heads(fold.validation.x) for fold in folds])
         return TrialResult(
-            members=tuple(fold.model.to_saved() for fold in folds),
+            members=tuple(replace(fold.model.to_saved(), figures=fold.figures) for fold in folds),
             predictions=predictions,
             scores=all_scores(task, y, predictions, heads),
             fold_sizes=tuple((count_parameters(fold.model), fold.model.tree.n_leaves) for fold in folds),

@@ -13,27 +13,36 @@ from treetune.inputs.errors import InputError
 
 def explain(
     model: ModelName,
-    data: Annotated[str | None, Argument(metavar="[DATA]", help="An image, or a folder or .npz of them.")] = None,
-    row: Annotated[int, Option(metavar="N", help="Which image of DATA, counted from 0.")] = 0,
-    out: Annotated[Path | None, Option(metavar="PAGE.html", help="Also write a page with the pictures.")] = None,
+    data: Annotated[
+        str | None, Argument(metavar="[DATA]", help="A table; or an image, a folder of them or an .npz.")
+    ] = None,
+    row: Annotated[
+        int | None, Option(metavar="N", help="Which row or image of DATA, counted from 0. Default: 0.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="PAGE.html", help="Also draw it, as a page.")] = None,
+    member: Annotated[int | None, Option(metavar="N", help="Explain this member of an ensemble.")] = None,
+    measure: Annotated[
+        str | None, Option(metavar="DATA", help="Measure traffic and importance on this table, which has the target.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Show how a ProtoTree or a TreeNet decides: as a whole, or for one image."""
+    """Show how a model decides: as a whole, or for one row or image."""
     from treetune.api import load
     from treetune.display import printable
     from treetune.reports import explanation_page, explanation_text
 
     if out is not None and out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out is an HTML page, so its name must end in .html, unlike {out}.")
-    explanation = load(model).explain(data, row)
-    print(
-        json.dumps(explanation_text.as_json(explanation))
-        if as_json
-        else printable(explanation_text.as_text(explanation))
-    )
-    if out is None:
-        print("Add --out PAGE.html to see it drawn, with its pictures.", file=sys.stderr)
+    if row is not None and data is None:
+        raise InputError(f"--row {row} needs the data that the row is in: treetune explain MODEL DATA --row {row}.")
+    explanation = load(model).explain(data, row or 0, member=member, measure=measure)
+    if out is not None:
+        page = explanation_page.as_html(explanation)
+        with writing(out) as file:
+            file.write(page)
+    if as_json:
+        print(json.dumps(explanation_text.as_json(explanation)))
         return
-    page = explanation_page.as_html(explanation)
-    with writing(out) as file:
-        file.write(page)
+    print(printable(explanation_text.as_text(explanation)))
+    if out is None:
+        print("Add --out PAGE.html to see it drawn.", file=sys.stderr)

@@ -6,6 +6,7 @@ from typing import Any
 
 from treetune.models.ant.candidates import growth_rows
 from treetune.models.ant.config import ANTConfig
+from treetune.models.ant.explaining import ANTExplainer
 from treetune.models.ant.growth import Growth
 from treetune.models.ant.leaves import describe_leaves, prune_unreached, routed_targets, routing_metrics
 from treetune.models.ant.parts import Parts
@@ -23,6 +24,8 @@ _ROUTING_SHARE = 0.05
 
 
 class ANTLearner(Learner[ANTConfig]):
+    explainer = ANTExplainer
+
     def encoder(self) -> Encoder:
         return ImageEncoder(self.problem, self.config) if self.problem.image_shape else DenseEncoder(self.problem)
 

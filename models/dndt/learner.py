@@ -8,6 +8,7 @@ from torch import Tensor
 
 from treetune.inputs.relevance import relevance
 from treetune.models.dndt.binning import SoftBinning
+from treetune.models.dndt.explaining import DNDTExplainer
 from treetune.models.dndt.family import DNDTConfig
 from treetune.models.dndt.trees import DNDT, BinnedTrees, JointForest, VotingForest
 from treetune.models.dndt.usage import column_usage
@@ -19,6 +20,8 @@ _SAMPLE_ROWS = 4096
 
 
 class DNDTLearner(Learner[DNDTConfig]):
+    explainer = DNDTExplainer
+
     def encoder(self) -> RankEncoder:
         return RankEncoder(self.problem)
 

@@ -1,17 +1,20 @@
 """A ProtoTree that keeps the photos of its prototypes, and its explanation."""
 
 import statistics
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from treetune.models.explanation import Card, Explanation, Picture, Vertex, class_lines
+from treetune.inputs.dataset import Examples
+from treetune.inputs.problem import Problem
+from treetune.models.explainer import Explainer, encoded_chunks
+from treetune.models.explanation import Card, Explanation, Picture, Vertex, counted
 from treetune.models.layers import Shape
-from treetune.models.learner import Lens
+from treetune.models.model import Model
 from treetune.models.prototree.regions import Region, find_region
-from treetune.models.prototree.topology import Topology
+from treetune.models.prototree.topology import Topology, leaves_of
 from treetune.models.prototree.tree import ProtoTree
 
 _BOX_NOTE = (
@@ -38,61 +41,75 @@ class ShownProtoTree(ProtoTree):
         return {**super().structure(), "input_shape": self.input_shape}
 
 
-def explain(tree: ShownProtoTree, lens: Lens, labels: Sequence[str], image: Tensor | None) -> Explanation:
-    regions: list[Region] = []
+class ProtoTreeExplainer(Explainer[ShownProtoTree]):
+    drawn_inference = "greedy"
 
-    def shown(caption: str, photo: Tensor, prototype: int, cell: Tensor) -> tuple[Picture, Region]:
-        region = find_region(tree, lens, photo, prototype, int(cell))
+    @staticmethod
+    @torch.no_grad()
+    def measure(model: Model, problem: Problem, rows: Examples) -> dict[str, Any]:
+        tree = model.tree
+        assert isinstance(tree, ProtoTree)
+        leaves = torch.cat([tree.chosen_leaves(x) for x in encoded_chunks(model, rows.x)])
+        return {"leaf_rows": leaves.bincount(minlength=tree.n_leaves).tolist()}
+
+    def whole(self) -> Explanation:
+        regions: list[Region] = []
+
+        def vertex(part: Topology) -> Vertex:
+            rows = self.figures.get("leaf_rows")
+            traffic = sum(rows[leaf] for leaf in leaves_of(part)) / sum(rows) if rows else None
+            if isinstance(part, int):
+                output = self._leaf_output(part)
+                first, *others = self.answer(output)
+                figures = {"answer": dict(zip(self.target.output_names, output, strict=True))}
+                return Vertex(Card(first, tuple(others), (), figures), (), traffic)
+            picture, region = self._source(part[0])
+            regions.append(region)
+            card = Card(f"Prototype {part[0]}", (), (picture,), _falls(region))
+            return Vertex(card, (("present", vertex(part[2])), ("absent", vertex(part[1]))), traffic)
+
+        root = vertex(self.tree.topology)
+        how = "Each fork asks whether something like its patch, from a training photo, is anywhere in the image."
+        shares = [f"Each edge has its share of {self.measured_rows}."] if self.figures else []
+        title = f"A ProtoTree of {counted(len(self.tree.prototypes), 'prototype')}"
+        return Explanation(title, (" ".join([how, *shares]), _BOX_NOTE, *_masking_note(regions)), root)
+
+    def one(self, row: Tensor) -> Explanation:
+        with torch.no_grad():
+            closeness, cells = self.tree.nearest(self.lens(row[None]))
+            presence = self.tree.log_turns(closeness)[1, 0].exp().tolist()
+        steps, part = [], self.tree.topology
+        while not isinstance(part, int):
+            prototype, is_present = part[0], presence[part[0]] > 0.5
+            caption = "its best match here" if is_present else "the closest here: no match"
+            picture, region = self._shown(caption, row, prototype, cells[0, prototype])
+            lines = (
+                f"Presence {presence[prototype]:.0%}",
+                f"Similarity with the box masked: {-region.fall:+.2f}; with a random box: {-region.random_fall:+.2f}",
+            )
+            title = f"Prototype {prototype} is {'present' if is_present else 'absent'}"
+            figures = {"presence": presence[prototype], **_falls(region)}
+            steps.append(Card(title, lines, (self._source(prototype)[0], picture), figures))
+            part = part[2] if is_present else part[1]
+        leaf = self.answer_card("", self._leaf_output(part))
+        steps.append(replace(leaf, title=f"Leaf: {leaf.lines[0]}", lines=()))
+        mixing = "The served answer mixes all paths. The one shown takes the likelier turn at each fork."
+        return Explanation("", (mixing, _BOX_NOTE), steps=tuple(steps))
+
+    def _leaf_output(self, leaf: int) -> list[float]:
+        return self.tree.log_leaves()[leaf].exp().tolist()
+
+    def _shown(self, caption: str, photo: Tensor, prototype: int, cell: Tensor) -> tuple[Picture, Region]:
+        region = find_region(self.tree, self.lens, photo, prototype, int(cell))
         return Picture(caption, photo.numpy(), region.box), region
 
-    def source(prototype: int) -> tuple[Picture, Region]:
-        return shown("the prototype", tree.source_images[prototype], prototype, tree.source_cells[prototype])
-
-    def leaf_card(leaf: int) -> Card:
-        first, *others = class_lines(labels, tree.log_leaves()[leaf].exp().tolist())
-        return Card(first, tuple(others))
-
-    def vertex(part: Topology) -> Vertex:
-        if isinstance(part, int):
-            return Vertex(leaf_card(part))
-        picture, region = source(part[0])
-        regions.append(region)
-        card = Card(f"Prototype {part[0]}", (), (picture,), _falls(region))
-        return Vertex(card, (("present", vertex(part[2])), ("absent", vertex(part[1]))))
-
-    if image is None:
-        root = vertex(tree.topology)
-        title = f"A ProtoTree of {len(tree.prototypes)} prototypes"
-        how = "Each fork asks whether something like its patch, from a training photo, is anywhere in the image."
-        return Explanation(title, (how, _BOX_NOTE, *_masking_note(regions)), root=root)
-
-    with torch.no_grad():
-        x = lens(image[None])
-        closeness, cells = tree.nearest(x)
-        presence, served = tree.log_turns(closeness)[1, 0].exp().tolist(), tree(x)[0].softmax(0).tolist()
-    steps, part = [], tree.topology
-    while not isinstance(part, int):
-        prototype, is_present = part[0], presence[part[0]] > 0.5
-        picture, region = shown("its best match here", image, prototype, cells[0, prototype])
-        regions.append(region)
-        lines = (
-            f"Presence {presence[prototype]:.0%}",
-            f"Masking the box lowers similarity by {region.fall:.2f}; a random box, by {region.random_fall:.2f}",
-        )
-        title = f"Prototype {prototype} is {'present' if is_present else 'absent'}"
-        figures = (("presence", presence[prototype]), *_falls(region))
-        steps.append(Card(title, lines, (source(prototype)[0], picture), figures))
-        part = part[2] if is_present else part[1]
-    leaf = leaf_card(part)
-    steps.append(Card(f"Leaf: {leaf.title}", leaf.lines))
-    agrees = served.index(max(served)) == int(tree.counts[part].argmax())
-    verdict = "agrees" if agrees else "disagrees"
-    mixing = f"The answer mixes all paths. The one shown takes the likelier turn at each fork, and {verdict} with it."
-    return Explanation(", ".join(class_lines(labels, served)), (mixing, _BOX_NOTE), steps=tuple(steps))
+    def _source(self, prototype: int) -> tuple[Picture, Region]:
+        photo, cell = self.tree.source_images[prototype], self.tree.source_cells[prototype]
+        return self._shown("the prototype", photo, prototype, cell)
 
 
-def _falls(region: Region) -> tuple[tuple[str, float], ...]:
-    return ("masked_fall", region.fall), ("random_fall", region.random_fall)
+def _falls(region: Region) -> dict[str, float]:
+    return {"masked_fall": region.fall, "random_fall": region.random_fall}
 
 
 def _masking_note(regions: list[Region]) -> list[str]:

@@ -9,13 +9,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from treetune.models.encoders import Encoder
-from treetune.models.explanation import Explanation
 from treetune.models.image_encoding import FeatureEncoder, ImageEncoder, augmented
 from treetune.models.layers import Shape, convolution, shape_after
-from treetune.models.learner import Fit, FitContext, Learner, Lens
-from treetune.models.neural_tree import NeuralTree
+from treetune.models.learner import Fit, FitContext, Learner
 from treetune.models.pretrained import tuned_stages
-from treetune.models.prototree.explaining import ShownProtoTree, explain
+from treetune.models.prototree.explaining import ProtoTreeExplainer, ShownProtoTree
 from treetune.models.prototree.family import ProtoTreeConfig
 from treetune.models.prototree.projection import anchor, nearest_patches, release
 from treetune.models.prototree.pruning import prune
@@ -43,6 +41,8 @@ class PatchScaling(nn.Module):
 
 
 class ProtoTreeLearner(Learner[ProtoTreeConfig]):
+    explainer = ProtoTreeExplainer
+
     @property
     def _scales_once(self) -> bool:
         """With nothing trainable before it, patch scaling belongs to the encoder, whose output is cached."""
@@ -124,9 +124,6 @@ class ProtoTreeLearner(Learner[ProtoTreeConfig]):
             leaves = torch.cat([tree.chosen_leaves(x) for x, _ in data.validation.chunks()])
         metrics |= {"prototypes": len(cells), "path_length": float(tree.below.sum((0, 1))[leaves].mean())}
         return Fit(tree, metrics)
-
-    def explain(self, tree: NeuralTree, lens: Lens, image: Tensor | None) -> Explanation | None:
-        return explain(tree, lens, self.problem.outputs, image) if isinstance(tree, ShownProtoTree) else None
 
 
 @torch.no_grad()

@@ -9,8 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from treetune.models.explainer import Lens
 from treetune.models.explanation import Box
-from treetune.models.learner import Lens
 from treetune.models.prototree.tree import ProtoTree
 
 _BOX_SHARE = 0.4

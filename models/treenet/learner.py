@@ -10,14 +10,12 @@ from torch import Tensor, nn
 from treetune.models.dense_layout import DenseLayout
 from treetune.models.embedding import TableEmbedding
 from treetune.models.encoders import DenseEncoder, Encoder
-from treetune.models.explanation import Explanation
 from treetune.models.image_encoding import FeatureEncoder, ImageEncoder, augmented
-from treetune.models.learner import Fit, FitContext, Learner, Lens
-from treetune.models.neural_tree import NeuralTree
+from treetune.models.learner import Fit, FitContext, Learner
 from treetune.models.rows import TrainingData
 from treetune.models.training import train
 from treetune.models.treenet.convolutional import trunk_and_heads
-from treetune.models.treenet.explaining import count_wins, dead_heads, explain_heads, explain_image
+from treetune.models.treenet.explaining import TreeNetExplainer, count_wins, dead_heads
 from treetune.models.treenet.family import TreeNetConfig
 from treetune.models.treenet.layers import copy_first_head
 from treetune.models.treenet.network import Objective, TreeNet
@@ -27,6 +25,8 @@ _TUNING_RATE = 0.1
 
 
 class TreeNetLearner(Learner[TreeNetConfig]):
+    explainer = TreeNetExplainer
+
     def encoder(self) -> Encoder:
         if self.problem.image_shape is None:
             return DenseEncoder(self.problem)
@@ -93,13 +93,6 @@ class TreeNetLearner(Learner[TreeNetConfig]):
         network.objective = specialising
         rate = config.learning_rate * _SPECIALISING_RATE
         return replace(config, epochs=max(1, config.epochs - epochs), learning_rate=rate)
-
-    def explain(self, tree: NeuralTree, lens: Lens, image: Tensor | None) -> Explanation | None:
-        if not isinstance(tree, TreeNet):
-            return None
-        if image is None:
-            return explain_heads(tree, self.problem.outputs)
-        return explain_image(tree, lens, self.problem.outputs, image) if tree.task == "classification" else None
 
 
 def draw_bags(n_rows: int, n_heads: int) -> Tensor:

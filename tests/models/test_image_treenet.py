@@ -36,7 +36,7 @@ def test_specialists_report_their_wins_and_each_heads_answer(start):
     model, (x, _) = Predictor(saved_model(data, result)), stripes(4, seed=3)
     assert model.predict_heads(x).columns[-3:].tolist() == ["head_0", "head_1", "head_2"]
     assert len(model.explain().root.edges) == 3
-    responses = [step.pictures[1].image for step in model.explain(x).steps]
+    responses = [step.pictures[0].image for step in model.explain(x).steps]
     assert (len(responses), responses[0].shape) == (3, (16, 16, 3))
     assert (responses[0] != responses[1]).any()
 

@@ -4,8 +4,9 @@ from itertools import combinations
 import numpy as np
 
 from treetune.models.explanation import Card, Explanation, Picture, Vertex
-from treetune.reports.explanation_page import _Layout, as_html
+from treetune.reports.explanation_page import as_html
 from treetune.reports.explanation_text import as_json, as_text
+from treetune.reports.tree_layout import TreeLayout
 
 PICTURE = Picture("<i>photo", np.zeros((8, 8, 1), np.uint8), (1, 1, 4, 4))
 LEAF = Vertex(Card("<script>alert(1)</script>", ("a & b",)))
@@ -26,9 +27,7 @@ def test_users_text_stays_text_and_the_page_needs_nothing_else():
 
 
 def test_no_two_cards_overlap():
-    layout = _Layout()
-    layout.place(TREE.root)
-    for a, b in combinations(layout.cards, 2):
+    for a, b in combinations(TreeLayout(TREE.root).nodes, 2):
         apart = a.left + a.width <= b.left or b.left + b.width <= a.left
         assert apart or abs(a.middle - b.middle) >= (a.height + b.height) / 2
 

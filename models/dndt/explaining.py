@@ -1,0 +1,283 @@
+"""A DNDT's cuts in the user's units, and the tree that they make."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from treetune.inputs.columns import Column
+from treetune.inputs.dataset import Examples
+from treetune.inputs.errors import listing
+from treetune.inputs.problem import Problem
+from treetune.models.dndt.trees import BinnedTrees, JointForest
+from treetune.models.dndt.usage import column_usage
+from treetune.models.encoders import RankEncoder
+from treetune.models.explainer import Explainer, cell_text, column_value, encoded_chunks
+from treetune.models.explanation import Card, Explanation, Share, Table, Vertex, counted, short_number
+from treetune.models.model import Model
+from treetune.models.rows import Rows
+
+_DRAWN_LEAVES = 24
+_RANKING_ROWS = 128
+_LISTED_CUTS = 5
+_LISTED_LEVELS = 6
+_LISTED_TREES = 5
+_NO_PIECE = 1e34
+Leaf = tuple[int, ...]
+"""A bin for each of a tree's inputs."""
+
+
+@dataclass(frozen=True)
+class Bin:
+    """The cells of one column that lie between two neighbouring cuts."""
+
+    column: Column
+    above: float = -math.inf
+    at_most: float = math.inf
+    """Both as the dataset holds numbers, which is less the column's origin."""
+    levels: tuple[str, ...] = ()
+    missing: bool = False
+    new: bool = False
+    """Whether it takes the categories that training never saw."""
+
+    @property
+    def has_numbers(self) -> bool:
+        return not self.column.levels and self.above < self.at_most
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.has_numbers or self.levels or self.missing or self.new)
+
+    def text(self, say_missing: bool) -> str:
+        low, high = (column_value(self.column, bound) for bound in (self.above, self.at_most))
+        parts = [listing(self.levels, _LISTED_LEVELS)] if self.levels else []
+        if self.has_numbers and self.above == -math.inf:
+            parts = ["any number" if self.at_most == math.inf else f"≤ {high}"]
+        elif self.has_numbers:
+            parts = [f"> {low}" if self.at_most == math.inf else f"{low} to {high}"]
+        if self.missing and (say_missing or not parts):
+            parts.append("missing")
+        return " or ".join(parts) or "a new value"
+
+    def as_json(self) -> dict[str, Any]:
+        described = {"column": self.column.name, "missing": self.missing}
+        if self.column.levels:
+            return {**described, "levels": self.levels, "new_levels": self.new}
+        above, at_most = (b + self.column.origin if math.isfinite(b) else None for b in (self.above, self.at_most))
+        return {**described, "numbers": {"above": above, "at_most": at_most} if self.has_numbers else None}
+
+
+class DNDTExplainer(Explainer[BinnedTrees]):
+    drawn_inference = "hard"
+
+    @staticmethod
+    @torch.no_grad()
+    def measure(model: Model, problem: Problem, rows: Examples) -> dict[str, Any]:
+        trees = model.tree
+        assert isinstance(trees, BinnedTrees)
+        x = torch.cat([*encoded_chunks(model, rows.x)])
+        scores = trees.tree_scores(x[:_RANKING_ROWS], hard=True)
+        strongest = int(_centred(scores, trees).var(1, correction=0).sum(-1).argmax())
+        cuts = trees.binning.padded_cuts()[strongest]
+        leaves = Counter(map(tuple, (x[:, trees.columns[strongest], None] > cuts).sum(-1).tolist()))
+        usage = column_usage(trees, Rows.of(x[: 4 * _RANKING_ROWS]), len(problem.features))
+        return {
+            "tree": strongest,
+            "leaves": [[*leaf, n] for leaf, n in leaves.most_common()],
+            "variance_shares": [round(column.importance, 6) for column in usage],
+            "has_missing": [feature.has_missing for feature in problem.features],
+        }
+
+    def whole(self) -> Explanation:
+        n_trees, shown = len(self.tree.weight), self.figures.get("tree", 0)
+        notes = ["Each column is cut into bins, and every combination of bins is a leaf. A bin includes its upper end."]
+        title = f"A DNDT of {counted(self.tree.n_leaves, 'leaf', 'leaves')}"
+        if n_trees > 1:
+            title = f"A DNDT forest of {n_trees} trees"
+            notes.append(f"{self._how_trees_combine} Only tree {shown}, whose answer varies most, is drawn.")
+        if self.figures:
+            notes.append(f"Each box has its share of {self.measured_rows}.")
+        columns = self._column_summaries()
+        return Explanation(
+            title,
+            tuple(notes),
+            self._root(shown, None),
+            tables=(self._cut_table(columns),),
+            figures={"columns": columns},
+        )
+
+    @torch.no_grad()
+    def one(self, row: Tensor) -> Explanation:
+        x = self.lens(row[None])
+        leaves = torch.stack([bins[..., 0].argmax(1) for bins in self.tree.bins(x, hard=True)], 1).tolist()
+        if len(leaves) > 1:
+            return self._one_of_a_forest(x, leaves)
+        leaf, memberships, steps = tuple(leaves[0]), self.tree.bins(x), []
+        for place in self._inputs(0):
+            column = int(self.tree.columns[0, place])
+            own, share = self._bins(0, place)[leaf[place]], float(memberships[place][0, leaf[place], 0])
+            lines = (f"Its value is {cell_text(own.column, float(row[column]))}", f"It is {share:.0%} in this bin")
+            title = f"{own.column.name}: {self._text(own, column)}"
+            steps.append(Card(title, lines, figures={**own.as_json(), "membership": share}))
+        steps.append(self.answer_card("The leaf answers", self._leaf_output(0, leaf)))
+        note = "The served answer also draws on neighbouring bins. The path shown takes the row's own bin at each cut."
+        return Explanation("", (note,), self._root(0, leaf), tuple(steps))
+
+    def _one_of_a_forest(self, x: Tensor, leaves: list[list[int]]) -> Explanation:
+        scores = _centred(self.tree.tree_scores(x, hard=True), self.tree)[:, 0]
+        pulls = scores[:, int(self.tree(x).argmax())] if self.target.labels else scores.abs().sum(1)
+        steps = []
+        for tree in pulls.argsort(descending=True, stable=True)[:_LISTED_TREES].tolist():
+            own = {place: self._bins(tree, place)[leaves[tree][place]] for place in self._inputs(tree)}
+            lines = [f"{b.column.name}: {self._text(b, int(self.tree.columns[tree, p]))}" for p, b in own.items()]
+            leaf = self._leaf_card(tree, tuple(leaves[tree]))
+            figures = {"tree": tree, "bins": [b.as_json() for b in own.values()], **leaf.figures}
+            steps.append(Card(f"Tree {tree}: {leaf.title}", tuple(lines), figures=figures, mix=leaf.mix))
+        which = "favour the answer most" if self.target.labels else "are furthest from the mean"
+        note = f"{self._how_trees_combine} Listed are the {len(steps)} of {len(leaves)} whose leaves {which}."
+        return Explanation("", (note,), steps=tuple(steps))
+
+    @property
+    def _how_trees_combine(self) -> str:
+        if isinstance(self.tree, JointForest):
+            return "The trees' scores are added up, so no tree answers alone."
+        return "The trees vote." if self.target.labels else "The trees' answers are averaged."
+
+    @cached_property
+    def _cuts(self) -> list[list[list[float]]]:
+        """By tree and input, rising, as ranks."""
+        padded = self.tree.binning.padded_cuts().detach().sort(-1).values.tolist()
+        return [[cuts[:n] for cuts, n in zip(tree, self.tree.binning.n_cuts, strict=True)] for tree in padded]
+
+    def _bins(self, tree: int, place: int) -> list[Bin]:
+        """The inverse of `RankEncoder`, for the intervals between one input's cuts."""
+        encoder, number = self.model.scaling.encoder, int(self.tree.columns[tree, place])
+        assert isinstance(encoder, RankEncoder)
+        column, cuts = self.columns[number], self._cuts[tree][place]
+        among_its_kind = sum(bool(other.levels) == bool(column.levels) for other in self.columns[:number])
+        if column.levels:
+            start = int(encoder.positions.offsets[among_its_kind])
+            positions = encoder.positions.values[start : start + len(column.levels) + 2].numpy()
+            new, *known, missing = np.searchsorted(cuts, positions)
+            levels = np.array(column.levels, dtype=object)
+            return [
+                Bin(column, levels=tuple(levels[np.equal(known, n)]), missing=bool(missing == n), new=bool(new == n))
+                for n in range(len(cuts) + 1)
+            ]
+        bounds = [-math.inf, *(_value_at(encoder, among_its_kind, cut) for cut in cuts), math.inf]
+        missing = np.searchsorted(cuts, float(encoder.missing[among_its_kind]))
+        return [Bin(column, bounds[n], bounds[n + 1], missing=bool(missing == n)) for n in range(len(cuts) + 1)]
+
+    def _text(self, one: Bin, column: int) -> str:
+        return one.text(say_missing=not self.figures or self.figures["has_missing"][column])
+
+    def _inputs(self, tree: int) -> list[int]:
+        """Those whose cuts divide anything, the most important first."""
+        shares, columns = self.figures.get("variance_shares"), self.tree.columns[tree].tolist()
+        places = [p for p in range(len(columns)) if sum(not one.is_empty for one in self._bins(tree, p)) > 1]
+        return sorted(places, key=lambda place: -shares[columns[place]] if shares else 0)
+
+    def _leaf_scores(self, tree: int, leaf: Leaf) -> Tensor:
+        sizes = [n + 1 for n in self.tree.binning.n_cuts]
+        return self.tree.weight[tree, int(np.ravel_multi_index(leaf, sizes))].detach()
+
+    def _leaf_output(self, tree: int, leaf: Leaf) -> list[float]:
+        return self.model.scaling.decode(self._leaf_scores(tree, leaf)).tolist()
+
+    def _leaf_card(self, tree: int, leaf: Leaf) -> Card:
+        names = self.target.output_names
+        if not isinstance(self.tree, JointForest):
+            output = self._leaf_output(tree, leaf)
+            figures = {"answer": dict(zip(names, output, strict=True))}
+            return Card(", ".join(self.answer(output)), figures=figures, mix=self.mix(output))
+        scores = _centred(self._leaf_scores(tree, leaf), self.tree) / math.sqrt(len(self.tree.weight))
+        adds = dict(zip(names, (scores * self.model.scaling.std).tolist(), strict=True))
+        shown = [max(adds, key=adds.__getitem__)] if self.target.labels else names
+        title = ", ".join(f"{'+' if adds[name] >= 0 else ''}{short_number(adds[name], 2)} to {name}" for name in shown)
+        return Card(title, figures={"adds": adds})
+
+    def _root(self, tree: int, taken: Leaf | None) -> Vertex:
+        """The busiest leaves, and `taken`. Every other branch ends in a box that counts its leaves."""
+        inputs = self._inputs(tree)
+        bins = [self._bins(tree, place) for place in range(self.tree.columns.shape[1])]
+        usable = [[n for n, one in enumerate(own) if not one.is_empty] for own in bins]
+        rows = {tuple(leaf): n for *leaf, n in self.figures.get("leaves", [])}
+        is_small = math.prod(len(usable[place]) for place in inputs) <= _DRAWN_LEAVES
+        drawn = [*[*rows][:_DRAWN_LEAVES], *([taken] if taken else [])] or [tuple(own[0] for own in usable)]
+
+        def vertex(chosen: dict[int, int]) -> Vertex:
+            def is_below(leaf: Leaf) -> bool:
+                return all(leaf[place] == n for place, n in chosen.items())
+
+            traffic = sum(n for leaf, n in rows.items() if is_below(leaf)) / self.figures["rows"] if rows else None
+            on_path, rest = taken is not None and is_below(taken), inputs[len(chosen) :]
+            if not rest:
+                leaf = tuple(chosen.get(place, own[0]) for place, own in enumerate(usable))
+                return Vertex(self._leaf_card(tree, leaf), (), traffic, on_path)
+            if not is_small and not any(map(is_below, drawn)):
+                n_leaves = math.prod(len(usable[place]) for place in rest)
+                return Vertex(Card(f"{n_leaves:,} rarer leaves", figures={"hidden_leaves": n_leaves}), (), traffic)
+            place, column = rest[0], int(self.tree.columns[tree, rest[0]])
+            edges = tuple((self._text(bins[place][n], column), vertex({**chosen, place: n})) for n in usable[place])
+            card = Card(self.columns[column].name, figures={"bins": [bins[place][n].as_json() for n in usable[place]]})
+            return Vertex(card, edges, traffic, on_path)
+
+        return vertex({})
+
+    def _column_summaries(self) -> list[dict[str, Any]]:
+        """Each column that some tree cuts, the most important first."""
+        summaries: dict[int, dict[str, Any]] = {}
+        shares = self.figures.get("variance_shares") or [None] * len(self.columns)
+        for tree, columns in enumerate(self.tree.columns.tolist()):
+            for place, number in enumerate(columns):
+                column = self.columns[number]
+                first = {"column": column.name, "importance": shares[number], "trees": 0, "cuts": [], "groups": []}
+                summary = summaries.setdefault(number, first)
+                summary["trees"] += 1
+                bins = self._bins(tree, place)
+                summary["cuts"] += [b.at_most + column.origin for b in bins if b.has_numbers and b.at_most < math.inf]
+                summary["groups"].append([b.levels for b in bins if b.levels])
+        for summary in summaries.values():
+            summary["cuts"].sort()
+            summary["groups"] = Counter(map(tuple, summary["groups"])).most_common(1)[0][0]
+        return sorted(summaries.values(), key=lambda summary: -(summary["importance"] or 0))
+
+    def _cut_table(self, summaries: Sequence[dict[str, Any]]) -> Table:
+        by_name, is_forest = {column.name: column for column in self.columns}, len(self.tree.weight) > 1
+        rows = []
+        for summary in summaries:
+            column, cuts, importance = by_name[summary["column"]], summary["cuts"], summary["importance"]
+            if len(cuts) > _LISTED_CUTS:
+                cuts = np.quantile(cuts, (np.arange(_LISTED_CUTS) + 0.5) / _LISTED_CUTS, method="nearest").tolist()
+            groups = [listing(group, _LISTED_LEVELS) for group in summary["groups"]]
+            parts = groups if len(groups) > 1 else [column_value(column, cut - column.origin) for cut in cuts]
+            share = None if importance is None else Share(importance)
+            trees = [summary["trees"]] if is_forest else []
+            rows.append((column.name, share, *trees, " | ".join(dict.fromkeys(parts)) or "none within the data"))
+        note = "Importance is a column's share of the variance in the leaves' scores."
+        if is_forest:
+            note += f" Listed are up to {_LISTED_CUTS} typical cuts of a number, and a category's commonest grouping."
+        return Table("Cuts", ("Column", "Importance", *(["Trees"] if is_forest else []), "Cuts"), tuple(rows), note)
+
+
+def _centred(scores: Tensor, trees: BinnedTrees) -> Tensor:
+    """What all classes share changes no probability."""
+    return scores - scores.mean(-1, keepdim=True) if trees.task == "classification" else scores
+
+
+def _value_at(encoder: RankEncoder, number: int, rank: float) -> float:
+    """The largest value of that numeric column whose rank is at most `rank`."""
+    ranks = encoder.ranks
+    pieces = float(ranks.n_pieces[number])
+    if rank < 0 or rank >= 1:
+        return -math.inf if rank < 0 else math.inf
+    piece, part = divmod(rank * pieces, 1)
+    start = float(ranks.starts[number, int(piece)])
+    # A column of one value has no pieces, and all its ranks are 0.
+    return start + part * float(ranks.widths[number, int(piece)]) if start < _NO_PIECE else math.inf
