@@ -21,6 +21,8 @@ class Encoder(nn.Module, ABC):
     """Holds buffers only, so its output can be computed once for all epochs."""
 
     worth_caching = True
+    keeps_units = False
+    """Whether the tree takes and gives targets in the user's units, in float64."""
 
     @abstractmethod
     def fit(self, training: Examples) -> None: ...

@@ -6,6 +6,8 @@ from functools import cache
 import torch
 from torch import Tensor, nn
 
+from treetune.models.device import device_of
+
 Shape = tuple[int, ...]
 """Of one row's features."""
 
@@ -18,13 +20,23 @@ class GlobalMean(nn.Module):
 
 
 def fast_convolutions(x: Tensor) -> AbstractContextManager[object]:
-    """bfloat16 for a batch of feature maps, on a processor that computes in it; elsewhere it would be slower."""
-    return torch.autocast("cpu", torch.bfloat16) if x.ndim == 4 and _has_bfloat16() else nullcontext()
+    """bfloat16 for a batch of feature maps, on a device that computes in it; elsewhere it would be slower."""
+    kind = x.device.type
+    return torch.autocast(kind, torch.bfloat16) if x.ndim == 4 and _has_bfloat16(kind) else nullcontext()
+
+
+def full_precision(x: Tensor) -> AbstractContextManager[object]:
+    """Undoes `fast_convolutions`."""
+    kind = x.device.type
+    is_on = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
+    return torch.autocast(kind, enabled=False) if is_on else nullcontext()
 
 
 @cache
-def _has_bfloat16() -> bool:
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+def _has_bfloat16(kind: str) -> bool:
+    if kind == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return kind == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def convolution(d_in: int, d_out: int, kernel: int, padding: int = 0, bias: bool = True) -> nn.Conv2d:
@@ -37,6 +49,6 @@ def convolution(d_in: int, d_out: int, kernel: int, padding: int = 0, bias: bool
 @torch.no_grad()
 def shape_after(module: nn.Module, shape: Shape) -> Shape:
     was_training = module.training
-    output = module.eval()(torch.zeros(1, *shape))
+    output = module.eval()(torch.zeros(1, *shape, device=device_of(module)))
     module.train(was_training)
     return tuple(output.shape[1:])

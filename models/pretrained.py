@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from treetune.inputs.errors import InputError, unknown_name
 from treetune.models.backbone_config import FrozenBackbone
+from treetune.models.device import Device, device_of, send
 
 _BATCH_SIZE = 8
 
@@ -107,7 +108,15 @@ class FeatureExtractor(nn.Module):
         return features.permute(0, 2, 3, 1)
 
     @torch.no_grad()
-    def extract(self, x: NDArray[np.uint8]) -> NDArray[np.float16]:
-        """In half precision, in training and in prediction alike."""
-        batches = (self(torch.tensor(x[i : i + _BATCH_SIZE].copy())) for i in range(0, len(x), _BATCH_SIZE))
-        return np.concatenate([batch.clamp(-6e4, 6e4).half().numpy() for batch in batches])
+    def extract(self, x: NDArray[np.uint8], device: Device | None = None) -> NDArray[np.float16]:
+        """Computed in single precision and kept in half, in training and in prediction alike."""
+        place = device or Device(device_of(self))
+
+        def features() -> list[NDArray[np.float16]]:
+            size = place.chunk_size(_BATCH_SIZE)
+            batches = (self(send(torch.tensor(x[i : i + size].copy()), place.where)) for i in range(0, len(x), size))
+            return [batch.clamp(-6e4, 6e4).half().cpu().numpy() for batch in batches]
+
+        if device_of(self) != place.where:
+            self.to(place.where)
+        return np.concatenate(place.retrying(features))

@@ -1,16 +1,17 @@
 """Examples fetched by index. Indexing tensors directly is several times faster than a DataLoader."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
+from treetune.models.device import CPU, Device, send
+
 Batch = tuple[Tensor, ...]
 """Inputs, targets, and whatever else a loss needs for each row."""
 
-CACHE_BYTES = 256 * 2**20
 _CHUNK_VALUES = 100_000
 T = TypeVar("T")
 
@@ -19,15 +20,24 @@ T = TypeVar("T")
 class Rows:
     n: int
     fetch: Callable[[Tensor], Batch]
-    chunk_size: int = 1024
-    """Rows in a pass without gradients."""
+    """From indices on the CPU to a batch on `device`."""
+    cpu_chunk_size: int = 1024
+    device: Device = field(default_factory=Device)
 
     @staticmethod
     def of(*tensors: Tensor) -> "Rows":
-        def fetch(index: Tensor) -> Batch:
-            return tuple(tensor.index_select(0, index.to(tensor.device)) for tensor in tensors)
+        where = tensors[0].device
 
-        return Rows(len(tensors[0]), fetch, chunk_size_for(tensors[0][0].numel()))
+        def fetch(index: Tensor) -> Batch:
+            index = send(index, where)
+            return tuple(tensor.index_select(0, index) for tensor in tensors)
+
+        return Rows(len(tensors[0]), fetch, chunk_size_for(tensors[0][0].numel()), Device(where))
+
+    @property
+    def chunk_size(self) -> int:
+        """Rows in a pass without gradients."""
+        return self.device.chunk_size(self.cpu_chunk_size)
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -40,13 +50,19 @@ class Rows:
         def fetch(index: Tensor) -> Batch:
             return transform(self.fetch(index))
 
-        return Rows(self.n, fetch, self.chunk_size)
+        return replace(self, fetch=fetch)
+
+    def to(self, device: Device) -> "Rows":
+        """Each batch is sent there when it is fetched. `cached` then keeps them there."""
+        if device.where == self.device.where:
+            return replace(self, device=device)
+        return replace(self.map(lambda batch: tuple(send(part, device.where) for part in batch)), device=device)
 
     def with_column(self, column: Tensor) -> "Rows":
-        return Rows(self.n, lambda index: (*self.fetch(index), column[index]), self.chunk_size)
+        return replace(self, fetch=lambda index: (*self.fetch(index), send(column[index], self.device.where)))
 
     def take(self, rows: Tensor) -> "Rows":
-        return Rows(len(rows), lambda index: self.fetch(rows[index]), self.chunk_size)
+        return replace(self, n=len(rows), fetch=lambda index: self.fetch(rows[index]))
 
     def sample(self, n_rows: int) -> "Rows":
         """At most `n_rows` rows, the same ones in every process."""
@@ -57,16 +73,27 @@ class Rows:
     def chunks(self) -> Iterator[Batch]:
         return map(self.fetch, torch.arange(self.n).split(self.chunk_size))
 
-    def cached(self, max_bytes: int = CACHE_BYTES) -> "Rows":
-        """The same rows computed once or, if they would take more than `max_bytes`, on each fetch."""
-        sample = self.fetch(torch.arange(1))
-        if sum(tensor.nbytes for tensor in sample) * self.n > max_bytes:
+    def fits(self, max_bytes: int | None = None) -> bool:
+        """Whether all rows would take at most `max_bytes`, and no more than their device has room for."""
+        room = self.device.room_for_data
+        if max_bytes is not None:
+            room = min(room, max_bytes) if self.device.memory_bytes else max_bytes
+        return sum(tensor.nbytes for tensor in self.fetch(torch.arange(1))) * self.n <= room
+
+    def cached(self, max_bytes: int | None = None) -> "Rows":
+        """The same rows computed once or, if they do not fit, on each fetch."""
+        if not self.fits(max_bytes):
             return self
-        stored = [tensor.new_empty(self.n, *tensor.shape[1:]) for tensor in sample]
-        for number, chunk in enumerate(self.chunks()):
+        return replace(self, fetch=Rows.of(*self.device.retrying(self._computed)).fetch)
+
+    def _computed(self) -> list[Tensor]:
+        stored = [tensor.new_empty(self.n, *tensor.shape[1:]) for tensor in self.fetch(torch.arange(1))]
+        start = 0
+        for chunk in self.chunks():
             for whole, part in zip(stored, chunk, strict=True):
-                whole[number * self.chunk_size :][: len(part)] = part
-        return Rows(self.n, Rows.of(*stored).fetch, self.chunk_size)
+                whole[start : start + len(part)] = part
+            start += len(chunk[0])
+        return stored
 
 
 def chunk_size_for(values_per_row: int) -> int:
@@ -79,6 +106,17 @@ class TrainingData:
     train: Rows
     validation: Rows
     _remembered: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def device(self) -> Device:
+        return self.train.device
+
+    def on_host(self) -> "TrainingData":
+        """For a learner that gains nothing from a GPU."""
+        if self.device.where == CPU:
+            return self
+        host = Device()
+        return TrainingData(self.train.to(host).cached(), self.validation.to(host).cached())
 
     def remember(self, key: object, make: Callable[[], T]) -> T:
         """Keep one thing derived from these rows, for the next job in this process that asks for `key`."""

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 
 import torch
@@ -19,6 +20,7 @@ from treetune.models.rows import Rows, TrainingData
 _WARM_UP = 0.05
 _STEP_DECAY_EPOCHS = 50
 _MAX_VALIDATIONS = 25
+_LEAST_PART = 2  # batch norm needs two rows
 _FORWARD_SHARE = 0.4  # of the time that a training step takes
 # The first steps are slow. Without this head start they would let the clock steer a run that has time to spare.
 _CLOCK_HEAD_START = 0.05
@@ -50,8 +52,10 @@ def train(
 
     The schedule follows the steps or the clock, whichever is further on, so a run that is short of time
     still ends annealed. With `patience`, every epoch is validated and that many without a gain end the run.
-    Time is left before the deadline to predict `rows_to_score` rows.
+    Time is left before the deadline to predict `rows_to_score` rows. `module` is moved to the data's device.
     """
+    device = data.device
+    module.to(device.where)
     optimizer = AdamW(module, config.weight_decay)
     best = _BestWeights(module, data.validation)
     if may_keep_start:
@@ -66,12 +70,9 @@ def train(
     module.train()
     for step, index in enumerate(_shuffled_batches(data.train.n, steps_per_epoch), start=1):
         module.set_progress(progress)
-        batch = data.train.fetch(index)
-        with fast_convolutions(batch[0]):
-            loss = module.loss(batch)
-        loss.backward()
+        losses.append(device.retrying(partial(compute_gradients, module, data.train, index)))
         optimizer.step(config.learning_rate * _rate(config, max(progress, 0.5 / n_steps)))
-        losses.append(loss.detach())
+        device.keep_pace()
 
         elapsed = time.time() - started
         seconds_a_row = _FORWARD_SHARE * elapsed * steps_per_epoch / (step * data.train.n)
@@ -91,10 +92,35 @@ def train(
     return best.restore()
 
 
+def compute_gradients(module: Trainee, rows: Rows, index: Tensor) -> Tensor:
+    """Of one batch's loss, which is returned. The host never waits for a GPU in here.
+
+    Once memory has run out, the batch goes through in parts whose gradients add up, so the config keeps its meaning.
+    """
+
+    def backward(part: Tensor) -> Tensor:
+        batch = rows.fetch(part)
+        with fast_convolutions(batch[0]):
+            loss = module.loss(batch)
+        if len(part) < len(index):
+            loss = loss * (len(part) / len(index))
+        loss.backward()
+        return loss.detach()
+
+    if not rows.device.halvings:
+        return backward(index)
+    module.zero_grad()  # of the attempt that ran out
+    n_parts = max(1, min(2**rows.device.halvings, len(index) // _LEAST_PART))
+    return torch.stack([backward(part) for part in index.tensor_split(n_parts)]).sum()
+
+
 @torch.no_grad()
 def evaluate(module: Trainee, rows: Rows) -> float:
+    def total() -> float:
+        return float(sum(module.validation_loss(chunk).double() * len(chunk[0]) for chunk in rows.chunks()))
+
     module.eval()
-    return sum(float(module.validation_loss(chunk)) * len(chunk[0]) for chunk in rows.chunks()) / rows.n
+    return rows.device.retrying(total) / rows.n
 
 
 def _shuffled_batches(n_rows: int, steps_per_epoch: int) -> Iterator[Tensor]:

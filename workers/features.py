@@ -13,14 +13,24 @@ _last_used: dict[FrozenBackbone, Any] = {}
 
 
 def compute_features(
-    backbone: FrozenBackbone, weights: NDArray[np.uint8], dataset: Dataset, rows: slice, mirrored: bool
+    backbone: FrozenBackbone, weights: NDArray[np.uint8], dataset: Dataset, rows: slice, mirrored: bool, gpus: float
 ) -> NDArray[np.float16]:
     prepare_process()
     from treetune.models.pretrained import FeatureExtractor
+    from treetune.workers.gpus import may_keep_memory, reserved_device
 
+    device = reserved_device(gpus)
     if backbone not in _last_used:
         _last_used.clear()
         _last_used[backbone] = FeatureExtractor(backbone, weights.tobytes())
     extractor: FeatureExtractor = _last_used[backbone]
     images = dataset.examples.x[rows]
-    return extractor.extract(images[:, :, ::-1] if mirrored else images)
+
+    def extract() -> NDArray[np.float16]:
+        try:
+            return extractor.extract(images[:, :, ::-1] if mirrored else images, device)
+        finally:
+            if not may_keep_memory(device):
+                extractor.cpu()
+
+    return device.run(extract)

@@ -9,14 +9,16 @@ from typing import Any
 import ray
 from ray.exceptions import RayError
 
+from treetune.models.device import Device
 from treetune.models.learner import JobT, ResultT
 from treetune.models.model import Scaling
 from treetune.models.rows import TrainingData
+from treetune.workers.gpus import may_keep_memory, reserved_device
 from treetune.workers.process import TASK_OPTIONS, prepare_process
 
 logger = logging.getLogger(__name__)
 
-_last_used: dict[str, TrainingData] = {}
+_last_used: dict[tuple[str, str], TrainingData] = {}
 
 
 @dataclass(frozen=True)
@@ -26,19 +28,31 @@ class FoldSource:
     dataset: "ray.ObjectRef[Any]"
     scaling: Scaling
     fold: int
+    gpus: float = 0.0
+    """The share of a GPU that each job asks for."""
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
-    def data(self) -> TrainingData:
-        if self.key not in _last_used:
+    def data(self, device: Device) -> TrainingData:
+        key = self.key, str(device.where)
+        if key not in _last_used:
             _last_used.clear()
-            _last_used[self.key] = self.scaling.training_data(ray.get(self.dataset), self.fold)
-        return _last_used[self.key]
+            _last_used[key] = self.scaling.training_data(ray.get(self.dataset), self.fold, device)
+        return _last_used[key]
 
 
 def _announce_and_run(work: Callable[[TrainingData, Any], Any], source: FoldSource, job: Any) -> Iterator[Any]:
     prepare_process()
+    device = reserved_device(source.gpus)
+
+    def run() -> Any:
+        try:
+            return work(source.data(device), job)
+        finally:
+            if not may_keep_memory(device):
+                _last_used.clear()
+
     yield "started"
-    yield work(source.data(), job)
+    yield device.run(run)
 
 
 _task: Any = ray.remote(**TASK_OPTIONS)(_announce_and_run)
@@ -57,7 +71,7 @@ class RayMapper:
     def __call__(self, work: Callable[[TrainingData, JobT], ResultT], jobs: Sequence[JobT]) -> list[ResultT]:
         if not jobs:
             return []
-        offered = [_task.remote(work, self.source, job) for job in jobs[:-1]]
+        offered = [_task.options(num_gpus=self.source.gpus).remote(work, self.source, job) for job in jobs[:-1]]
         results: dict[int, ResultT] = {}
         try:
             results[len(offered)] = work(self.data, jobs[-1])

@@ -42,6 +42,7 @@ class Rung:
     params: int
     curve: tuple[CurvePoint, ...]
     artifacts: dict[str, Any] = field(default_factory=dict)
+    latency_ms: float = 0.0
 
 
 @dataclass(frozen=True)

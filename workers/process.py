@@ -5,6 +5,7 @@ import ctypes
 import gc
 import os
 import platform
+import socket
 import sys
 from collections.abc import Iterator
 from importlib import import_module
@@ -52,7 +53,14 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, megabytes * 2**20)
 
 
-def warm_up() -> None:
-    """Load what mapped work needs, so that the first job sent here starts at once."""
+def warm_up(gpus: float = 0.0) -> None:
+    """Load what mapped work needs, and start CUDA, so that the first job sent here starts at once."""
     prepare_process()
     import_module("treetune.workers.mapping")
+    from treetune.workers.gpus import reserved_device
+
+    reserved_device(gpus)
+
+
+def worker_name() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"

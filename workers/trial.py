@@ -1,5 +1,6 @@
 """One trial: train a config on each fold, and score it."""
 
+import copy
 import statistics
 import time
 from collections.abc import Callable
@@ -11,13 +12,14 @@ import torch
 
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.models.deadline import Deadline
+from treetune.models.device import CPU, Device, device_of
 from treetune.models.learner import Fit, FitContext, Mapper, SerialMapper
 from treetune.models.measuring import measure
 from treetune.models.metrics import ORACLE_ACCURACY, Array, accuracy, all_scores, get_metric
 from treetune.models.model import Model, Scaling
 from treetune.models.neural_tree import NeuralTree, count_parameters
 from treetune.models.registry import get_family
-from treetune.models.rows import TrainingData
+from treetune.models.rows import TrainingData, chunk_size_for
 from treetune.models.training import Checkpoint, DivergedError
 from treetune.workers.messages import CurvePoint, Rung, TrialOrder, TrialResult
 
@@ -26,7 +28,8 @@ MakeMapper = Callable[[TrainingData, Scaling, int], Mapper]
 
 _RUNGS = (0.35, 0.65)
 _SCORING_PASSES = 2
-_LATENCY_RUNS = 9
+_LATENCY_RUNS = 15
+_LATENCY_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class _Fold:
 
 
 class Trial:
-    """`on_rung` may end the trial by raising."""
+    """`on_rung` may end the trial by raising. However it ends, its memory on `device` is given back."""
 
     def __init__(
         self,
@@ -48,7 +51,9 @@ class Trial:
         dataset: Dataset,
         on_rung: Callable[[Rung], None] = lambda rung: None,
         make_mapper: MakeMapper = lambda data, scaling, fold: SerialMapper(data),
+        device: Device | None = None,
     ) -> None:
+        self._device = device or Device.find(order.gpus)
         self._order, self._original = order, dataset
         self._on_rung, self._make_mapper = on_rung, make_mapper
         self._family, self._metric = get_family(order.family), get_metric(order.metric)
@@ -61,6 +66,9 @@ class Trial:
         self._rungs_passed = 0
 
     def run(self) -> TrialResult:
+        return self._device.run(self._train_folds)
+
+    def _train_folds(self) -> TrialResult:
         seconds = max(min(self._order.seconds, self._order.deadline.seconds_left), self._order.least_seconds)
         deadline, n_folds = Deadline().within(seconds), self._dataset.n_folds
         folds: list[_Fold] = []
@@ -68,7 +76,7 @@ class Trial:
             folds.append(self._train_fold(number, deadline.share(1 / (n_folds - number))))
             if len(folds) <= len(_RUNGS) and len(folds) < n_folds:
                 errors = [self._error(fold.model, fold.validation) for fold in folds]
-                self._pass_rung(statistics.mean(errors), folds[0].model.tree)
+                self._pass_rung(statistics.mean(errors), folds[0].model)
         return self._result(folds)
 
     def _train_fold(self, number: int, deadline: Deadline) -> _Fold:
@@ -76,7 +84,7 @@ class Trial:
         torch.manual_seed(int(np.random.SeedSequence([order.seed, number]).generate_state(1)[0]))
         scaling = Scaling(order.family, order.config, dataset.problem)
         scaling.fit(dataset, number)
-        data = scaling.training_data(dataset, number)
+        data = scaling.training_data(dataset, number, self._device)
         rows = dataset.validation_rows(number)
         validation = Examples(dataset.examples.x[rows], dataset.examples.y[rows])
 
@@ -85,7 +93,8 @@ class Trial:
                 self._curve.append((checkpoint.progress, checkpoint.train_loss, checkpoint.val_loss))
             # With several folds, whole folds are the rungs.
             while dataset.n_folds == 1 and self._rung_is_due(checkpoint.progress):
-                self._pass_rung(self._error(Model(order.family, order.config, scaling, tree), validation), tree)
+                model = Model(order.family, order.config, scaling, tree, self._device)
+                self._pass_rung(self._error(model, validation), model)
 
         artifacts = {} if number else self._artifacts
         mapper = self._make_mapper(data, scaling, number)
@@ -104,7 +113,7 @@ class Trial:
         )
         fit = self._family.learner(order.config, dataset.problem).fit(data, context)
         artifacts |= fit.artifacts
-        model = Model(order.family, order.config, scaling, fit.tree)
+        model = Model(order.family, order.config, scaling, fit.tree, self._device)
         started = time.perf_counter()
         predictions = model.predict(validation.x)
         if not np.isfinite(predictions).all():
@@ -116,14 +125,15 @@ class Trial:
     def _rung_is_due(self, progress: float) -> bool:
         return self._rungs_passed < len(_RUNGS) and _RUNGS[self._rungs_passed] <= progress < 1
 
-    def _pass_rung(self, error: float, tree: NeuralTree) -> None:
+    def _pass_rung(self, error: float, model: Model) -> None:
         self._on_rung(
             Rung(
                 self._rungs_passed,
                 error,
-                count_parameters(tree) + self._frozen_params,
+                count_parameters(model.tree) + self._frozen_params,
                 tuple(self._curve),
                 self._artifacts,
+                _latency_ms(model, self._dataset.examples.x[:1]),
             )
         )
         self._rungs_passed += 1
@@ -138,6 +148,8 @@ class Trial:
         heads = None
         if task == "classification" and (self._family.has_heads or self._metric.name == ORACLE_ACCURACY):
             heads = np.concatenate([fold.model.predict_heads(fold.validation.x) for fold in folds])
+        metrics = first.fit.metrics | self._other_inferences(folds, y, predictions) | self._device.metrics()
+        seconds_per_row = sum(map(_seconds_per_row_on_cpu, folds))
         return TrialResult(
             members=tuple(replace(fold.model.to_saved(), figures=fold.figures) for fold in folds),
             predictions=predictions,
@@ -145,9 +157,9 @@ class Trial:
             fold_sizes=tuple((count_parameters(fold.model), fold.model.tree.n_leaves) for fold in folds),
             frozen_params={first.model.backbone.key: self._frozen_params} if first.model.backbone else {},
             latency_ms=_latency_ms(first.model, first.validation.x[:1]),
-            seconds_per_row=sum(fold.seconds_per_row for fold in folds),
+            seconds_per_row=seconds_per_row,
             curve=tuple(self._curve),
-            metrics={**first.fit.metrics, **self._other_inferences(folds, y, predictions)},
+            metrics=metrics,
             artifacts=self._artifacts,
         )
 
@@ -162,11 +174,26 @@ class Trial:
         return metrics
 
 
+def _seconds_per_row_on_cpu(fold: _Fold) -> float:
+    """Picks are scored and served on a CPU, so the model is moved there for all timing."""
+    if device_of(fold.model.tree) == CPU:
+        return fold.seconds_per_row
+    model, x = fold.model.cpu(), fold.validation.x
+    sample = x[: chunk_size_for(x[0].size)]
+    model.predict(sample[:1])  # a process's first pass on the CPU is slow
+    started = time.perf_counter()
+    model.predict(sample)
+    return (time.perf_counter() - started) / len(sample)
+
+
 def _latency_ms(model: Model, row: Array) -> float:
-    """The median time to answer one encoded row."""
-    times = []
-    for _ in range(_LATENCY_RUNS):
-        started = time.perf_counter()
+    """The least CPU time taken to answer one encoded row, which a busy machine hardly changes."""
+    if device_of(model.tree) != CPU:
+        model = Model(model.family, model.config, model.scaling, copy.deepcopy(model.tree).cpu())
+    model.predict(row)
+    times: list[float] = []
+    while len(times) < _LATENCY_RUNS and sum(times) < _LATENCY_SECONDS:
+        started = time.thread_time()
         model.predict(row)
-        times.append(time.perf_counter() - started)
-    return 1000 * statistics.median(times)
+        times.append(time.thread_time() - started)
+    return 1000 * min(times)

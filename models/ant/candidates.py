@@ -25,7 +25,7 @@ Kind = Literal["split", "deepen"]
 
 @dataclass(frozen=True)
 class Candidate:
-    """All that any worker needs, beside the data, to arrive at the same weights."""
+    """All that any worker needs, beside the data, to arrive at the same weights. Its modules are on the CPU."""
 
     tree: ANT
     tree_id: str
@@ -90,11 +90,11 @@ def train_candidate(data: TrainingData, candidate: Candidate) -> TrainedCandidat
         except DivergedError:
             val_loss = float("inf")
     worker = f"{socket.gethostname()}:{os.getpid()}"
-    return TrainedCandidate(local.growth, val_loss, worker, started, time.time())
+    return TrainedCandidate(local.growth.cpu(), val_loss, worker, started, time.time())
 
 
 def _frozen_data(data: TrainingData, candidate: Candidate) -> TrainingData:
-    freeze = partial(frozen_outputs, candidate.tree, candidate.path)
+    freeze = partial(frozen_outputs, data.device.twin(candidate.tree), candidate.path)
     config = candidate.config
     train_rows, validation = growth_rows(data.train, config).map(freeze), data.validation.map(freeze)
     bytes_a_row = config.cache_mb * 2**20 / (train_rows.n + validation.n)

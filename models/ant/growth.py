@@ -55,6 +55,7 @@ class Growth:
 
     def run(self, frozen_pass_seconds: float = 0.0) -> None:
         """`frozen_pass_seconds` is what a step takes before any candidate can train."""
+        self.tree.cpu()  # candidates carry it to other processes, which may have another GPU or none
         last_step_seconds = 3 * frozen_pass_seconds
         # A step cut far short would turn down its candidates for lack of time, not of merit.
         while self._open and self._deadline.seconds_left > last_step_seconds / 2:
@@ -70,6 +71,7 @@ class Growth:
             if candidates:
                 last_step_seconds = time.time() - started
         self._data.forget()
+        self.tree.to(self._data.device.where)
 
     def _candidates(self, leaf: OpenLeaf, tree_id: str) -> list[Candidate]:
         if leaf.level >= self._config.max_levels:
@@ -95,7 +97,7 @@ class Growth:
         config, parts = self._config, self._parts
         solver = self.tree.root.along(path)[-1].end
         with torch.no_grad():
-            arrivals = list(self.tree.eval().arrivals(self._data.train.fetch(torch.arange(1))[0]))
+            arrivals = list(self.tree.eval().arrivals(self._data.train.fetch(torch.arange(1))[0].cpu()))
         shape = tuple(arrivals[self.tree.root.leaf_paths().index(path)].features.shape[1:])
         variants = config.widths * config.candidate_seeds
         for width in variants if config.router != "none" else []:
@@ -120,7 +122,7 @@ class Growth:
         if stale and math.isfinite(val_loss):
             grown = copy.deepcopy(self.tree)
             grown.root.along(leaf.path)[-1].continue_with(winner.growth)
-            val_loss = step["val_loss_rescored"] = evaluate(grown, self._data.validation)
+            val_loss = step["val_loss_rescored"] = evaluate(self._data.device.twin(grown), self._data.validation)
         accepted = val_loss < self.val_loss * (1 - self._config.min_gain) and self._fits(leaf.path, winner.growth)
         step["decision"] = candidate.kind if accepted else "keep"
         self.steps.append({**step, "candidates": [_describe(*result) for result in results]})

@@ -22,7 +22,7 @@ def routed_targets(tree: ANT, rows: Rows) -> dict[Path, Tensor]:
     for x, y in rows.chunks():
         for path, arrived, _ in tree.eval().follow(x):
             parts[path].append(y[arrived])
-    return {path: torch.cat(targets) for path, targets in parts.items()}
+    return {path: torch.cat(targets).cpu() for path, targets in parts.items()}
 
 
 def prune_unreached(tree: ANT, routed: dict[Path, Tensor], validation: Rows, val_loss: float) -> tuple[ANT, float]:

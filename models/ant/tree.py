@@ -122,7 +122,7 @@ class ANT(NeuralTree):
         return {"single_path": self.single_path}
 
     def arrivals(self, x: Tensor) -> Iterator[Arrival]:
-        return self.root.arrivals(self.stem(x), torch.zeros(len(x), device=x.device))
+        return self.root.arrivals(self.stem(x), torch.zeros(x.shape[0], device=x.device))
 
     def follow(self, x: Tensor) -> Iterator[tuple[Path, Tensor, Tensor]]:
         return self.root.follow(self.stem(x), torch.arange(len(x), device=x.device))

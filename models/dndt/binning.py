@@ -34,6 +34,7 @@ class SoftBinning(nn.Module):
 
     temperature: Tensor
     unused: Tensor
+    padded_places: Tensor
 
     def __init__(
         self,
@@ -54,7 +55,8 @@ class SoftBinning(nn.Module):
         self.cuts = nn.Parameter(((places + 1) / (counts + 1))[~self.unused].repeat(n_trees, 1))
         self.log_sharpness = nn.Parameter(torch.zeros(n_trees, len(n_cuts), 1)) if learn_sharpness else None
         # Where each input's cuts lie in `cuts`, padded to a rectangle so that all inputs are binned at once.
-        self._padded_places = ((~self.unused).flatten().cumsum(0) - 1).clamp(min=0).tolist()
+        padded_places = ((~self.unused).flatten().cumsum(0) - 1).clamp(min=0)
+        self.register_buffer("padded_places", padded_places, persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
         """Leaf memberships. [B, inputs] -> [B, trees · leaves]"""
@@ -64,7 +66,7 @@ class SoftBinning(nn.Module):
         """[trees, inputs, most cuts]; the padding lies beyond all data."""
         if min(self.n_cuts) == max(self.n_cuts):
             return self.cuts.view(self.n_trees, *self.unused.shape)
-        padded = self.cuts[:, self._padded_places].view(self.n_trees, *self.unused.shape)
+        padded = self.cuts.index_select(1, self.padded_places).view(self.n_trees, *self.unused.shape)
         return padded.masked_fill(self.unused, _FAR_AWAY)
 
     def bins(self, x: Tensor, hard: bool = False) -> list[Tensor]:

@@ -45,7 +45,7 @@ class DNDTLearner(Learner[DNDTConfig]):
         return forest(torch.tensor(structure["columns"]), binning, problem.n_outputs, problem.task, final)
 
     def fit(self, data: TrainingData, context: FitContext) -> Fit:
-        x, y = data.train.fetch(torch.randperm(data.train.n)[:_SAMPLE_ROWS])
+        x, y = (part.cpu() for part in data.train.fetch(torch.randperm(data.train.n)[:_SAMPLE_ROWS]))
         trees = self.build({} if self.config.mode == "tree" else {"columns": self._draw_columns(x, y).tolist()})
         context.require_size(trees)
         self._start_from_data(trees, y)

@@ -31,7 +31,7 @@ def column_usage(trees: BinnedTrees, train: Rows, n_columns: int) -> list[Column
     variances = _score_variances(trees, [bins.mean(-1, keepdim=True) for bins in trees.bins(sample, hard=True)])
 
     def by_column(values: Tensor) -> Tensor:
-        return torch.zeros(n_columns).index_add_(0, trees.columns.flatten(), values.flatten().float())
+        return torch.zeros(n_columns).index_add_(0, trees.columns.flatten().cpu(), values.flatten().float().cpu())
 
     n_cuts = by_column(torch.tensor(trees.binning.n_cuts).expand_as(active))
     importance = by_column(variances * (active > 0))

@@ -85,9 +85,10 @@ class ProtoTreeLearner(Learner[ProtoTreeConfig]):
         body = self._body(shape, weights).eval()
         if config.routing == "distance":
             return self._tree(body, shape, config.depth)
-        pooled, y = zip(*((body(x).mean((2, 3)), y) for x, y in rows.sample(_SEARCHED_ROWS).chunks()), strict=True)
+        twin = rows.device.twin(body)
+        pooled, y = zip(*((twin(x).mean((2, 3)), y) for x, y in rows.sample(_SEARCHED_ROWS).chunks()), strict=True)
         seed = seed_from_classes(
-            torch.cat(pooled), torch.cat(y), self.problem.n_outputs, config.depth, config.prototypes + 1
+            torch.cat(pooled).cpu(), torch.cat(y).cpu(), self.problem.n_outputs, config.depth, config.prototypes + 1
         )
         tree = self._tree(body, shape, [seed.topology])
         plant(seed, tree, cast(nn.Conv2d, tree.features.add_on))

@@ -20,12 +20,12 @@ def nearest_patches(tree: ProtoTree, rows: Rows) -> tuple[Tensor, Tensor]:
     found = [(*tree.nearest(x), eligible[y]) for x, y in rows.chunks()]
     closeness, cells, allowed = map(torch.cat, zip(*found, strict=True))
     best = closeness.masked_fill(~allowed & allowed.any(0), -torch.inf).argmax(0)
-    return best, cells.gather(0, best[None])[0]
+    return best.cpu(), cells.gather(0, best[None])[0].cpu()
 
 
 def anchor(tree: ProtoTree, rows: Rows, sources: Tensor, cells: Tensor) -> None:
     """From now on each prototype is that patch, and moves with it as the features train."""
-    tree.anchors = (rows.fetch(sources)[0], cells) if len(cells) else None
+    tree.anchors = (rows.fetch(sources)[0], cells.to(rows.device.where)) if len(cells) else None
 
 
 @torch.no_grad()

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from treetune.models.layers import full_precision
 from treetune.models.neural_tree import NeuralTree
 from treetune.models.prototree.topology import Topology, full_tree, renumbered, sides
 from treetune.models.rows import Batch
@@ -32,6 +33,8 @@ class ProtoTree(NeuralTree):
 
     counts: Tensor
     below: Tensor
+    _anchor_inputs: Tensor | None
+    _anchor_cells: Tensor | None
 
     def __init__(
         self,
@@ -50,14 +53,24 @@ class ProtoTree(NeuralTree):
         self.register_buffer("counts", torch.zeros(n_leaves, n_classes))
         self.prototypes = nn.Parameter(0.5 + 0.1 * torch.randn(n_prototypes, d))
         self.thresholds = nn.Parameter(torch.zeros(n_prototypes)) if routing == "cosine" else None
-        self.anchors: tuple[Tensor, Tensor] | None = None
-        """An input and a cell for each prototype. While set, each prototype *is* that patch."""
+        self.register_buffer("_anchor_inputs", None, persistent=False)
+        self.register_buffer("_anchor_cells", None, persistent=False)
         self._tie = 1.0
         self._rows_seen, self._old_counts = 0, self.counts
 
     @property
     def n_leaves(self) -> int:
         return len(self.counts)
+
+    @property
+    def anchors(self) -> tuple[Tensor, Tensor] | None:
+        """An input and a cell for each prototype. While set, each prototype *is* that patch."""
+        inputs, cells = self._anchor_inputs, self._anchor_cells
+        return None if inputs is None or cells is None else (inputs, cells)
+
+    @anchors.setter
+    def anchors(self, anchors: tuple[Tensor, Tensor] | None) -> None:
+        self._anchor_inputs, self._anchor_cells = anchors or (None, None)  # as buffers, they move with the module
 
     def structure(self) -> dict[str, Any]:
         return {"topology": self.topology}
@@ -86,12 +99,13 @@ class ProtoTree(NeuralTree):
             return self.patches(x), unit(self.prototypes)
         inputs, cells = self.anchors
         z, anchored = self.patches(torch.cat([x, inputs])).split([len(x), len(inputs)])  # one batch, for batch norm
-        return z, unit(torch.lerp(unit(self.prototypes), anchored[torch.arange(len(cells)), cells], self._tie))
+        patches = anchored[torch.arange(len(cells), device=cells.device), cells]
+        return z, unit(torch.lerp(unit(self.prototypes), patches, self._tie))
 
     def nearest(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """How close each prototype's nearest patch is (cosine, or minus distance), and its cell. [B, prototypes]"""
         z, prototypes = self.patches_and_prototypes(x)
-        with torch.autocast(x.device.type, enabled=False):
+        with full_precision(x):
             if self.routing == "cosine":
                 closeness, cells = (z @ prototypes.T).max(1)
                 return closeness, cells
@@ -111,7 +125,7 @@ class ProtoTree(NeuralTree):
 
     def log_reach(self, log_turns: Tensor) -> Tensor:
         """log π, [B, leaves]: the sum along each path, as one product."""
-        with torch.autocast(log_turns.device.type, enabled=False):
+        with full_precision(log_turns):
             return (log_turns @ self.below).sum(0)
 
     def log_leaves(self) -> Tensor:
@@ -150,7 +164,8 @@ class ProtoTree(NeuralTree):
     def shrink_to(self, topology: Topology) -> None:
         """Drop every prototype and leaf that `topology`, in the present numbering, does not name."""
         self.topology, prototypes, leaves = renumbered(topology)
-        self.below, self.counts, self._rows_seen = sides(self.topology), self.counts[leaves], 0
+        self.below = sides(self.topology).to(self.counts.device)
+        self.counts, self._rows_seen = self.counts[leaves], 0
         self.prototypes = nn.Parameter(self.prototypes.detach()[prototypes])
         if self.thresholds is not None:
             self.thresholds = nn.Parameter(self.thresholds.detach()[prototypes])

@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 from treetune.search.embedded_ray import EmbeddedRay
 
@@ -24,7 +25,24 @@ def meet(data, job):
     return number, os.getpid() == trial_pid, data.train.n
 
 
+def share_of(data, job):
+    import ray
+
+    meet(data, job)
+    return ray.get_runtime_context().get_assigned_resources().get("GPU") if os.getpid() != job[2] else None, os.getpid()
+
+
+def chosen_gpu():
+    from treetune.models.device import Device
+    from treetune.workers.gpus import reserved_device
+
+    with mock.patch.object(Device, "find", lambda share, index: index):
+        return reserved_device(1.0), os.environ["CUDA_VISIBLE_DEVICES"]
+
+
 def main(scratch):
+    # Two logical GPUs, which stand for the node's numbers 15 and 13.
+    os.environ.update(RAY_OVERRIDE_RESOURCES='{"GPU": 2}', CUDA_VISIBLE_DEVICES="15,13")
     EmbeddedRay(scratch).start(2)
     import ray
     from support import prepared, run_trial
@@ -32,21 +50,21 @@ def main(scratch):
     from treetune.models.model import Scaling
     from treetune.models.registry import FAMILIES
     from treetune.workers.mapping import FoldSource, RayMapper
-    from treetune.workers.process import prepare_process
+    from treetune.workers.process import TASK_OPTIONS, prepare_process
 
     prepare_process()
     data = prepared("multiclass")
     shared = ray.put(data.dataset)
 
-    def make_mapper(rows, scaling, fold):
-        return RayMapper(rows, FoldSource(shared, scaling, fold))
+    def make_mapper(rows, scaling, fold, gpus=0.0):
+        return RayMapper(rows, FoldSource(shared, scaling, fold, gpus))
 
-    def meeting(name, dies):
+    def meeting(name, dies, work=meet, gpus=0.0):
         scaling = Scaling("ant", FAMILIES["ant"].configure({}), data.dataset.problem)
         scaling.fit(data.dataset, 0)
         (scratch / name).mkdir()
         jobs = [(str(scratch / name), number, os.getpid(), dies) for number in range(2)]
-        return make_mapper(scaling.training_data(data.dataset, 0), scaling, 0)(meet, jobs)
+        return make_mapper(scaling.training_data(data.dataset, 0), scaling, 0, gpus)(work, jobs)
 
     def compare(params):
         serial, parallel = run_trial(data, "ant", params), run_trial(data, "ant", params, make_mapper=make_mapper)
@@ -59,6 +77,11 @@ def main(scratch):
 
     seen = {"together": meeting("together", dies=False), "leaf": compare(PARAMS), "level": compare(PARAMS | WIDE)}
     seen["death"] = meeting("death", dies=True)
+    seen["shares"] = [meeting(f"share-{number}", False, share_of, gpus=0.5)[0] for number in range(2)]
+    choose = ray.remote(**TASK_OPTIONS, num_gpus=1)(chosen_gpu)
+    seen["gpus"] = [ray.get(choose.remote())]
+    ray.get(ray.util.placement_group([{"GPU": 1}]).ready())
+    seen["gpus"].append(ray.get(choose.remote()))
     ray.get(ray.util.placement_group([{"CPU": 2}]).ready())
     seen["full"] = compare(PARAMS)
     (scratch / "seen.json").write_text(json.dumps(seen))

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -13,10 +14,11 @@ from treetune.search.processes import end_session
 @pytest.fixture(scope="module")
 def seen():
     here = Path(__file__).parent
+    search_path = filter(None, [str(here.parent), os.environ.get("PYTHONPATH")])
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:  # short enough for Ray's sockets
         process = subprocess.Popen(
             [sys.executable, "-P", here / "mapping_scenarios.py", scratch],
-            env=user_environment(scratch) | {"PYTHONPATH": str(here.parent)},
+            env=user_environment(scratch) | {"PYTHONPATH": os.pathsep.join(search_path)},
             cwd=scratch,
             start_new_session=True,
         )
@@ -43,3 +45,13 @@ def test_a_job_whose_worker_dies_is_run_again(seen):
 
 def test_on_a_full_cluster_the_trial_does_all_the_work_itself(seen):
     assert (seen["full"]["same"], seen["full"]["workers"]) == (True, 1)
+
+
+def test_jobs_ask_for_the_trials_share_of_a_gpu_in_a_reused_process(seen):
+    first, second = seen["shares"]
+    assert first == second
+    assert first[0] == 0.5
+
+
+def test_a_reused_process_follows_its_reservation_to_another_gpu(seen):
+    assert seen["gpus"] == [[0, "15,13"], [1, "15,13"]]

@@ -1,0 +1,143 @@
+"""Whole trials on a simulated GPU."""
+
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from simulated_gpu import SimulatedGPU
+from support import prepared, saved_model, tiny_backbone
+
+from treetune.inputs.dataset import Features
+from treetune.models.device import Device, OutOfMemoryError
+from treetune.models.metrics import DEFAULT_METRICS
+from treetune.models.predictor import Predictor
+from treetune.models.pretrained import FeatureExtractor, fetch_weights
+from treetune.models.registry import get_family
+from treetune.workers.messages import TrialOrder
+from treetune.workers.trial import Trial
+
+GROWING = {"width": 4, "growth_epochs": 1, "max_levels": 2, "min_gain": 0.0, "frontier": "level"}
+CONVOLUTIONS = {"router": "conv", "transformer": "conv", "batch_norm": True, "augment": "shift_flip"}
+TRIALS = {
+    "ant": ("ant", "multiclass", GROWING | {"embedding": "periodic", "learning_rate": 0.05}),
+    "ant on images": ("ant", "images", GROWING | CONVOLUTIONS | {"max_levels": 1}),
+    "dndt": ("dndt", "binary", {"mode": "tree", "cuts.age": 3, "cuts.plan": 1}),
+    "dndt forest": ("dndt", "several", {"mode": "joint", "trees": 4}),
+    "prototree": ("prototree", "images", {"depth": 2, "width": 8, "max_side": 8}),
+    "prototree of the paper": ("prototree", "images", {"depth": 2, "width": 8, "routing": "distance", "anchor_at": 1}),
+    "treenet": ("treenet", "regression", {"width": 8, "embedding": "bins", "diversity": "bagging"}),
+    "treenet on images": ("treenet", "images", {"width": 4, "depth": 2, "loss": "cmcl"}),
+}
+
+
+def run(data, family, params, gpus=1.0, **hooks):
+    config = get_family(family).configure({"epochs": 2, "batch_size": 32} | params)
+    order = TrialOrder(0, family, config, DEFAULT_METRICS[data.dataset.problem.task], seed=0, gpus=gpus)
+    return Trial(order, data.dataset, **hooks).run()
+
+
+def through_pickles(data, scaling, fold):
+    """As Ray would carry them. The simulated GPU refuses to pickle its tensors."""
+
+    def carried(value):
+        return pickle.loads(pickle.dumps(value))
+
+    carried(scaling)
+    return lambda work, jobs: [carried(work(data, carried(job))) for job in jobs]
+
+
+def waits_in_steps(gpu):
+    return [stack for stack in gpu.waits if {"compute_gradients", "step", "set_progress"} & set(stack)]
+
+
+def check_trial(data, family, params):
+    with SimulatedGPU().plugged_in() as gpu:
+        result = run(data, family, params, make_mapper=through_pickles)
+    assert result.metrics["gpu_peak_mb"] > 0
+    assert not waits_in_steps(gpu)
+    assert gpu.allocated == 0
+    assert 0 < gpu.most_events_waiting <= 3
+    assert (("cuda", torch.bfloat16) in gpu.autocasts) == (data.dataset.problem.input_kind == "image")
+    x = data.dataset.examples.x[data.dataset.validation_rows(0)]
+    np.testing.assert_allclose(Predictor(saved_model(data, result)).predict_encoded(x), result.predictions, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", TRIALS)
+def test_a_trial_never_waits_in_a_step_and_its_model_answers_the_same_on_a_cpu(name):
+    family, kind, params = TRIALS[name]
+    check_trial(prepared(kind, n_rows=30 if kind == "images" else 60), family, params)
+
+
+@pytest.mark.parametrize(("family", "tuned_stages"), [("prototree", 0), ("treenet", 1)])
+def test_frozen_features_are_computed_and_trained_on_there(family, tuned_stages, tmp_path):
+    data = prepared("images", n_rows=30)
+    params = tiny_backbone(tmp_path) | {"tuned_stages": tuned_stages, "mirror": False, "depth": 2}
+    backbone = get_family(family).configure(params).frozen
+    weights, images = fetch_weights(backbone), data.dataset.examples.x
+    extractor = FeatureExtractor(backbone, weights)
+    with SimulatedGPU().plugged_in() as gpu:
+        features = extractor.extract(images, Device.find())
+    assert gpu.peak > images.nbytes
+    dataset = replace(data.dataset, features={backbone.key: Features(features, np.frombuffer(weights, np.uint8), 0)})
+    check_trial(replace(data, dataset=dataset), family, params)
+
+
+def test_the_simulation_catches_what_cuda_would():
+    with SimulatedGPU().plugged_in() as gpu:
+        there = torch.ones(3, device="cuda")
+        with pytest.raises(RuntimeError, match="same device"):
+            there + torch.ones(3)
+        with pytest.raises(RuntimeError, match="same device"):
+            torch.ones(3)[there.long()]
+        with pytest.raises(TypeError):
+            pickle.dumps(torch.nn.Linear(1, 1).to("cuda"))
+        gpu.waits.clear()
+        float(there.sum()), there[[0, 1]], there[there > 0], torch.ones(1).to("cuda")
+    assert len(gpu.waits) == 4
+
+
+def test_a_trial_with_no_share_leaves_a_visible_gpu_alone():
+    with SimulatedGPU().plugged_in() as gpu:
+        result = run(prepared(n_rows=60), "treenet", {"width": 4}, gpus=0)
+    assert gpu.peak == 0
+    assert "gpu_peak_mb" not in result.metrics
+
+
+def test_a_logical_gpu_is_the_cpu():
+    with SimulatedGPU().plugged_in():
+        assert [Device.find(0.5, index).is_gpu for index in (0, 1)] == [True, False]
+
+
+WIDE = {"width": 32, "depth": 1, "share_depth": 1, "batch_size": 128, "epochs": 1}
+
+
+def test_out_of_memory_halves_the_batch_and_the_trial_goes_on():
+    data = prepared("images")
+    with SimulatedGPU().plugged_in() as roomy:
+        assert "batch_halvings" not in run(data, "treenet", WIDE).metrics
+    with SimulatedGPU(total_memory=roomy.peak).plugged_in() as gpu:
+        result = run(data, "treenet", WIDE, gpus=0.5)
+    assert result.metrics["batch_halvings"] >= 1
+    assert gpu.peak <= roomy.peak / 2
+
+
+def test_a_trial_that_cannot_fit_fails_with_its_reason_and_frees_its_memory():
+    with SimulatedGPU(total_memory=200_000).plugged_in() as gpu:
+        with pytest.raises(OutOfMemoryError, match=r"even with batches of 1/16 .* --gpus-per-trial") as caught:
+            run(prepared("images"), "treenet", WIDE)
+        assert caught.value.__traceback__  # still held, as it is while a worker reports the failure
+        assert gpu.allocated == 0 < gpu.peak
+
+
+def test_a_pruned_trial_frees_its_memory():
+    def prune(rung):
+        assert rung.latency_ms > 0
+        raise SystemExit  # as Tune ends a trial
+
+    with SimulatedGPU().plugged_in() as gpu:
+        with pytest.raises(SystemExit) as caught:
+            run(prepared(n_rows=60), "treenet", {"width": 4, "epochs": 6}, on_rung=prune)
+        assert caught.value.__traceback__
+        assert gpu.allocated == 0 < gpu.peak
