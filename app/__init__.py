@@ -4,13 +4,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from treetune.api import SearchResult, load, promote, run
+    from treetune.api import SearchResult, cancel, delete, load, promote, resume, rollback, run, status, submit
     from treetune.inputs.errors import InputError
-    from treetune.search.launch import SearchFailedError
+    from treetune.search.errors import ClusterError, ReplayError, SearchFailedError
 
-__all__ = ["InputError", "SearchFailedError", "SearchResult", "load", "promote", "run"]
+__all__ = [
+    "ClusterError",
+    "InputError",
+    "ReplayError",
+    "SearchFailedError",
+    "SearchResult",
+    "cancel",
+    "delete",
+    "load",
+    "promote",
+    "resume",
+    "rollback",
+    "run",
+    "status",
+    "submit",
+]
 
-_MODULES = {"InputError": "inputs.errors", "SearchFailedError": "search.launch"}
+_MODULES = {
+    "InputError": "inputs.errors",
+    **dict.fromkeys(["ClusterError", "ReplayError", "SearchFailedError"], "search.errors"),
+}
 
 
 def __getattr__(name: str) -> object:

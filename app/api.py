@@ -1,19 +1,46 @@
 """The Python interface."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from treetune.display import SearchDisplay
-from treetune.search.launch import SearchFailedError, search_locally
+from treetune.search import jobs
+from treetune.search.errors import SearchFailedError
+from treetune.search.launch import Watcher, search_locally
 from treetune.search.records import JobSummary
-from treetune.search.spec import make_spec
+from treetune.search.spec import JobSpec, make_spec
 
 if TYPE_CHECKING:
     from treetune.inputs.tables import TableSource
     from treetune.models.predictor import Predictor
     from treetune.search.promotion import Promotion
+
+
+class Settings(TypedDict, total=False):
+    """The keys of a job file."""
+
+    task: str | None
+    budget: str | float | None
+    trials: int | None
+    families: str | Sequence[str] | None
+    set: Mapping[str, Any] | None
+    space: Mapping[str, Any] | None
+    max_params: int | None
+    max_latency_ms: float | None
+    readable: bool | None
+    metric: str | None
+    columns: Mapping[str, str] | None
+    image_size: int | None
+    folds: int | None
+    workers: int | None
+    parallel_trials: int | None
+    gpus_per_trial: float | None
+    trial_timeout: str | float | None
+    seed: int | None
+    name: str | None
+    promote_as: str | None
 
 
 class SearchResult(JobSummary):
@@ -22,71 +49,67 @@ class SearchResult(JobSummary):
     def load(self, pick: str | int = "best") -> "Predictor":
         return load(f"{self.job}:{pick}")
 
+    def wait(self, progress: bool = True) -> "SearchResult":
+        """Follow a submitted job to its end."""
+        return _with_picks(lambda watch: jobs.wait(jobs.find_job(self.job), watch), progress)
+
 
 def run(
     data: "TableSource | None" = None,
     target: str | Sequence[str] | None = None,
     *,
-    task: str | None = None,
     test: "TableSource | None" = None,
-    budget: str | float | None = None,
-    trials: int | None = None,
-    families: str | Sequence[str] | None = None,
-    set: Mapping[str, Any] | None = None,
-    space: Mapping[str, Any] | None = None,
-    max_params: int | None = None,
-    max_latency_ms: float | None = None,
-    readable: bool | None = None,
-    metric: str | None = None,
-    columns: Mapping[str, str] | None = None,
-    image_size: int | None = None,
-    folds: int | None = None,
-    workers: int | None = None,
-    parallel_trials: int | None = None,
-    seed: int | None = None,
-    name: str | None = None,
     config: str | Path | None = None,
+    address: str | None = None,
     progress: bool = True,
+    **settings: Unpack[Settings],
 ) -> SearchResult:
-    """Search on this machine, as `treetune search` does. The arguments are the keys of a job file.
+    """Search on this machine, or on the Ray at `address`, as `treetune search` does.
 
-    `data` and `test` are paths or DataFrames. Ctrl-C ends the search early and returns what is finished.
+    `data` and `test` are paths, URIs or DataFrames. Ctrl-C ends the search early and returns what is finished.
 
     Raises:
         InputError: The data or a setting is at fault. Nothing was started.
         SearchFailedError: The search ended without a model.
     """
-    started = time.time()
-    data_is_path, test_is_path = isinstance(data, str | Path), isinstance(test, str | Path)
-    options = {
-        "data": data if data_is_path else None,
-        "test": test if test_is_path else None,
-        "target": target,
-        "task": task,
-        "budget": budget,
-        "trials": trials,
-        "families": families,
-        "set": set,
-        "space": space,
-        "max_params": max_params,
-        "max_latency_ms": max_latency_ms,
-        "readable": readable,
-        "metric": metric,
-        "columns": columns,
-        "image_size": image_size,
-        "folds": folds,
-        "parallel_trials": parallel_trials,
-        "workers": workers,
-        "seed": seed,
-        "name": name,
-    }
-    spec = make_spec(options, config)
-    with SearchDisplay(started, quiet=not progress) as display:
-        summary = search_locally(spec, data, test, started, display.update)
-        display.finish(summary)
-    if not summary.picks:
-        raise SearchFailedError(summary.error or f"The job was {summary.state} before any trial finished.")
-    return SearchResult(**dict(summary))
+    started, spec = time.time(), _spec(data, target, test, config, settings)
+    return _with_picks(lambda watch: search_in_foreground(spec, data, test, started, watch, address), progress)
+
+
+def submit(
+    data: "TableSource | None" = None,
+    target: str | Sequence[str] | None = None,
+    *,
+    test: "TableSource | None" = None,
+    config: str | Path | None = None,
+    **settings: Unpack[Settings],
+) -> SearchResult:
+    """Send a search to the cluster that the environment or `cluster.yaml` names, and return at once."""
+    from treetune.search.cluster import submission
+
+    started, spec = time.time(), _spec(data, target, test, config, settings)
+    return SearchResult(**dict(submission.submit(spec, data, test, started).read_summary()))
+
+
+def status(job: str) -> SearchResult:
+    return SearchResult(**dict(jobs.status(jobs.find_job(job))))
+
+
+def cancel(job: str) -> SearchResult:
+    """Stop a job, and return once its picks are made from the trials that have finished."""
+    return SearchResult(**dict(jobs.cancel(jobs.find_job(job), lambda summary: None)))
+
+
+def resume(job: str, progress: bool = True) -> SearchResult:
+    """Go on with a job that was interrupted or cancelled, to its end."""
+    return _with_picks(lambda watch: jobs.resume(jobs.find_job(job), time.time(), watch), progress)
+
+
+def delete(job: str) -> list[str]:
+    """Free a job's data and weights. Returns its registered versions, which stay."""
+    from treetune.search import deletion
+
+    return deletion.delete(jobs.find_job(job))
 
 
 def load(model: str | Path) -> "Predictor":
@@ -99,8 +122,55 @@ def load(model: str | Path) -> "Predictor":
     return Predictor(saved)
 
 
-def promote(pick: str, name: str, alias: str = "champion") -> "Promotion":
-    """Register JOB or JOB:PICK as a version of the model `name`, and point `alias` at it."""
+def promote(
+    pick: str, name: str, alias: str = "champion", *, data: "TableSource | None" = None, force: bool = False
+) -> "Promotion":
+    """Register JOB or JOB:PICK as a version of the model `name`, and point `alias` at it.
+
+    Unless `force`, it must be compatible with the version that has the alias, and no worse: on the labelled
+    `data` or, without it, on the validation rows that both jobs shared.
+    """
+    from treetune.search import promotion
+    from treetune.search.references import JobPick
+
+    return promotion.promote(JobPick.parse(pick), name, alias, data, force)
+
+
+def rollback(name: str, alias: str = "champion") -> "Promotion":
+    """Give `alias` back to the version of `name` that had it before."""
     from treetune.search import promotion
 
-    return promotion.promote(pick, name, alias)
+    return promotion.rollback(name, alias)
+
+
+def search_in_foreground(
+    spec: JobSpec,
+    data: "TableSource | None",
+    test: "TableSource | None",
+    started: float,
+    watch: Watcher,
+    address: str | None,
+) -> JobSummary:
+    if not (address and address.startswith(("http://", "https://"))):
+        return search_locally(spec, data, test, started, watch, address)
+    from treetune.search.cluster import submission
+
+    store = submission.submit(spec, data, test, started, address)
+    try:
+        return submission.follow(store, watch)
+    except KeyboardInterrupt:
+        return jobs.cancel(store, watch)
+
+
+def _spec(data: object, target: object, test: object, config: str | Path | None, settings: Settings) -> JobSpec:
+    paths = {key: source for key, source in (("data", data), ("test", test)) if isinstance(source, str | Path)}
+    return make_spec({**paths, "target": target, **settings}, config)
+
+
+def _with_picks(run: Callable[[Watcher], JobSummary], progress: bool) -> SearchResult:
+    with SearchDisplay(quiet=not progress) as display:
+        summary = run(display.update)
+        display.finish(summary)
+    if not summary.picks:
+        raise SearchFailedError(summary.error or f"The job was {summary.state} before any trial finished.")
+    return SearchResult(**dict(summary))

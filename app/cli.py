@@ -6,9 +6,11 @@ import sys
 
 import typer
 
-from treetune.commands import explain, predict, registry, search, shipping
+from treetune.commands import cluster, explain, jobs, predict, registry, search, shipping
 from treetune.commands.common import complain
+from treetune.commands.options import Command, address_options, taking
 from treetune.inputs.errors import InputError
+from treetune.search.errors import ClusterError, ReplayError
 
 app = typer.Typer(
     help="Architecture search for neural trees.",
@@ -18,16 +20,17 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in (
-    search.search,
-    search.demo,
-    predict.predict,
-    explain.explain,
-    registry.promote,
-    registry.ui,
-    *shipping.COMMANDS,
-):
+_ON_JOBS: list[Command] = [
+    *(search.search, search.demo, search.submit),
+    *(jobs.jobs, jobs.status, jobs.logs, jobs.cancel, jobs.resume, jobs.delete),
+]
+_ON_MODELS: list[Command] = [
+    *(predict.predict, explain.explain, registry.promote, registry.rollback),
+    *(*shipping.COMMANDS, registry.ui),
+]
+for command in [*_ON_JOBS, *map(taking(ray=address_options), _ON_MODELS), cluster.doctor]:
     app.command()(command)
+app.add_typer(cluster.app, name="cluster")
 
 
 def main() -> None:
@@ -42,8 +45,11 @@ def main() -> None:
     except InputError as error:
         complain(error)
         sys.exit(2)
+    except (ClusterError, ReplayError) as error:
+        complain(error)
+        sys.exit(1)
     except Exception as error:
-        if not type(error).__module__.startswith(("mlflow", "sqlalchemy")):
+        if not type(error).__module__.startswith(("mlflow", "sqlalchemy", "requests")):
             raise
         complain(f"MLflow could not do that: {error}")
         sys.exit(1)

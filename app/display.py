@@ -1,7 +1,8 @@
-"""What the person at the terminal sees of a search. All of it goes to stderr."""
+"""What the person at the terminal sees of jobs. Progress goes to stderr."""
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 from typing import Self
 
 from rich import box
@@ -11,14 +12,16 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from treetune.search.job_store import ACTIVE_STATES
 from treetune.search.records import JobSummary, Scores
 
 _SECONDS_BETWEEN_LINES = 10
+_UNFOLDED_WIDTH = 200
 
 
-def make_console(quiet: bool = False) -> Console:
+def make_console(quiet: bool = False, stderr: bool = True) -> Console:
     """Markup is off, so that a column called "[red]" is printed as that."""
-    return Console(stderr=True, markup=False, highlight=False, emoji=False, quiet=quiet)
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, quiet=quiet)
 
 
 def printable(text: str) -> str:
@@ -29,12 +32,13 @@ def printable(text: str) -> str:
 class SearchDisplay:
     """A live panel on a terminal; otherwise a line now and then."""
 
-    def __init__(self, started: float, quiet: bool = False) -> None:
-        self._console, self._started = make_console(quiet), started
+    def __init__(self, quiet: bool = False) -> None:
+        self._console = make_console(quiet)
         interactive = self._console.is_terminal and not quiet
         self._live = Live(console=self._console, transient=True, auto_refresh=False) if interactive else None
         self._introduced = self._stopping = False
-        self._n_warned, self._last_line = 0, started
+        self._n_warned, self._last_line = 0, time.time()
+        self._last_news = (-1.0, 0.0)
 
     def __enter__(self) -> Self:
         return self
@@ -44,14 +48,16 @@ class SearchDisplay:
             self._live.stop()
 
     def update(self, summary: JobSummary) -> None:
-        if not self._introduced:
+        if not self._introduced and summary.data.rows:
             self._introduced = True
             self._say(_introduction(summary))
         self._warn(summary)
         if summary.state == "cancelled" and not self._stopping:
             self._stopping = True
             self._say("Stopping, and making the picks from the finished trials. Ctrl-C again ends it at once.")
-        elapsed = time.time() - self._started
+        if summary.seconds != self._last_news[0]:
+            self._last_news = summary.seconds, time.time()
+        elapsed = summary.seconds + (time.time() - self._last_news[1] if summary.state != "queued" else 0)
         if self._live:
             self._live.start()
             self._live.update(_panel(summary, elapsed), refresh=True)
@@ -67,10 +73,16 @@ class SearchDisplay:
         self._say(f"\nJob {summary.job} {summary.state} after {_clock(summary.seconds)}. Trials: {counts}.")
         if summary.picks:
             self._console.print(_leaderboard(summary))
+        if summary.promoted:
+            self._say(f"The best pick is now {summary.promoted}")
 
     def suggest_commands(self, summary: JobSummary) -> None:
-        job = summary.job
-        self._say(f"Next:\n  treetune predict {job} NEW_DATA\n  treetune promote {job} --as {job}\n  treetune ui")
+        if summary.picks:
+            job, model = summary.job, summary.promoted or summary.job
+            explained = f"{job}:readable" if "readable" in summary.picks else job
+            commands = [f"predict {model} NEW_DATA", f"explain {explained} --out {job}.html"]
+            commands += [] if summary.promoted else [f"promote {job} --as {job}"]
+            self._say("\n  treetune ".join(["Next:", *commands, "ui"]))
 
     def _warn(self, summary: JobSummary) -> None:
         for warning in summary.warnings[self._n_warned :]:
@@ -79,6 +91,36 @@ class SearchDisplay:
 
     def _say(self, text: str, style: str | None = None) -> None:
         self._console.print(printable(text), style=style, soft_wrap=True)
+
+
+def print_status(summary: JobSummary) -> None:
+    console = make_console(stderr=False)
+    is_active = summary.state in ACTIVE_STATES
+    progress = (
+        _status(summary, summary.seconds) if is_active else f"{_clock(summary.seconds)} | trials: {_counts(summary)}"
+    )
+    lines = [_introduction(summary)] if summary.data.rows else []
+    lines += [progress if summary.state == "queued" else f"{summary.state} | {progress}"]
+    lines += [f"Warning: {warning}" for warning in summary.warnings]
+    lines += [f"Error: {summary.error}"] if summary.error else []
+    console.print(printable("\n".join(lines)), soft_wrap=True)
+    if summary.picks or any(family.trials for family in summary.families.values()):
+        console.print(_leaderboard(summary) if summary.picks else _standings(summary))
+
+
+def print_jobs(jobs: Sequence[tuple[float, str, JobSummary]]) -> None:
+    """Each as when it was made, where it runs, and its summary."""
+    table = _table("job", "where", "state", "made", "time", "trials", "best", n_text=4)
+    for made, place, summary in jobs:
+        errors = [family.val_error for family in summary.families.values() if family.val_error is not None]
+        errors += [pick.val_error for pick in summary.picks.values()]
+        cells = [time.strftime("%Y-%m-%d %H:%M", time.localtime(made)), _clock(summary.seconds)]
+        cells += [str(summary.trials.complete + summary.trials.pruned), _error(min(errors, default=None))]
+        table.add_row(summary.job, place, summary.state, *cells)
+    console = make_console(stderr=False)
+    if not console.is_terminal:
+        console.width = _UNFOLDED_WIDTH  # a name that is piped on must stay whole
+    console.print(table if jobs else "There are no jobs.")
 
 
 def _introduction(summary: JobSummary) -> str:
@@ -106,6 +148,8 @@ def _counts(summary: JobSummary) -> str:
 
 
 def _status(summary: JobSummary, elapsed: float) -> str:
+    if summary.state == "queued":
+        return "queued | waiting for room on the cluster"
     clock = f"{_clock(max(summary.budget - elapsed, 0))} left" if summary.budget else f"{_clock(elapsed)} elapsed"
     if not summary.running and not any(count for _, count in summary.trials):
         return f"{clock} | starting workers"
@@ -133,12 +177,16 @@ def _count(value: int | None) -> str:
     return "" if value is None else f"{value:,}"
 
 
-def _panel(summary: JobSummary, elapsed: float) -> Group:
+def _standings(summary: JobSummary) -> Table:
     table = _table("family", "trials", f"best {_error_name(summary)}", "params", n_text=1)
     for name, family in summary.families.items():
         table.add_row(name, str(family.trials), _error(family.val_error), _count(family.params))
-    bar = ProgressBar(summary.budget, elapsed, width=60)
-    return Group(Text(), bar, Text(), Text(_status(summary, elapsed)), table)
+    return table
+
+
+def _panel(summary: JobSummary, elapsed: float) -> Group:
+    bar, tables = ProgressBar(summary.budget, elapsed, width=60), [_standings(summary)] if summary.families else []
+    return Group(Text(), bar, Text(), Text(_status(summary, elapsed)), *tables)
 
 
 def _leaderboard(summary: JobSummary) -> Table:

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from treetune.inputs.problem import Problem
 
+_N_SAMPLES = 8
+
 
 @dataclass(frozen=True)
 class Examples:
@@ -72,6 +74,10 @@ class Dataset:
     def validation_targets(self) -> NDArray[Any]:
         """The targets of every fold's validation rows, fold after fold: the order of a trial's predictions."""
         return np.concatenate([self.examples.y[self.validation_rows(fold)] for fold in range(self.n_folds)])
+
+    def sample_rows(self) -> NDArray[np.intp]:
+        """A few rows that are kept raw, with each model's answers to them, to check it once it is logged."""
+        return np.unique(np.linspace(0, len(self.folds) - 1, _N_SAMPLES).astype(np.intp))
 
     def digest(self) -> str:
         digest = hashlib.sha256(repr(self.examples.x.shape).encode())

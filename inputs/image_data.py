@@ -1,12 +1,15 @@
 """From class folders or an `.npz` archive to a dataset."""
 
+import base64
 import contextlib
+import io
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.inputs.errors import InputError, listing
@@ -20,11 +23,11 @@ from treetune.inputs.images import (
     read_archive,
 )
 from treetune.inputs.pixels import ImageShape, UnreadableImageError, peek_shape
-from treetune.inputs.prepared import PreparedData, class_warnings, labelled_rows
+from treetune.inputs.prepared import IMAGE_COLUMN, PreparedData, class_warnings, labelled_rows
 from treetune.inputs.problem import Problem, Task
 from treetune.inputs.schema import ImageSchema
 from treetune.inputs.splits import assign_folds
-from treetune.inputs.targets import infer_target
+from treetune.inputs.targets import Target, infer_target
 
 _KEPT_SIDE = 256
 _LARGE_SIDE = 224
@@ -51,34 +54,46 @@ def prepare_images(
     path, warnings = Path(source).expanduser(), list[str]()
     train, held_out = _find_splits(path, warnings)
     if test is not None:
-        own_train, own_test = _find_splits(Path(test).expanduser(), warnings, needs_train=False)
-        held_out = own_test or own_train
+        held_out = _test_split(test, warnings)
     if train is None:
         raise InputError(f"{path} must hold x_train and y_train, and may hold x_test and y_test.")
     shape = _choose_shape(train.pictures, side)
     x, cells = _decode(train, shape, warnings)
     target = infer_target(cells, task if is_archive(path) else task or "classification", not is_archive(path))
 
-    def examples(images: np.ndarray, targets: pd.DataFrame, what: str) -> Examples:
-        y, present = labelled_rows(targets, target, what, warnings)
-        return Examples(images if present.all() else images[present], y)
-
-    training = examples(x, cells, "data")
-    testing = examples(*_decode(held_out, shape, warnings), "test data") if held_out else None
+    training = _examples(x, cells, target, "data", warnings)
+    testing = _examples(*_decode(held_out, shape, warnings), target, "test data", warnings) if held_out else None
     problem = Problem(target.task, target.output_names, len(training.y), image_shape=shape)
     dataset = Dataset(problem, training, assign_folds(training.y, n_folds or 1, seed))
     warnings += class_warnings(target, training, testing)
-    return PreparedData(ImageSchema(shape, target), dataset, testing, tuple(warnings))
+    samples = {IMAGE_COLUMN: [_as_base64(image) for image in training.x[dataset.sample_rows()]]}
+    return PreparedData(ImageSchema(shape, target), dataset, testing, tuple(warnings), samples)
 
 
-def _find_splits(
-    path: Path, warnings: list[str], needs_train: bool = True
-) -> tuple[_Labelled | None, _Labelled | None]:
+def read_test_images(source: str | Path, schema: ImageSchema) -> Examples:
+    return _examples(*_decode(_test_split(source, []), schema.shape, []), schema.target, "test data", [])
+
+
+def _test_split(source: str | Path, warnings: list[str]) -> _Labelled:
+    train, test = _find_splits(Path(source).expanduser(), warnings)
+    if found := test or train:
+        return found
+    raise InputError(f"{source} must hold x_test and y_test.")
+
+
+def _examples(images: np.ndarray, targets: pd.DataFrame, target: Target, what: str, warnings: list[str]) -> Examples:
+    y, present = labelled_rows(targets, target, what, warnings)
+    return Examples(images if present.all() else images[present], y)
+
+
+def _as_base64(image: np.ndarray) -> str:
+    Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image).save(png := io.BytesIO(), "PNG")
+    return base64.b64encode(png.getvalue()).decode()
+
+
+def _find_splits(path: Path, warnings: list[str]) -> tuple[_Labelled | None, _Labelled | None]:
     if is_archive(path):
-        train, test = (_from_archive(path, split) for split in ("train", "test"))
-        if not needs_train and not (train or test):
-            raise InputError(f"{path} must hold x_test and y_test.")
-        return train, test
+        return _from_archive(path, "train"), _from_archive(path, "test")
     if not path.is_dir():
         raise InputError(f"{path} is neither a folder of images nor an .npz archive.")
     folders = {folder.name.lower(): folder for folder in _subfolders(path)}

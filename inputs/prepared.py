@@ -13,6 +13,10 @@ from treetune.inputs.schema import Schema
 from treetune.inputs.tables import places
 from treetune.inputs.targets import Target
 
+Samples = dict[str, list[str]]
+"""`Dataset.sample_rows` as a client would send them: texts by column, or images in base64."""
+IMAGE_COLUMN = "image"
+
 
 @dataclass(frozen=True)
 class PreparedData:
@@ -20,6 +24,7 @@ class PreparedData:
     dataset: Dataset
     test: Examples | None
     warnings: tuple[str, ...]
+    samples: Samples
 
 
 def labelled_rows(

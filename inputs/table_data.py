@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from treetune.inputs.cells import as_texts
 from treetune.inputs.columns import ColumnKind, infer_column
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.inputs.errors import InputError, listing, unknown_name
@@ -56,12 +57,17 @@ def prepare_table(
         if feature.relevance >= _GIVES_TARGET_AWAY
     ]
 
-    test_examples = None
-    if test is not None:
-        test_y, test_frame = _labelled_rows(read_table(test), target, "test data", warnings)
-        test_examples = Examples(schema.encode(test_frame), test_y)
+    test_examples = None if test is None else read_test_table(test, schema, warnings)
     warnings += class_warnings(target, examples, test_examples)
-    return PreparedData(schema, Dataset(problem, examples, folds), test_examples, tuple(warnings))
+    dataset = Dataset(problem, examples, folds)
+    sampled = labelled.iloc[dataset.sample_rows()]
+    samples = {column.name: as_texts(sampled[column.name]).tolist() for column in schema.used}
+    return PreparedData(schema, dataset, test_examples, tuple(warnings), samples)
+
+
+def read_test_table(source: TableSource, schema: TableSchema, warnings: list[str]) -> Examples:
+    y, frame = _labelled_rows(read_table(source), schema.target, "test data", warnings)
+    return Examples(schema.encode(frame), y)
 
 
 def _split(y: NDArray[Any], n_folds: int, n_columns: int, seed: int) -> tuple[NDArray[np.int8], NDArray[np.bool_]]:

@@ -25,6 +25,8 @@ class SavedMember:
     """The key of the frozen backbone whose features are its input."""
     figures: dict[str, Any] = field(default_factory=dict, compare=False)
     """Totals over validation rows, for its explanation. How many rows were used depends on the clock."""
+    sample_answers: list[list[float]] = field(default_factory=list, compare=False)
+    """To `Dataset.sample_rows`, as the worker computed them."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class SavedModel:
                     "config": m.config,
                     "structure": m.structure,
                     "backbone": m.backbone,
+                    "sample_answers": m.sample_answers,
                     "figures": m.figures,
                 }
                 for m, share in zip(self.members, self.shares, strict=True)
@@ -80,6 +83,7 @@ class SavedModel:
                     (folder / _weights_file(n)).read_bytes(),
                     m.get("backbone"),
                     m.get("figures", {}),
+                    m.get("sample_answers", []),
                 )
                 for n, m in enumerate(manifest["members"])
             )

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import psutil
@@ -11,11 +12,13 @@ from treetune.inputs.errors import InputError
 from treetune.models.backbone_config import FrozenBackbone
 from treetune.search.plan import make_plan
 from treetune.search.records import BackboneCost
+from treetune.search.room import Node
 from treetune.search.spec import JobSpec
 
 _BUDGET_SHARE = 0.4
 _MEMORY_SHARE = 0.25
 _TIMED_IMAGES = 4
+_CORES_LIKE_A_GPU = 20  # a cautious guess
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class BackboneChoice:
     spec: JobSpec
     dataset: Dataset
     n_test_images: int
+    nodes: Sequence[Node] = ()
+    """Of the cluster. Without any, the job runs on this machine."""
     needed: dict[FrozenBackbone, Fetched] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     _measured: dict[FrozenBackbone, Fetched] = field(default_factory=dict)
@@ -76,12 +81,19 @@ class BackboneChoice:
             n_images = self.dataset.problem.n_rows * (1 + backbone.mirror)
             seconds += found.cost.seconds_per_image * (n_images + self.n_test_images)
             n_bytes += found.cost.bytes_per_image * n_images
-        seconds /= self.spec.workers or os.cpu_count() or 1
+        seconds /= self._cores_worth()
         if seconds > _BUDGET_SHARE * self.spec.seconds:
             return f"The backbone's features would take about {seconds:.0f} s of the budget."
         if n_bytes > _MEMORY_SHARE * psutil.virtual_memory().total:
             return f"The backbone's features would take {n_bytes / 1e9:.0f} GB of memory."
         return None
+
+    def _cores_worth(self) -> int:
+        import torch
+
+        nodes = self.nodes or [Node(os.cpu_count() or 1, torch.cuda.device_count())]
+        gpus = 0 if self.spec.gpus_per_trial == 0 else sum(node.gpus for node in nodes)
+        return _CORES_LIKE_A_GPU * gpus or self.spec.workers or sum(node.cpus for node in nodes)
 
     def _fetch(self, backbone: FrozenBackbone) -> Fetched:
         alike = replace(backbone, mirror=False)

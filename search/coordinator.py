@@ -1,113 +1,202 @@
-"""One job from its first trial to its logged picks."""
+"""One job from its first trial, or from where it was left, to its logged picks."""
 
+import errno
 import logging
 import math
+import shutil
 import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from importlib import import_module
-from pathlib import Path
-
-import ray
+from typing import Any, Protocol
 
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.search.baselines import fit_baselines
 from treetune.search.budget import Budget
-from treetune.search.features import with_features
+from treetune.search.errors import LeaseLostError
+from treetune.search.front import COSTS, pareto_front
+from treetune.search.job_store import JobStore
+from treetune.search.mlflow_runs import JobRun
 from treetune.search.picks import save_picks, score_baseline
-from treetune.search.plan import make_plan
-from treetune.search.records import FamilyStanding, JobState, TrialCounts
+from treetune.search.plan import Plan, make_plan
+from treetune.search.records import FamilyStanding, JobRecord, JobState, TrialCounts
+from treetune.search.redaction import brief
 from treetune.search.selection import Limits
+from treetune.search.study import EndedTrial, Study
 from treetune.search.tracker import Tracker
-from treetune.search.trials import EndedTrial, Trials
-from treetune.search.tuning import StopTrials, run_trials
+from treetune.search.trials import StopTrials, Trials
 from treetune.search.workspace import JobFolder
 
 logger = logging.getLogger(__name__)
 
 _PUBLISH_SECONDS = 1.0
+_CANCEL_CHECK_SECONDS = 0.2
+_PROMOTION_SECONDS = 8.0
+_MLFLOW_PATIENCE = (2.0, 60.0)  # at the end of a job that someone waits for, within what is left of its budget
+
+
+class Runner(Protocol):
+    """What trains a job's trials."""
+
+    @property
+    def n_lanes(self) -> int: ...
+
+    def run(self, trials: Trials, dataset: Dataset, plan: Plan, job: JobRecord, on_step: Callable[[], None]) -> None:
+        """Until `trials` has no more to begin and all have ended, or `on_step` raises."""
+
+
+@dataclass(frozen=True)
+class Post:
+    """Where and how a coordinator works."""
+
+    store: JobStore
+    folder: JobFolder
+    clock_start: float
+    """When the job would have started, had it never waited in a queue or lain interrupted."""
+    is_orphaned: Callable[[], bool] = lambda: False
+    """Whether the command that it works for is gone."""
+    archive_trial: Callable[[JobRun, int], None] | None = None
+    """Where `folder` is not durable: copies a trial's files to a place that is."""
+    on_trials_over: Callable[[], None] = lambda: None
+    mlflow_patience: float | None = None
 
 
 class Coordinator:
-    """Runs on a Ray that is already connected, with `slots` workers."""
-
-    def __init__(self, folder: JobFolder, slots: int, scratch: Path, is_orphaned: Callable[[], bool]) -> None:
-        self._folder, self._scratch, self._is_orphaned = folder, scratch, is_orphaned
-        self._job, self._summary = folder.read_record(), folder.read_summary()
-        self._dataset = Dataset.load(folder.dataset)
-        self._test = Examples.load(folder.test_data) if folder.test_data.exists() else None
+    def __init__(self, post: Post, runner: Runner) -> None:
+        self._post, self._runner, self._store, self._folder = post, runner, post.store, post.folder
+        self._job, self._summary = self._store.read_record(), self._store.read_summary()
+        self._dataset = Dataset.load(self._folder.dataset)
+        self._test = Examples.load(self._folder.test_data) if self._folder.test_data.exists() else None
         spec, problem = self._job.spec, self._dataset.problem
         self._plan = make_plan(spec, problem)
-        lanes = min(slots, spec.trials or slots, spec.parallel_trials or slots)
         n_test_rows = len(self._test.y) if self._test else 0
-        start_seconds = time.time() - self._job.started
+        start_seconds = time.time() - post.clock_start - self._summary.seconds
         frozen_seconds = n_test_rows * sum(cost.seconds_per_image for cost in self._job.backbones.values())
+        seconds = spec.seconds - (min(_PROMOTION_SECONDS, spec.seconds / 4) if spec.promote_as else 0)
         self._budget = Budget(
-            self._job.started, spec.seconds, spec.trials, lanes, n_test_rows, start_seconds, frozen_seconds
+            post.clock_start, seconds, spec.trials, runner.n_lanes, n_test_rows, start_seconds, frozen_seconds
         )
-        self._tracker = Tracker(self._job)
-        self._trials = Trials(folder, self._job, problem, self._plan, self._budget, self._on_trial_end)
+        self._tracker = Tracker(JobRun(self._job, self._summary.run_id))
+        self._artifacts: dict[int, dict[str, Any]] = {}
+        self._published = self._cancel_checked = 0.0
+        study = Study(self._store)
+        self._trials = Trials(
+            self._folder, study, self._job, problem, self._plan, self._budget, self._on_trial_end, self._on_stored
+        )
         background = ThreadPoolExecutor(1)
         if self._test is not None:
             background.submit(import_module, "treetune.models.predictor")  # not at the end, when time is short
         self._baselines = background.submit(fit_baselines, self._dataset)
-        self._published = 0.0
 
     def run(self) -> None:
-        state: JobState = "failed"
+        summary = self._summary
+        summary.state, summary.error, summary.picks, summary.in_mlflow = "running", None, {}, False
+        state = self._guarded(self._search)
+        self._note("Trials are over")
+        self._post.on_trials_over()
+        state = self._guarded(lambda: self._conclude(state))
+        self._note("Picks are made")
+        self._close_run(state)
+        if state == "finished" and self._job.spec.promote_as:
+            self._promote(self._job.spec.promote_as)
+        summary.state = state
+        self._note(f"The job is {state}")
+        self._publish()
+
+    def _guarded(self, stage: Callable[[], JobState]) -> JobState:
+        """Whatever breaks, the finished trials are kept and the job can be resumed."""
         try:
-            self._note("Ray is up")
-            ended = self._search()
-            self._note("Trials are over")
-            self._trials.stop_running("The budget ran out." if ended == "finished" else f"The job was {ended}.")
-            if self._trials.complete:
-                self._make_picks()
-            elif ended == "finished":
-                ended, self._summary.error = "failed", self._why_no_model()
-            state = ended
-        finally:
-            self._note("Picks are made")
-            self._summary.warnings += self._tracker.close(state, self._summary, self._trials.records)
-            self._note("MLflow is written")
-            self._summary.state = state
-            self._publish()
+            return stage()
+        except LeaseLostError:
+            raise
+        except Exception as error:
+            logger.exception("The search broke off")
+            job, cause = (
+                self._store.name,
+                f"{type(error).__name__}: {brief(error)}. See 'treetune logs {self._store.name}'.",
+            )
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                cause = f"The disk is full, under {self._folder.path} or the temporary folder. Free some space."
+            self._summary.error = f"The search broke off. {cause} 'treetune resume {job}' goes on from here."
+            return "interrupted"
 
     def _search(self) -> JobState:
+        self._note("Workers are there")
         try:
-            backbones = {backbone for plan in self._plan.families.values() for backbone in plan.backbones()}
-            shared = ray.put(with_features(self._dataset, backbones, self._folder, self._job, self._on_step))
-            run_trials(self._trials, shared, self._budget.lanes, self._scratch, self._on_step)
+            self._on_step()
+            self._runner.run(self._trials, self._dataset, self._plan, self._job, self._on_step)
         except StopTrials:
             pass
-        except Exception as error:  # the finished trials still make picks
-            logger.exception("The search broke off")
-            self._summary.error = f"The search broke off. {type(error).__name__}: {error} (log: {self._folder.log})"
-            return "interrupted"
         return self._stopped_by() or "finished"
 
+    def _conclude(self, state: JobState) -> JobState:
+        reason = "The budget ran out." if state == "finished" else f"The job was {state}."
+        self._trials.stop_running(reason, "failed" if state == "interrupted" else "pruned")
+        if self._trials.complete:
+            self._make_picks()
+        elif state == "finished":
+            self._summary.error = self._why_no_model()
+            return "failed"
+        return state
+
+    def _close_run(self, state: JobState) -> None:
+        summary, records = self._summary, self._trials.records
+        self._tracker.write(lambda run: run.log_picks(summary.picks))
+        self._tracker.write(lambda run: run.close(state, summary, records))
+        least, most = _MLFLOW_PATIENCE
+        missing = self._tracker.close(self._post.mlflow_patience or min(max(self._budget.seconds_left, least), most))
+        summary.in_mlflow = missing is None
+        summary.warnings = [warning for warning in summary.warnings if not warning.startswith("MLflow at")]
+        if missing:
+            summary.warnings.append(
+                f"MLflow at {summary.tracking_uri} lacks part of this job, which is safe on disk. "
+                f"'treetune resume {summary.job}' writes the rest. {missing}"
+            )
+
+    def _promote(self, name: str) -> None:
+        from treetune.search.promotion import promote
+        from treetune.search.references import DEFAULT_PICK, JobPick
+
+        self._publish()
+        try:
+            self._summary.promoted = promote(JobPick(self._store, DEFAULT_PICK), name).model_uri
+        except Exception as error:  # the search itself is done, and must be recorded as that
+            command = f"treetune promote {self._store.name} --as {name}"
+            self._summary.error = f"The best pick was not promoted. {brief(error)} To try again: {command}"
+
     def _note(self, milestone: str) -> None:
-        logger.info("%s after %.1f s", milestone, time.time() - self._job.started)
+        logger.info("%s after %.1f s", milestone, time.time() - self._post.clock_start)
 
     def _stopped_by(self) -> JobState | None:
-        if self._folder.cancel_requested:
+        if self._store.cancel_requested():
             return "cancelled"
-        return "interrupted" if self._is_orphaned() else None
+        return "interrupted" if self._post.is_orphaned() else None
 
     def _on_step(self) -> None:
-        if self._stopped_by() or self._trials.is_out_of_time():
-            raise StopTrials
+        if time.time() - self._cancel_checked > _CANCEL_CHECK_SECONDS:
+            self._cancel_checked = time.time()
+            if self._stopped_by() or self._trials.is_out_of_time():
+                raise StopTrials
         if time.time() - self._published > _PUBLISH_SECONDS:
             self._publish()
 
+    def _on_stored(self, number: int) -> None:
+        if archive_trial := self._post.archive_trial:
+            self._tracker.write_now_if_up(lambda run: archive_trial(run, number))
+
     def _on_trial_end(self, ended: EndedTrial) -> None:
-        self._tracker.log_trial(ended)
-        self._published = 0.0
+        self._artifacts[ended.record.number] = ended.artifacts
+        self._tracker.write(lambda run: run.log_trial(ended))
+        self._published = min(self._published, time.time() - _PUBLISH_SECONDS + _CANCEL_CHECK_SECONDS)
 
     def _make_picks(self) -> None:
-        summary, metric = self._summary, self._plan.metric
+        summary, metric, complete = self._summary, self._plan.metric, self._trials.complete
+        shutil.rmtree(self._folder.pick("best").parent, ignore_errors=True)  # from before a resume
         limits = Limits(self._job.spec.max_params or math.inf, self._budget.scoring_seconds_per_row())
-        summary.picks = save_picks(self._folder, self._trials.complete, self._dataset, self._test, metric, limits)
+        summary.picks = save_picks(self._folder, complete, self._dataset, self._test, metric, limits)
+        summary.fronts = {cost: [record.number for record in pareto_front(complete, cost)] for cost in COSTS}
         self._publish()  # usable from here on, whatever becomes of MLflow
         try:
             fitted = self._baselines.result(min(max(self._budget.seconds_left, 2), 600))
@@ -121,21 +210,18 @@ class Coordinator:
     def _why_no_model(self) -> str:
         reasons = Counter(record.reason for record in self._trials.records)
         commonest = reasons.most_common(1)[0][0] if reasons else "None was started."
-        return f"No trial finished. {commonest} The log is {self._folder.log}."
+        return f"No trial finished. {commonest} See 'treetune logs {self._store.name}'."
 
     def _publish(self) -> None:
         summary, records = self._summary, self._trials.records
-        summary.run_id, summary.running = self._tracker.run_id, self._trials.n_running
-        summary.seconds = round(time.time() - self._job.started, 1)
+        summary.run_id = self._tracker.run.run_id
+        summary.running = self._trials.n_running if summary.state == "running" else 0
+        summary.seconds = round(time.time() - self._post.clock_start, 1)
         summary.trials = TrialCounts.model_validate(Counter(record.state for record in records))
         for family in summary.families:
             standing = summary.families[family] = FamilyStanding(trials=sum(r.family == family for r in records))
             if own := [record for record in self._trials.complete if record.family == family]:
                 best = min(own, key=lambda record: record.rank)
-                standing.best_trial, standing.val_error, standing.params = (
-                    best.number,
-                    best.error,
-                    best.params,
-                )
-        self._folder.write_summary(summary)
+                standing.best_trial, standing.val_error, standing.params = best.number, best.error, best.params
+        self._store.write_summary(summary)
         self._published = time.time()

@@ -1,6 +1,13 @@
 """Everything that can be wrong with a job's input is found here, before Ray starts."""
 
+import hashlib
+import json
 import shutil
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 from treetune.inputs.errors import InputError
@@ -12,52 +19,103 @@ from treetune.inputs.table_data import prepare_table
 from treetune.inputs.tables import TableSource
 from treetune.models.metrics import get_metric
 from treetune.search.backbones import BackboneChoice
+from treetune.search.file_store import FileJobStore
 from treetune.search.plan import check_names, make_plan
 from treetune.search.records import DataSummary, FamilyStanding, JobRecord, JobSummary
+from treetune.search.redaction import without_credentials
+from treetune.search.remote_data import fetch, is_uri
+from treetune.search.room import Node
 from treetune.search.spec import JobSpec
-from treetune.search.tracking_store import tracking_uri, without_credentials
-from treetune.search.workspace import JobFolder
+from treetune.search.tracking_store import tracking_uri
+from treetune.search.workspace import JobFolder, check_name
 
 
-def create_job(
-    folder: JobFolder, spec: JobSpec, data: TableSource | None, test: TableSource | None, started: float
-) -> None:
-    """`data` and `test`, if given, stand in for the spec's paths."""
+@dataclass(frozen=True)
+class JobDraft:
+    """A checked job of which nothing is stored yet."""
+
+    record: JobRecord
+    summary: JobSummary
+    prepared: PreparedData
+    backbone_weights: dict[str, bytes]
+
+    def write_files(self, folder: JobFolder) -> None:
+        self.prepared.dataset.save(folder.dataset)
+        folder.samples.write_text(json.dumps(self.prepared.samples))
+        if self.prepared.test is not None:
+            self.prepared.test.save(folder.test_data)
+        for key, weights in self.backbone_weights.items():
+            folder.backbone(key).write_bytes(weights)
+
+
+def new_record(spec: JobSpec, name: str, started: float) -> JobRecord:
     check_names(spec)
-    prepared = _prepare(spec, spec.data if data is None else data, spec.test if test is None else test)
-    backbones = BackboneChoice(spec, prepared.dataset, len(prepared.test.y) if prepared.test else 0)
-    backbones.settle()
-    spec = backbones.spec
-    plan = make_plan(spec, prepared.dataset.problem)
-    record = JobRecord(
-        spec=spec.model_copy(update={"name": folder.name}),
+    if spec.promote_as is not None:
+        check_name(spec.promote_as, "model")
+    return JobRecord(
+        treetune_version=version("treetune"),
+        spec=spec.model_copy(update={"name": name}),
         started=started,
         tracking_uri=without_credentials(tracking_uri()),
-        data_digest=prepared.dataset.digest(),
-        data_schema=schema_to_json(prepared.schema),
-        backbones={backbone.key: fetched.cost for backbone, fetched in backbones.needed.items()},
     )
-    summary = JobSummary(
-        job=folder.name,
-        tracking_uri=record.tracking_uri,
-        budget=None if spec.seconds == float("inf") else spec.seconds,
-        metric=plan.metric.name,
-        data=_describe(prepared),
-        families={name: FamilyStanding() for name in plan.families},
-        warnings=[*prepared.warnings, *plan.warnings, *backbones.warnings],
-    )
-    folder.create()
+
+
+def unread_summary(job: JobRecord) -> JobSummary:
+    budget = None if job.spec.seconds == float("inf") else job.spec.seconds
+    return JobSummary(job=str(job.spec.name), tracking_uri=job.tracking_uri, budget=budget)
+
+
+def draft_job(
+    job: JobRecord, data: TableSource | None = None, test: TableSource | None = None, nodes: Sequence[Node] = ()
+) -> JobDraft:
+    """`data` and `test`, if given, stand in for the spec's paths. Without `nodes`, the job is for this machine."""
+    spec = job.spec
+    with tempfile.TemporaryDirectory() as downloads:
+        data, test = (
+            fetch(str(source), Path(downloads, role)) if is_uri(source) else source
+            for role, source in (
+                ("data", spec.data if data is None else data),
+                ("test", spec.test if test is None else test),
+            )
+        )
+        prepared = _prepare(spec, data, test)
+    backbones = BackboneChoice(spec, prepared.dataset, len(prepared.test.y) if prepared.test else 0, nodes)
+    backbones.settle()
+    plan = make_plan(backbones.spec, prepared.dataset.problem)
+    read = {
+        "spec": backbones.spec,
+        "data_digest": prepared.dataset.digest(),
+        "split_digest": hashlib.sha256(prepared.dataset.folds.tobytes()).hexdigest(),
+        "data_schema": schema_to_json(prepared.schema),
+        "backbones": {backbone.key: fetched.cost for backbone, fetched in backbones.needed.items()},
+    }
+    summary = unread_summary(job)
+    summary.metric, summary.data = plan.metric.name, _describe(prepared)
+    summary.families = {name: FamilyStanding() for name in plan.families}
+    summary.warnings = [*prepared.warnings, *plan.warnings, *backbones.warnings]
+    weights = {backbone.key: fetched.weights for backbone, fetched in backbones.needed.items()}
+    return JobDraft(job.model_copy(update=read), summary, prepared, weights)
+
+
+def create_local_job(
+    folder: JobFolder, spec: JobSpec, data: TableSource | None, test: TableSource | None, started: float
+) -> FileJobStore:
+    """The caller then has the lease."""
+    draft, store = draft_job(new_record(spec, folder.name, started), data, test), FileJobStore(folder)
+    draft.summary.state, draft.summary.seconds = "running", round(time.time() - started, 1)
     try:
-        prepared.dataset.save(folder.dataset)
-        if prepared.test is not None:
-            prepared.test.save(folder.test_data)
-        for backbone, fetched in backbones.needed.items():
-            folder.backbone(backbone.key).write_bytes(fetched.weights)
-        folder.write_record(record)
-        folder.write_summary(summary)
-    except BaseException:
-        shutil.rmtree(folder.path, ignore_errors=True)  # so that the name is free again
+        store.create(draft.record, draft.summary)
+        draft.write_files(folder)
+    except InputError:  # the folder is another job's
         raise
+    except BaseException as error:
+        shutil.rmtree(folder.path, ignore_errors=True)  # so that the name is free again
+        if isinstance(error, OSError):
+            raise InputError(
+                f"{folder.path} cannot be written: {error.strerror or error}. Set TREETUNE_HOME."
+            ) from error
+        raise
+    return store
 
 
 def _prepare(spec: JobSpec, data: TableSource | None, test: TableSource | None) -> PreparedData:

@@ -1,51 +1,58 @@
-"""The process that `launch` starts: an embedded Ray and a coordinator.
+"""The process that `launch` starts: a coordinator, on an embedded Ray or on one that is running.
 
-It reads the job's folder from standard input. The end of that input means that the user's process is gone.
+It reads its assignment from standard input. The end of that input means that the user's process is gone.
 """
 
-import logging
+import json
 import os
 import shutil
 import sys
 import threading
+import time
 from pathlib import Path
 
+from treetune.search.attendance import attending
 from treetune.search.embedded_ray import EmbeddedRay
+from treetune.search.file_store import FileJobStore
 from treetune.search.processes import end_session
 from treetune.search.workspace import JobFolder
 from treetune.workers.process import importing_quickly
 
-logger = logging.getLogger("treetune")
 
-
-def main(scratch: Path) -> None:
-    embedded_ray = EmbeddedRay(scratch)  # meanwhile the user's process reads the data
-    line = sys.stdin.buffer.readline().removesuffix(b"\n")
-    if not line:
+def main(scratch: Path, address: str | None = None) -> None:
+    embedded_ray = None if address else EmbeddedRay(scratch)  # meanwhile the user's process reads the data
+    if not (line := sys.stdin.buffer.readline()):
         return
-    folder = JobFolder(Path(os.fsdecode(line)))
-    _send_output_to(folder.log)
+    assignment = json.loads(line)
+    store = FileJobStore(JobFolder(Path(assignment["folder"])))
+    store.token, clock_start = assignment["token"], assignment["clock_start"]
+    _send_output_to(store.folder.log)
     orphaned = threading.Event()
     threading.Thread(target=_wait_for_end_of_input, args=[orphaned], daemon=True).start()
-    try:
+    with attending(store):
+        job = store.read_record()
         with importing_quickly():
-            slots = embedded_ray.start(folder.read_record().spec.workers)
-            from treetune.search.coordinator import Coordinator
+            from treetune.search.admission import Admission, connect, live_nodes
+            from treetune.search.room import Demand, check_satisfiable
 
-        Coordinator(folder, slots, scratch, orphaned.is_set).run()
-    except Exception as error:
-        logger.exception("The job failed")
-        summary = folder.read_summary()
-        summary.state, summary.error = "failed", f"{type(error).__name__}: {error} (log: {folder.log})"
-        folder.write_summary(summary)
+            embedded_ray.start(job.spec.workers) if embedded_ray else connect(address)
+            from treetune.search.coordinator import Coordinator, Post
+            from treetune.search.ray_runner import RayRunner
+
+        check_satisfiable(live_nodes(), job.spec)
+        admission = Admission(Demand.of(job.spec, store.read_summary().data.input_kind))
+        if address:
+            waiting_since = time.time()
+            admission.wait(lambda: store.cancel_requested() or orphaned.is_set())
+            clock_start += time.time() - waiting_since
+        post = Post(store, store.folder, clock_start, orphaned.is_set)
+        Coordinator(post, RayRunner(admission, store.folder, scratch)).run()
 
 
 def _send_output_to(path: Path) -> None:
     with path.open("ab") as log:
         os.dup2(log.fileno(), sys.stdout.fileno())
         os.dup2(log.fileno(), sys.stderr.fileno())
-    logging.basicConfig(format="%(asctime)s %(message)s")
-    logger.setLevel(logging.INFO)
 
 
 def _wait_for_end_of_input(ended: threading.Event) -> None:
@@ -56,7 +63,7 @@ def _wait_for_end_of_input(ended: threading.Event) -> None:
 
 if __name__ == "__main__":
     try:
-        main(Path(sys.argv[1]))
+        main(Path(sys.argv[1]), *sys.argv[2:])
     finally:
         # Nothing in this Ray is worth the second that an orderly shutdown takes.
         end_session(os.getpid())

@@ -2,12 +2,11 @@
 
 import os
 import secrets
-import site
 import threading
 from importlib import import_module
 from pathlib import Path
 
-from treetune.search.offline import RAY_SWITCHES
+from treetune.search.offline import RAY_SWITCHES, private_home_for_ray
 from treetune.workers.process import USER_HOME_VARIABLE
 
 # One machine needs no dashboard, autoscaler or log forwarding, and starting them takes two seconds of the budget.
@@ -18,10 +17,7 @@ class EmbeddedRay:
     """Keeps its files in `scratch`. Make it before anything imports Ray, which reads its settings on import."""
 
     def __init__(self, scratch: Path) -> None:
-        self._scratch, self._home = scratch, scratch / "home"
-        self._home.mkdir()
-        # Ray's dashboard asks the clouds' metadata addresses where it runs, unless this file exists.
-        (self._home / "ray_bootstrap_config.yaml").write_text("{}")
+        self._scratch, self._home = scratch, private_home_for_ray(scratch)
         token = scratch / "token"
         token.write_text(secrets.token_hex(32))
         os.environ.pop("RAY_AUTH_TOKEN", None)
@@ -33,8 +29,6 @@ class EmbeddedRay:
             RAY_enable_worker_prestart="0",
             RAY_prestart_worker_first_driver="0",
             RAY_worker_niceness="0",  # a trial on the clock must not be the last to get a core
-            PYTHONUSERBASE=site.getuserbase(),  # packages installed with --user are found through HOME
-            **{USER_HOME_VARIABLE: str(Path.home())},
         )
         from ray._private.node import Node
 

@@ -4,17 +4,19 @@ The coordinator is a process of its own, so the user's Ray, MLflow state, enviro
 """
 
 import contextlib
+import json
 import shutil
 import subprocess
-import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from treetune.search.offline import offline_environment
-from treetune.search.processes import end_session, start_session
+from treetune.search.cluster.addresses import FILE_VARIABLE, VARIABLES, current_cluster
+from treetune.search.file_store import FileJobStore
+from treetune.search.offline import IMPATIENT_MLFLOW, offline_environment
+from treetune.search.processes import end_session, short_scratch, start_session
 from treetune.search.records import JobSummary
+from treetune.search.room import Node, check_satisfiable
 from treetune.search.spec import JobSpec
 from treetune.search.tracking_store import TRACKING_URI_VARIABLE, tracking_uri
 from treetune.search.workspace import JobFolder, treetune_home
@@ -25,66 +27,84 @@ if TYPE_CHECKING:
 Watcher = Callable[[JobSummary], None]
 
 _POLL_SECONDS = 0.25
-_MLFLOW_PATIENCE = {
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
-}  # the tracker retries
-_LONGEST_TEMP_PATH = 20  # Ray's sockets lie below it, and a socket's path has 107 bytes at most
-
-
-class SearchFailedError(RuntimeError):
-    """The input was fine, but the search made no model."""
 
 
 def search_locally(
-    spec: JobSpec, data: "TableSource | None", test: "TableSource | None", started: float, watch: Watcher
+    spec: JobSpec,
+    data: "TableSource | None",
+    test: "TableSource | None",
+    started: float,
+    watch: Watcher,
+    address: str | None = None,
 ) -> JobSummary:
-    """Ctrl-C cancels the job, which keeps what is finished. A second Ctrl-C ends it at once."""
-    folder = JobFolder.unused(spec.name)
-    with _Coordinator() as coordinator:  # it imports its libraries while the data is read here
-        from treetune.search.creation import create_job
+    """Ctrl-C cancels the job, which keeps what is finished. A second Ctrl-C ends it at once.
 
-        create_job(folder, spec, data, test, started)
-        coordinator.begin(folder)
-        try:
-            coordinator.follow(folder, watch)
-        except KeyboardInterrupt:
-            folder.request_cancel()
-            with contextlib.suppress(KeyboardInterrupt):
-                coordinator.follow(folder, lambda summary: watch(summary.model_copy(update={"state": "cancelled"})))
-    summary = folder.read_summary()
-    if summary.state == "running":
-        summary.state, summary.running = "interrupted", 0
-        summary.error = f"The coordinator ended before the job did. Its log is {folder.log}."
-    summary.seconds = round(time.time() - started, 1)
-    folder.write_summary(summary)
-    return summary
+    With the `address` of a Ray that this machine is a node of, the trials run there.
+    """
+    folder = JobFolder.unused(spec.name)
+    if spec.gpus_per_trial and not address:
+        import torch
+
+        check_satisfiable([Node(1, torch.cuda.device_count())], spec)
+    with _Coordinator(address) as coordinator:  # it imports its libraries while the data is read here
+        from treetune.search.creation import create_local_job
+
+        store = create_local_job(folder, spec, data, test, started)
+        coordinator.run(store, started, watch)
+    return _outcome(store)
+
+
+def resume_locally(store: FileJobStore, started: float, watch: Watcher, address: str | None = None) -> JobSummary:
+    """The caller has the lease."""
+    summary = store.read_summary()
+    store.write_summary(summary.model_copy(update={"state": "running", "error": None, "running": 0}))
+    clock_start = started - summary.seconds
+    with _Coordinator(address) as coordinator:
+        coordinator.run(store, clock_start, watch)
+    return _outcome(store)
+
+
+def _outcome(store: FileJobStore) -> JobSummary:
+    with contextlib.suppress(OSError):
+        store.release()  # if the coordinator never took the lease from this process
+    return store.status()
 
 
 class _Coordinator:
+    def __init__(self, address: str | None) -> None:
+        self._address = address
+
     def __enter__(self) -> Self:
         self._job_log: Path | None = None
         # The coordinator has another working folder, so it gets these as absolute paths.
         places = {"TREETUNE_HOME": str(treetune_home()), TRACKING_URI_VARIABLE: tracking_uri()}
-        environment = {**_MLFLOW_PATIENCE, **offline_environment(), **places}
-        short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
-        self._scratch = Path(tempfile.mkdtemp(prefix="treetune", dir=None if short else "/tmp"))
+        environment = {**IMPATIENT_MLFLOW, **offline_environment(), **current_cluster().as_environment(), **places}
+        environment.pop(FILE_VARIABLE, None)
+        if self._address and VARIABLES["ray_token"] in environment:
+            environment.setdefault("RAY_AUTH_MODE", "token")
+        self._scratch = short_scratch()
+        arguments = [str(self._scratch), *filter(None, [self._address])]
         with (self._scratch / "start.log").open("wb") as log:
-            self._process = start_session(
-                "treetune.search.embedded", [str(self._scratch)], environment, log, self._scratch
-            )
+            self._process = start_session("treetune.search.embedded", arguments, environment, log, self._scratch)
         return self
 
-    def begin(self, folder: JobFolder) -> None:
-        self._job_log = folder.log
+    def run(self, store: FileJobStore, clock_start: float, watch: Watcher) -> None:
+        self._job_log = store.folder.log
+        assignment = {"folder": str(store.folder.path), "token": store.token, "clock_start": clock_start}
         with contextlib.suppress(BrokenPipeError):  # it is then reported as interrupted
             if self._process.stdin:
-                self._process.stdin.write(bytes(folder.path) + b"\n")
+                self._process.stdin.write(json.dumps(assignment).encode() + b"\n")
                 self._process.stdin.flush()
+        try:
+            self._follow(store, watch)
+        except KeyboardInterrupt:
+            store.set_cancel(True)
+            with contextlib.suppress(KeyboardInterrupt):
+                self._follow(store, lambda summary: watch(summary.model_copy(update={"state": "cancelled"})))
 
-    def follow(self, folder: JobFolder, watch: Watcher) -> None:
+    def _follow(self, store: FileJobStore, watch: Watcher) -> None:
         while self._process.returncode is None:
-            summary = folder.read_summary()
+            summary = store.read_summary()
             with contextlib.suppress(OSError, SystemExit):  # a closed terminal or pipe must not end the job
                 watch(summary)
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -95,5 +115,6 @@ class _Coordinator:
         with contextlib.suppress(BrokenPipeError):
             self._process.communicate()
         if self._job_log and not self._job_log.exists():
-            shutil.copy(self._scratch / "start.log", self._job_log)
+            with contextlib.suppress(OSError):
+                shutil.copy(self._scratch / "start.log", self._job_log)
         shutil.rmtree(self._scratch, ignore_errors=True)

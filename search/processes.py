@@ -4,6 +4,7 @@ import contextlib
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,6 +13,13 @@ from typing import IO
 import psutil
 
 _KILL_SECONDS = 5.0
+_LONGEST_TEMP_PATH = 20
+
+
+def short_scratch() -> Path:
+    """A new private folder for Ray, whose sockets lie below it. A socket's path has 107 bytes at most."""
+    is_short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
+    return Path(tempfile.mkdtemp(prefix="treetune", dir=None if is_short else "/tmp"))
 
 
 def start_session(
@@ -32,17 +40,22 @@ def start_session(
     )
 
 
+def birth(process: psutil.Process) -> float:
+    """With its id, this tells a process from a later one. It counts from boot, since the clock may be set."""
+    return round(process.create_time() - psutil.boot_time(), 2)
+
+
 def end_session(leader: int) -> None:
     """Kill every other process in the session that `leader` began. Orphans keep their session."""
     give_up = time.monotonic() + _KILL_SECONDS
-    while (members := _members(leader)) and time.monotonic() < give_up:
+    while (members := session_members(leader)) and time.monotonic() < give_up:
         for process in members:
             with contextlib.suppress(psutil.Error):
                 process.kill()
         time.sleep(0.02)
 
 
-def _members(session: int) -> list[psutil.Process]:
+def session_members(session: int) -> list[psutil.Process]:
     members = []
     for pid in psutil.pids():
         with contextlib.suppress(OSError, psutil.Error):

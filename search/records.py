@@ -1,10 +1,13 @@
 """What is stored about a job and its trials."""
 
+import json
+import uuid
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from treetune.inputs.problem import InputKind
 from treetune.search.spec import JobSpec
 
 TrialState = Literal["complete", "pruned", "failed"]
@@ -19,15 +22,27 @@ class BackboneCost(BaseModel):
 
 
 class JobRecord(BaseModel):
-    """Fixed when the job is created."""
+    """Fixed once the job's data is read."""
 
     format_version: int = JOB_FORMAT_VERSION
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    """A name may be used again after `delete`, and on other machines. This never is."""
+    treetune_version: str
     spec: JobSpec
     started: float
     tracking_uri: str
-    data_digest: str
-    data_schema: dict[str, Any]
+    data_digest: str = ""
+    """Empty until the data is read, which for a URI is left to the cluster."""
+    split_digest: str = ""
+    data_schema: dict[str, Any] = {}
     backbones: dict[str, BackboneCost] = {}
+    uploads: dict[str, str] = {}
+    """On a cluster: the digests of the job's large files, by their paths in its folder."""
+
+    @staticmethod
+    def format_version_of(text: bytes) -> int:
+        """Read first, since a newer record need not fit these fields."""
+        return int(json.loads(text)["format_version"])
 
 
 class TrialRecord(BaseModel):
@@ -38,6 +53,8 @@ class TrialRecord(BaseModel):
     started: float
     seconds: float
     reason: str | None = None
+    worker: str | None = None
+    gpus: float = 0.0
     error: float | None = None
     """On validation rows; for a pruned trial, when it was stopped."""
     scores: dict[str, float] = {}
@@ -71,13 +88,19 @@ class TrialCounts(BaseModel):
 
 
 class DataSummary(BaseModel):
-    rows: int
-    task: str
-    columns: dict[str, str]
+    """Empty until the data is read."""
+
+    rows: int = 0
+    task: str = ""
+    columns: dict[str, str] = {}
     image_shape: tuple[int, int, int] | None = None
-    targets: list[str]
-    classes: int | None
-    folds: int
+    targets: list[str] = []
+    classes: int | None = None
+    folds: int = 0
+
+    @property
+    def input_kind(self) -> InputKind:
+        return "image" if self.image_shape else "table"
 
 
 class Scores(BaseModel):
@@ -94,7 +117,10 @@ class Pick(Scores):
     family: str
     params: int
     leaves: int
+    latency_ms: float = 0.0
     trials: list[int]
+    shares: list[float] = []
+    """Each trial's weight."""
 
 
 class FamilyStanding(BaseModel):
@@ -108,18 +134,25 @@ class JobSummary(BaseModel):
     """A job's live progress and, at the end, its result."""
 
     job: str
-    state: JobState = "running"
+    state: JobState = "queued"
     run_id: str | None = None
     tracking_uri: str
     seconds: float = 0.0
+    """Charged to the budget: time in a queue, or between a crash and `resume`, is not."""
     budget: float | None
-    metric: str
+    metric: str = ""
     trials: TrialCounts = TrialCounts()
     running: int = 0
-    data: DataSummary
-    families: dict[str, FamilyStanding]
+    data: DataSummary = DataSummary()
+    families: dict[str, FamilyStanding] = {}
     picks: dict[str, Pick] = {}
     baselines: dict[str, Scores] = {}
+    fronts: dict[str, list[int]] = {}
+    """The trials that no other beats in both error and a cost, by that cost."""
+    promoted: str | None = None
+    """Where `promote_as` put the best pick."""
+    in_mlflow: bool = False
+    """Whether MLflow holds all of the job, as it ended."""
     warnings: list[str] = []
     error: str | None = None
 

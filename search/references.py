@@ -1,62 +1,113 @@
 """From what a user calls a model (a job, a pick, an MLflow URI or a folder) to the saved model."""
 
+import json
 import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from treetune.inputs.errors import InputError, unknown_name
+from treetune.inputs.prepared import Samples
 from treetune.models.saved import MANIFEST, SavedModel
+from treetune.search.cluster.archive import JobArchive
+from treetune.search.file_store import FileJobStore
+from treetune.search.job_store import JobStore
+from treetune.search.jobs import find_job
 from treetune.search.mlflow_models import saved_model_folder
-from treetune.search.tracking_store import open_client, tracking_uri, without_credentials
+from treetune.search.records import Scores
+from treetune.search.redaction import without_credentials
+from treetune.search.tracking_store import open_client
 from treetune.search.trial_store import StoredTrials
 from treetune.search.workspace import JobFolder, check_name
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+    from treetune.search.study import Study
+
 DEFAULT_PICK = "best"
 
 
 @dataclass(frozen=True)
 class JobPick:
-    job: JobFolder
+    job: JobStore
     pick: str
     """A pick's name or a trial's number."""
 
     @staticmethod
     def parse(reference: str) -> "JobPick":
         name, _, pick = reference.partition(":")
-        job, pick = JobFolder.existing(name), pick or DEFAULT_PICK
-        summary = job.read_summary()
-        if pick.isdecimal():
-            numbers = [str(number) for number in StoredTrials(job).numbers()]
+        chosen = JobPick(find_job(name), pick or DEFAULT_PICK)
+        summary = chosen.job.status()
+        if chosen.pick.isdecimal():
+            numbers = list(map(str, chosen._study().complete_numbers())) if summary.trials.complete else []
             if pick not in numbers:
                 raise unknown_name(f"complete trial of {name!r} numbered", pick, numbers)
         elif not summary.picks:
             raise InputError(f"The job {name!r} has no picks: its state is {summary.state}.")
-        elif pick not in summary.picks:
+        elif chosen.pick not in summary.picks:
             raise unknown_name(f"pick of {name!r} called", pick, summary.picks)
-        return JobPick(job, pick)
+        return chosen
 
     def read(self) -> SavedModel:
         if self.pick.isdecimal():
-            return StoredTrials(self.job).one_model(int(self.pick))
-        return SavedModel.read(self.job.pick(self.pick))
+            with self._files(self._fetch_trial) as folder:
+                return StoredTrials(folder).one_model(int(self.pick))
+        if isinstance(self.job, FileJobStore):
+            return SavedModel.read(self.job.folder.pick(self.pick))
+        summary = self.job.read_summary()
+        if not (uri := summary.picks[self.pick].model_uri).startswith("models:/"):
+            raise InputError(f"The picks of {summary.job!r} are not in MLflow yet. Wait for it to end, or resume it.")
+        return download_model(open_client(summary.tracking_uri), uri)
+
+    def trials(self) -> list[int]:
+        return [int(self.pick)] if self.pick.isdecimal() else self.job.read_summary().picks[self.pick].trials
+
+    def scores(self) -> Scores:
+        if not self.pick.isdecimal():
+            return self.job.read_summary().picks[self.pick]
+        record = self._study().record(int(self.pick))
+        return Scores(val_error=record.rank[0], val_accuracy=record.scores.get("accuracy"))
+
+    def samples(self) -> Samples:
+        with self._files(JobArchive.get_small_inputs) as folder:
+            return dict(json.loads(folder.samples.read_text()))
+
+    def _study(self) -> "Study":
+        from treetune.search.study import Study
+
+        return Study(self.job)
+
+    def _fetch_trial(self, archive: JobArchive) -> None:
+        record = self.job.read_record()
+        archive.get_trial(int(self.pick))
+        archive.get_uploads(record, [name for name in record.uploads if name.startswith("backbone")])
+
+    @contextmanager
+    def _files(self, fetch: Callable[[JobArchive], None]) -> Iterator[JobFolder]:
+        """The job's folder or, for a cluster's job, the part of it that `fetch` downloads."""
+        if isinstance(self.job, FileJobStore):
+            yield self.job.folder
+            return
+        summary = self.job.read_summary()
+        with tempfile.TemporaryDirectory() as scratch:
+            fetch(JobArchive(open_client(summary.tracking_uri), str(summary.run_id), JobFolder(Path(scratch))))
+            yield JobFolder(Path(scratch))
 
 
 def read_model(reference: str | Path) -> SavedModel:
     text = str(reference)
     if text.startswith(("models:/", "runs:/")):
-        return _download(text)
+        return download_model(open_client(), text)
     folder = saved_model_folder(Path(reference).expanduser())
     if isinstance(reference, Path) or "/" in text or (folder / MANIFEST).exists():
         return SavedModel.read(folder)
     return JobPick.parse(text).read()
 
 
-def _download(uri: str) -> SavedModel:
-    client = open_client()
+def download_model(client: "MlflowClient", uri: str) -> SavedModel:
     from mlflow.artifacts import download_artifacts
     from mlflow.exceptions import MlflowException
 
@@ -65,7 +116,7 @@ def _download(uri: str) -> SavedModel:
             folder = download_artifacts(_location(client, uri), dst_path=scratch, tracking_uri=client.tracking_uri)
         except MlflowException as error:
             raise InputError(
-                f"{uri} cannot be had from {without_credentials(tracking_uri())}: {error.message.rstrip('.')}. "
+                f"{uri} cannot be had from {without_credentials(client.tracking_uri)}: {error.message.rstrip('.')}. "
                 "Check the name, or register a model with 'treetune promote JOB --as NAME'."
             ) from error
         return SavedModel.read(saved_model_folder(Path(folder)))

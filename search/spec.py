@@ -9,6 +9,7 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from treetune.inputs.errors import InputError, unknown_name
+from treetune.search.remote_data import is_uri
 
 DEFAULT_BUDGET = 60.0
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -48,6 +49,7 @@ def _path_as_text(value: object) -> object:
     return str(value) if isinstance(value, Path) else value
 
 
+Duration = Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(parse_duration)]
 Settings = Annotated[dict[str, Any], BeforeValidator(_by_family)]
 
 
@@ -61,10 +63,12 @@ class JobSpec(BaseModel):
     columns: dict[str, Literal["number", "category", "ignored"]] = {}
     image_size: Annotated[int, Field(ge=4, le=2048)] | None = None
     folds: Annotated[int, Field(ge=1, le=20)] | None = None
-    budget: Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(parse_duration)] = None
+    budget: Duration = None
     trials: Annotated[int, Field(ge=1)] | None = None
     workers: Annotated[int, Field(ge=1)] | None = None
     parallel_trials: Annotated[int, Field(ge=1)] | None = None
+    gpus_per_trial: Annotated[float, Field(ge=0, le=1)] | None = None
+    trial_timeout: Duration = None
     families: Annotated[list[str], BeforeValidator(_split_commas)] = []
     set: Settings = {}
     """Pinned values, by "family.parameter"."""
@@ -76,6 +80,7 @@ class JobSpec(BaseModel):
     metric: str | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     name: str | None = None
+    promote_as: str | None = None
 
     @property
     def seconds(self) -> float:
@@ -118,6 +123,6 @@ def _read_job_file(path: Path) -> dict[str, Any]:
         raise InputError(f"The job file {path} must hold settings such as 'budget: 5m', one to a line.")
     fields = {str(key).replace("-", "_"): value for key, value in fields.items() if value not in ("", "null", "~")}
     for key in ("data", "test"):
-        if isinstance(fields.get(key), str):
+        if isinstance(fields.get(key), str) and not is_uri(fields[key]):
             fields[key] = str(path.parent / Path(fields[key]).expanduser())
     return fields

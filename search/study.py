@@ -1,12 +1,8 @@
-"""What to try next. The Optuna study is the record of every trial."""
+"""The Optuna study: the durable record of every trial, from which a resumed job goes on."""
 
-import random
-import warnings
-from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
-from itertools import zip_longest
+import json
+import time
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import optuna
@@ -14,90 +10,87 @@ from optuna.storages import JournalStorage
 from optuna.storages.journal import BaseJournalBackend
 from optuna.trial import TrialState
 
-from treetune.models.config import TrainingConfig
-from treetune.models.space import Choice, Int, Params, Range
-from treetune.search.drawing import draw
-from treetune.search.plan import Plan
+from treetune.search.job_store import JobStore
 from treetune.search.records import TrialRecord
+from treetune.search.sampler import Proposal
+from treetune.workers.messages import CurvePoint
 
-_RANDOM_TRIALS = 4
-_SAMPLING_ATTEMPTS = 10
-_FAILURES_TO_DROP_A_FAMILY = 3
+STUDY_NAME = "job"
 _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 
 
 @dataclass(frozen=True)
-class Proposal:
-    family: str
-    config: TrainingConfig
-    trial: optuna.Trial
+class EndedTrial:
+    record: TrialRecord
+    curve: tuple[CurvePoint, ...] = ()
+    artifacts: dict[str, Any] = field(default_factory=dict)
+
+
+class _Journal(BaseJournalBackend):
+    """The lease makes this the only writer, so the store is read once and then only appended to."""
+
+    def __init__(self, store: JobStore) -> None:
+        self._store, self._entries = store, store.read_journal()
+
+    def read_logs(self, log_number_from: int) -> list[dict[str, Any]]:
+        return [json.loads(entry) for entry in self._entries[log_number_from:]]
+
+    def append_logs(self, logs: list[dict[str, Any]]) -> None:
+        entries = [json.dumps(log, separators=(",", ":")) for log in logs]
+        self._store.append_journal(len(self._entries), entries)
+        self._entries += entries
 
 
 class Study:
-    def __init__(self, plan: Plan, journal: BaseJournalBackend, seed: int) -> None:
-        self._plan = plan
-        self._rng = random.Random(seed)
-        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-            # Parameters are modelled one by one, as each family's and many a loss's own are seldom drawn together.
-            sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS, multivariate=False)
-        self._study = optuna.create_study(storage=JournalStorage(journal), study_name="job", sampler=sampler)
-        rounds = zip_longest(*([(name, s) for s in family.starters()] for name, family in plan.families.items()))
-        self._starters = deque(starter for one_each in rounds for starter in one_each if starter)
+    """A trial's number is its number in the study."""
 
-    def propose(self, records: Sequence[TrialRecord]) -> Proposal | None:
-        """None if every family does nothing but fail."""
-        families = self._working_families(records)
-        if not families:
-            return None
-        while self._starters:
-            family, params = self._starters.popleft()
-            if family in families:
-                return self._fixed(family, params)
-        family = self._choose_family(families, records)
-        plan = self._plan.families[family]
-        for _ in range(_SAMPLING_ATTEMPTS):
-            trial = self._study.ask()
-            params = draw(plan.space, partial(_suggest, trial, family))
-            if plan.refusal(params) is None:
-                return Proposal(family, plan.config(params), trial)
-            self._study.tell(trial, state=TrialState.PRUNED)  # ranks last, which steers the sampler away
-        starters = plan.starters()
-        return self._fixed(family, starters[0] if starters else plan.any_feasible(self._rng))
+    def __init__(self, store: JobStore) -> None:
+        self._storage = JournalStorage(_Journal(store))
+        found = [study for study in self._storage.get_all_studies() if study.study_name == STUDY_NAME]
+        if not found:
+            self._storage.create_new_study([optuna.study.StudyDirection.MINIMIZE], STUDY_NAME)
+        self._id = self._storage.get_study_id_from_name(STUDY_NAME)
 
-    def tell(self, proposal: Proposal, record: TrialRecord) -> None:
-        proposal.trial.set_user_attr("record", record.model_dump())
-        if record.state == "pruned" and record.error is not None:
-            proposal.trial.report(record.error, step=0)
-        value = record.error if record.state == "complete" else None
-        self._study.tell(proposal.trial, value, _STATES[record.state])
+    def begin(self, proposal: Proposal) -> int:
+        begun = {"family": proposal.family, "config": asdict(proposal.config), "started": time.time()}
+        trial = optuna.trial.create_trial(
+            state=TrialState.RUNNING,
+            params=proposal.params,
+            distributions=proposal.distributions,
+            user_attrs={"begun": begun},
+        )
+        return self._storage.get_trial_number_from_id(self._storage.create_new_trial(self._id, trial))
 
-    def _fixed(self, family: str, params: Params) -> Proposal:
-        plan = self._plan.families[family]
-        self._study.enqueue_trial({f"{family}.{name}": value for name, value in params.items()})
-        trial = self._study.ask()
-        return Proposal(family, plan.config(draw(plan.space, partial(_suggest, trial, family))), trial)
+    def end(self, ended: EndedTrial) -> None:
+        record = ended.record
+        trial_id = self._storage.get_trial_id_from_study_id_trial_number(self._id, record.number)
+        self._storage.set_trial_user_attr(trial_id, "notes", {"curve": ended.curve, "artifacts": ended.artifacts})
+        self._storage.set_trial_user_attr(trial_id, "record", record.model_dump())
+        values = [record.error] if record.state == "complete" and record.error is not None else None
+        self._storage.set_trial_state_values(trial_id, _STATES[record.state], values)
 
-    def _working_families(self, records: Sequence[TrialRecord]) -> list[str]:
-        def works(family: str) -> bool:
-            states = [record.state for record in records if record.family == family]
-            return "complete" in states or states.count("failed") < _FAILURES_TO_DROP_A_FAMILY
+    def record(self, number: int) -> TrialRecord:
+        """Of a trial that has ended. Needs no lease."""
+        trial_id = self._storage.get_trial_id_from_study_id_trial_number(self._id, number)
+        return TrialRecord(**self._storage.get_trial_user_attrs(trial_id)["record"])
 
-        return [family for family in self._plan.families if works(family)]
+    def complete_numbers(self) -> list[int]:
+        return [trial.number for trial in self._storage.get_all_trials(self._id, False, [TrialState.COMPLETE])]
 
-    def _choose_family(self, families: list[str], records: Sequence[TrialRecord]) -> str:
-        """Leaders get most of the trials, and no family gets none."""
-
-        def best_error(family: str) -> float:
-            return min((r.rank[0] for r in records if r.family == family and r.state == "complete"), default=0.0)
-
-        ranked = sorted(families, key=best_error)
-        return self._rng.choices(ranked, weights=[1 / rank**1.5 for rank in range(1, len(ranked) + 1)])[0]
-
-
-def _suggest(trial: optuna.Trial, family: str, name: str, options: Range) -> Any:
-    name = f"{family}.{name}"
-    if isinstance(options, Choice):
-        return trial.suggest_categorical(name, options.options)
-    if isinstance(options, Int):
-        return trial.suggest_int(name, options.low, options.high, log=options.log)
-    return trial.suggest_float(name, options.low, options.high, log=options.log)
+    def recover(self) -> list[tuple[optuna.trial.FrozenTrial, EndedTrial]]:
+        """Every trial so far. Those that a crash left running are closed first."""
+        recovered = []
+        for trial in self._storage.get_all_trials(self._id, deepcopy=False):
+            kept = trial.user_attrs
+            if "record" in kept:
+                curve = tuple(map(tuple, kept["notes"]["curve"]))
+                ended = EndedTrial(TrialRecord(**kept["record"]), curve, kept["notes"]["artifacts"])
+            else:
+                reason = "Its coordinator ended before it did."
+                ended = EndedTrial(
+                    TrialRecord(number=trial.number, state="failed", seconds=0.0, reason=reason, **kept["begun"])
+                )
+            if not trial.state.is_finished():
+                self.end(ended)
+            recovered.append((trial, ended))
+        return recovered

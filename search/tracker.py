@@ -1,76 +1,78 @@
 """Writes to MLflow from a thread of their own, so that no trial waits for them."""
 
 import logging
+import math
 import queue
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from treetune.search.mlflow_runs import JobRun
-from treetune.search.records import JobRecord, JobState, JobSummary, TrialRecord
-from treetune.search.trials import EndedTrial
+from treetune.search.mlflow_runs import JobRun, is_final_refusal
+from treetune.search.redaction import brief
 
 logger = logging.getLogger(__name__)
 
 Write = Callable[[JobRun], None]
 
-_RETRY_SECONDS = 2.0
-_SECONDS_TO_RECOVER = 2.0  # at the end of a job, for an MLflow that is known to be down
+_RETRY_SECONDS = 1.0
 
 
 class Tracker:
-    """Writes wait, in order, while MLflow is down. What cannot be written by the end becomes a warning."""
+    """Writes wait, in order, while MLflow is down."""
 
-    def __init__(self, job: JobRecord) -> None:
-        self._run = JobRun(job)
+    def __init__(self, run: JobRun) -> None:
+        self.run = run
         self._writes: queue.SimpleQueue[Write | None] = queue.SimpleQueue()
-        self._closing = threading.Event()
+        self._give_up = math.inf
         self._error: Exception | None = None  # of the latest attempt
         self._lost: Exception | None = None
         self._writes.put(JobRun.open)
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 
-    @property
-    def run_id(self) -> str | None:
-        return self._run.run_id
+    def write(self, write: Write) -> None:
+        self._writes.put(write)
 
-    def log_trial(self, ended: EndedTrial) -> None:
-        self._writes.put(lambda run: run.log_trial(ended))
+    def write_now_if_up(self, write: Write) -> None:
+        """For what must be durable before the caller goes on. While MLflow is down it waits with the others."""
+        if self._error is None:
+            try:
+                return write(self.run)
+            except Exception as error:
+                self._error = error
+        return self.write(write)
 
-    def close(self, state: JobState, summary: JobSummary, records: Sequence[TrialRecord]) -> list[str]:
-        """Log the picks, giving each its `model_uri`, and end the run. Returns warnings for the user."""
-        self._writes.put(lambda run: run.log_picks(summary.picks))
-        self._writes.put(lambda run: run.close(state, summary, records))
+    def close(self, patience: float) -> str | None:
+        """Finish the writes, giving an MLflow that is down `patience` seconds. Returns why some are missing."""
         self._writes.put(None)
-        self._closing.set()
-        give_up = time.monotonic() + _SECONDS_TO_RECOVER
-        while self._thread.is_alive() and not (self._error and time.monotonic() > give_up):
+        self._give_up = time.monotonic() + patience
+        while self._thread.is_alive() and not (self._error and time.monotonic() > self._give_up):
             self._thread.join(0.1)
         error = self._error or self._lost
-        if error is None:
-            return []
-        reason = str(error).splitlines()[0][:300] if str(error) else type(error).__name__
-        return [f"MLflow at {summary.tracking_uri} lacks part of this job; the picks are safe on disk. {reason}"]
+        return brief(error) if error else None
 
     def _work(self) -> None:
-        while (write := self._writes.get()) is not None:
-            # After one write is given up the next gets a try, unless there is no run to write to.
-            if not self._attempt(write) and self.run_id is None:
-                return
+        while (write := self._writes.get()) is not None and self._attempt(write):
+            pass
 
     def _attempt(self, write: Write) -> bool:
+        """False if time ran out."""
         while True:
-            is_last_chance = self._closing.is_set()
             try:
-                write(self._run)
+                write(self.run)
             except Exception as error:
-                logger.warning("MLflow refused a write: %s", error)
+                if self._error is None:
+                    logger.warning("MLflow refused a write: %s", brief(error))
+                if is_final_refusal(error):
+                    self._error, self._lost = None, error
+                    return True
                 self._error = error
-                if is_last_chance:
-                    self._lost = error
+                self.run.doubt()
+                if time.monotonic() > self._give_up:
                     return False
-                self._closing.wait(_RETRY_SECONDS)
+                time.sleep(_RETRY_SECONDS)
             else:
+                if self._error is not None:
+                    logger.info("MLflow takes writes again")
                 self._error = None
                 return True

@@ -2,6 +2,8 @@
 
 import logging
 import os
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -9,20 +11,23 @@ from urllib.parse import urlsplit
 from filelock import FileLock
 
 from treetune.inputs.errors import InputError
+from treetune.search.cluster.addresses import VARIABLES, current_cluster
 from treetune.search.offline import keep_mlflow_offline
+from treetune.search.redaction import brief, without_credentials
 from treetune.search.workspace import treetune_home
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-TRACKING_URI_VARIABLE = "MLFLOW_TRACKING_URI"
+TRACKING_URI_VARIABLE = VARIABLES["mlflow"]
+_LOGIN_VARIABLES = (VARIABLES["mlflow_username"], VARIABLES["mlflow_password"])
 _SQLITE = "sqlite:///"
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
 
 def tracking_uri() -> str:
-    """`MLFLOW_TRACKING_URI`, or a SQLite file under `TREETUNE_HOME`."""
-    uri = os.environ.get(TRACKING_URI_VARIABLE) or f"{_SQLITE}{treetune_home() / 'mlflow.db'}"
+    """`MLFLOW_TRACKING_URI`, or the cluster's server, or a SQLite file under `TREETUNE_HOME`."""
+    uri = current_cluster().mlflow or f"{_SQLITE}{treetune_home() / 'mlflow.db'}"
     if uri.startswith(_SQLITE):
         return f"{_SQLITE}{Path(uri.removeprefix(_SQLITE)).absolute()}"
     if urlsplit(uri).scheme in ("", "file") and uri != "databricks":
@@ -33,20 +38,19 @@ def tracking_uri() -> str:
     return uri
 
 
-def without_credentials(uri: str) -> str:
-    netloc = urlsplit(uri).netloc
-    return uri.replace(netloc, netloc.rpartition("@")[2], 1) if "@" in netloc else uri
-
-
 def is_database(uri: str) -> bool:
     return urlsplit(uri).scheme.partition("+")[0] in _DATABASES
 
 
 def open_client(uri: str | None = None) -> "MlflowClient":
     """For `uri` as a job recorded it, or for today's store."""
-    if uri is None or (os.environ.get(TRACKING_URI_VARIABLE) and uri == without_credentials(tracking_uri())):
+    cluster = current_cluster()
+    if uri is None or (cluster.mlflow and uri == without_credentials(tracking_uri())):
         uri = tracking_uri()
+        # MLflow takes a login from the environment alone.
+        os.environ.update({k: v for k, v in cluster.as_environment().items() if k in _LOGIN_VARIABLES})
     keep_mlflow_offline()
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")  # stdout is for results
     from mlflow import MlflowClient
 
     logging.getLogger("mlflow.store.db.utils").setLevel(logging.WARNING)
@@ -56,3 +60,46 @@ def open_client(uri: str | None = None) -> "MlflowClient":
     database.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{database}.lock"):  # two processes must not create the tables at once
         return MlflowClient(uri, uri)
+
+
+def ensure_experiment(client: "MlflowClient", name: str) -> str:
+    from mlflow.exceptions import MlflowException
+
+    if client.get_experiment_by_name(name) is None:
+        # A server chooses its own place. With a bare database, MLflow would write to the current folder.
+        place = (treetune_home() / "artifacts").as_uri() if is_database(client.tracking_uri) else None
+        try:
+            client.create_experiment(name, place)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":  # another job got there first
+                raise
+    found = client.get_experiment_by_name(name)
+    assert found is not None
+    if found.lifecycle_stage != "active":
+        client.restore_experiment(found.experiment_id)
+    return str(found.experiment_id)
+
+
+def delete_artifacts(client: "MlflowClient", location: str, path: str | None = None) -> None:
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+    get_artifact_repository(location, tracking_uri=client.tracking_uri).delete_artifacts(path)
+
+
+def patiently(work: Callable[[], None], seconds: float) -> None:
+    """Repeat `work` while MLflow cannot be reached."""
+    from mlflow.exceptions import MlflowException
+    from requests import RequestException
+
+    give_up, has_warned = time.monotonic() + seconds, False
+    while True:
+        try:
+            return work()
+        except (MlflowException, RequestException) as error:
+            is_refusal = isinstance(error, MlflowException) and error.get_http_status_code() < 500
+            if is_refusal or time.monotonic() > give_up:
+                raise
+            if not has_warned:
+                logging.getLogger(__name__).warning("Waiting for MLflow: %s", brief(error))
+            has_warned = True
+            time.sleep(1)

@@ -1,13 +1,13 @@
 """The life of a job's trials: begun, pruned or finished, stored, recorded. It knows nothing of Ray."""
 
 import logging
+import shutil
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from typing import Any
 
 import numpy as np
-from optuna.storages.journal import JournalFileBackend
 
 from treetune.inputs.problem import Problem
 from treetune.inputs.schema import schema_from_json
@@ -16,77 +16,86 @@ from treetune.search.budget import Budget
 from treetune.search.plan import Plan
 from treetune.search.pruning import Pruner
 from treetune.search.records import JobRecord, TrialRecord, TrialState, total_size
-from treetune.search.study import Proposal, Study
+from treetune.search.sampler import Proposal, Sampler
+from treetune.search.study import EndedTrial, Study
 from treetune.search.trial_store import store_trial
 from treetune.search.workspace import JobFolder
-from treetune.workers.messages import CurvePoint, Report, Rung, TrialFailure, TrialOrder, TrialResult
+from treetune.workers.messages import Report, Rung, TrialFailure, TrialOrder, TrialResult
 
 logger = logging.getLogger(__name__)
 
-_FAILURES_IN_A_ROW = 10
 _FIRST_MODEL_SECONDS = 3.0
 _PATIENCE_FOR_A_FIRST_MODEL = 120.0
+_HANG_GRACE_SECONDS = 60.0
+_UNTIMED_HANG_SECONDS = 3600.0
 
 
-@dataclass(frozen=True)
-class EndedTrial:
-    record: TrialRecord
-    curve: tuple[CurvePoint, ...]
-    artifacts: dict[str, Any]
+class StopTrials(Exception):  # noqa: N818 (a signal, not an error)
+    """Raised through a runner, to give up the running trials."""
 
 
 @dataclass
 class _Running:
     proposal: Proposal
+    order: TrialOrder
     ordered: float
-    deadline: Deadline
+    started: float | None = None
     last_rung: Rung | None = None
+    worker: str | None = None
 
 
 class Trials:
+    """`on_stored` gets a complete trial's number once its files are in `folder`, and before the study is told."""
+
     def __init__(
         self,
         folder: JobFolder,
+        study: Study,
         job: JobRecord,
         problem: Problem,
         plan: Plan,
         budget: Budget,
         on_end: Callable[[EndedTrial], None],
+        on_stored: Callable[[int], None] = lambda number: None,
     ) -> None:
         self.records: list[TrialRecord] = []
-        self._folder, self._spec, self._problem = folder, job.spec, problem
+        self.complete: list[TrialRecord] = []
+        self._folder, self._study, self._spec, self._problem = folder, study, job.spec, problem
         self._schema = schema_from_json(job.data_schema)
-        self._plan, self._budget, self._on_end = plan, budget, on_end
-        self._study = Study(plan, JournalFileBackend(str(folder.journal)), job.spec.seed)
+        self._plan, self._budget, self._on_end, self._on_stored = plan, budget, on_end, on_stored
         self._pruner = Pruner()
         self._running: dict[int, _Running] = {}
         self._first_ordered = float("inf")
+        self._n_counted = 0
+        self._longest = 0.0
+        recovered = study.recover()
+        self._sampler = Sampler(plan, job.spec.seed + (len(recovered) << 32))  # a resumed job must draw anew
+        for trial, ended in recovered:
+            self._recover(ended.record)
+            self._sampler.recall(trial, ended.record)
+            self._count(ended)
 
     @property
     def n_running(self) -> int:
         return len(self._running)
 
     @property
-    def complete(self) -> list[TrialRecord]:
-        return [record for record in self.records if record.state == "complete"]
+    def busy_lanes(self) -> Counter[float]:
+        return Counter(running.order.gpus for running in self._running.values())
 
-    def begin(self) -> TrialOrder | None:
+    @property
+    def wants_more(self) -> bool:
+        if self._spec.trials is not None and self._n_counted + len(self._running) >= self._spec.trials:
+            return False
+        return not (self.complete or self._running) or self._next_allowance()[1] is not None
+
+    def begin(self, gpus: float = 0.0) -> TrialOrder | None:
         """The next trial, or None if no more are needed unless a running one fails."""
-        spec, records = self._spec, self.records
-        n_counted = sum(record.state != "failed" for record in records) + len(self._running)
-        keeps_failing = [r.state for r in records[-_FAILURES_IN_A_ROW:]].count("failed") == _FAILURES_IN_A_ROW
-        if keeps_failing or (spec.trials is not None and n_counted >= spec.trials):
-            return None
-        deadline = self._budget.training_deadline(records)
-        seconds = self._budget.allowance(deadline, n_counted - len(self._running), self._problem.input_kind)
-        if seconds is None and n_counted:
-            return None
-        proposal = self._study.propose(records)
+        spec, (deadline, seconds) = self._spec, self._next_allowance()
+        proposal = self._sampler.propose(self.records) if self.wants_more else None
         if proposal is None:
             return None
-        number = len(records) + len(self._running)
-        self._running[number] = _Running(proposal, time.time(), deadline)
-        self._first_ordered = min(self._first_ordered, time.time())
+        number = self._study.begin(proposal)
         seed = int(np.random.SeedSequence([spec.seed, number]).generate_state(1)[0])
         order = TrialOrder(
             number,
@@ -97,15 +106,26 @@ class Trials:
             seconds or 0.0,
             deadline,
             spec.max_params,
+            gpus=gpus,
         )
-        if self.complete:
-            return order
-        # This may be the job's only model. Later deadlines allow for the test rows by the measured speed.
-        return replace(order, least_seconds=_FIRST_MODEL_SECONDS, n_test_rows=self._budget.n_test_rows)
+        if not self.complete:
+            # This may be the job's only model. Later deadlines allow for the test rows by the measured speed.
+            order = replace(order, least_seconds=_FIRST_MODEL_SECONDS, n_test_rows=self._budget.n_test_rows)
+        self._running[number] = _Running(proposal, order, time.time())
+        self._first_ordered = min(self._first_ordered, time.time())
+        return order
+
+    def mark_started(self, number: int) -> None:
+        """A worker has taken the trial."""
+        if number in self._running:
+            self._running[number].started = time.time()
 
     def hear(self, number: int, report: Report) -> bool:
         """Take a trial's report, and say whether it is to go on."""
+        if number not in self._running:  # it was given up
+            return False
         running, news = self._running[number], report.news
+        running.worker = report.worker or None
         if isinstance(news, TrialFailure):
             self._end(number, "failed", report.seconds, reason=news.reason)
         elif isinstance(news, TrialResult):
@@ -120,27 +140,51 @@ class Trials:
         return False
 
     def lose(self, number: int, reason: str) -> None:
-        """The trial's worker is gone."""
+        """The trial's worker is gone, or never came."""
         if number in self._running:
+            self._sampler.repeat(self._running[number].proposal)
             self._end(number, "failed", time.time() - self._running[number].ordered, reason=reason)
 
-    def stop_running(self, reason: str) -> None:
+    def give_up_hung(self) -> list[int]:
+        """Fail the trials that are far past their time, and return their numbers."""
+        hung = []
         for number, running in list(self._running.items()):
-            self._end(number, "pruned", time.time() - running.ordered, reason=reason)
+            limit = self._spec.trial_timeout or self._hang_seconds(running.order)
+            if running.started is not None and (seconds := time.time() - running.started) > limit:
+                self._end(number, "failed", seconds, reason=f"It hung, or was too slow: no result in {limit:.0f} s.")
+                hung.append(number)
+        return hung
+
+    def stop_running(self, reason: str, state: TrialState) -> None:
+        for number, running in list(self._running.items()):
+            self._end(number, state, time.time() - running.ordered, reason=reason)
 
     def is_out_of_time(self) -> bool:
-        if not self._running or not all(self._budget.is_overrun(r.deadline) for r in self._running.values()):
+        if not self._running or not all(self._budget.is_overrun(r.order.deadline) for r in self._running.values()):
             return False
         waited = time.time() - max(self._first_ordered, self._budget.started + self._budget.seconds)
         return bool(self.complete) or waited > _PATIENCE_FOR_A_FIRST_MODEL
 
+    def _next_allowance(self) -> tuple[Deadline, float | None]:
+        deadline = self._budget.training_deadline(self.complete)
+        return deadline, self._budget.allowance(deadline, self._n_counted, self._problem.input_kind)
+
+    def _hang_seconds(self, order: TrialOrder) -> float:
+        if order.seconds == float("inf"):
+            return max(_UNTIMED_HANG_SECONDS, 10 * self._longest) if self.complete else order.seconds
+        return 2 * order.seconds + _HANG_GRACE_SECONDS
+
+    def _recover(self, record: TrialRecord) -> None:
+        files = self._folder.trial(record.number)
+        if record.state != "complete":
+            shutil.rmtree(files, ignore_errors=True)  # stored just before a crash, and never recorded
+        elif not files.exists():
+            record.state, record.reason = "failed", "Its model was lost before it reached durable storage."
+
     def _complete(self, number: int, result: TrialResult, seconds: float) -> None:
-        try:
-            store_trial(self._folder.trial(number), result, self._schema, self._problem)
-        except OSError as error:
-            self._end(number, "failed", seconds, reason=f"Its model could not be stored: {error}")
-        else:
-            self._end(number, "complete", seconds, result=result)
+        store_trial(self._folder.trial(number), result, self._schema, self._problem)
+        self._on_stored(number)
+        self._end(number, "complete", seconds, result=result)
 
     def _end(
         self,
@@ -150,7 +194,7 @@ class Trials:
         result: TrialResult | None = None,
         reason: str | None = None,
     ) -> None:
-        running = self._running.pop(number)
+        running = self._running[number]
         proposal, rung, metric = running.proposal, running.last_rung, self._plan.metric
         record = TrialRecord(
             number=number,
@@ -160,6 +204,8 @@ class Trials:
             started=time.time() - seconds,
             seconds=seconds,
             reason=reason,
+            worker=running.worker,
+            gpus=running.order.gpus,
         )
         if result is not None:
             record.error, record.scores = metric.as_error(result.scores[metric.name]), result.scores
@@ -169,8 +215,19 @@ class Trials:
             record.latency_ms, record.seconds_per_row = result.latency_ms, result.seconds_per_row
         elif rung is not None and np.isfinite(rung.error):
             record.error, record.params = rung.error, rung.params
-        self._study.tell(proposal, record)
-        self.records.append(record)
-        logger.info("Trial %d (%s) %s after %.1f s: %s", number, record.family, state, seconds, reason or record.error)
         last = result or rung
-        self._on_end(EndedTrial(record, last.curve if last else (), last.artifacts if last else {}))
+        ended = EndedTrial(record, last.curve, last.artifacts) if last else EndedTrial(record)
+        self._study.end(ended)
+        del self._running[number]
+        self._sampler.tell(proposal, record)
+        logger.info("Trial %d (%s) %s after %.1f s: %s", number, record.family, state, seconds, reason or record.error)
+        self._count(ended)
+
+    def _count(self, ended: EndedTrial) -> None:
+        record = ended.record
+        self.records.append(record)
+        self._n_counted += record.state != "failed"
+        if record.state == "complete":
+            self.complete.append(record)
+            self._longest = max(self._longest, record.seconds)
+        self._on_end(ended)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,26 +13,31 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from treetune.search.room import Lanes
 from treetune.search.trials import Trials
-from treetune.workers.trainable import ORDER, REPORT, run_trial
+from treetune.workers.trainable import ORDER, REPORT
 
+_CHECK_SECONDS = 1.0
 _TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
     "TUNE_FORCE_TRIAL_CLEANUP_S": "0",  # a trial that is given up has nothing to save
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # the study is the record
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the searcher sets the limit
     "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
 }
 
 
 class _Searcher(Searcher):
-    def __init__(self, trials: Trials) -> None:
+    def __init__(self, trials: Trials, lanes: Callable[[], Lanes]) -> None:
         super().__init__()
-        self._trials = trials
+        self._trials, self._lanes = trials, lanes
 
     def suggest(self, trial_id: str) -> Any:
-        if order := self._trials.begin():
+        # GPU lanes fill first, so that CPU trials cannot take the cores that they need.
+        free = self._lanes() - self._trials.busy_lanes
+        if free and (order := self._trials.begin(gpus=max(free))):
             return {ORDER: order}
         return None if self._trials.n_running else Searcher.FINISHED
 
@@ -46,11 +52,29 @@ class _Searcher(Searcher):
 
 
 class _Scheduler(FIFOScheduler):
-    """Hears the reports of trials that are not done, since only a scheduler can stop one."""
+    """Only a scheduler can stop a trial: for its report, for hanging, or for waiting on a node that is gone."""
 
-    def __init__(self, trials: Trials) -> None:
+    def __init__(self, trials: Trials, lanes: Callable[[], Lanes]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._trials = trials
+        self._trials, self._lanes = trials, lanes
+        self._checked = 0.0
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        """Called at every step. Tune's own goes through all trials that ever ran."""
+        live: dict[int, Trial] = {trial.config[ORDER].number: trial for trial in tune_controller.get_live_trials()}
+        pending = sorted(number for number, trial in live.items() if trial.status == Trial.PENDING)
+        if time.monotonic() - self._checked > _CHECK_SECONDS:
+            self._checked = time.monotonic()
+            for number in self._trials.give_up_hung():
+                if actor := live[number].temporary_state.ray_actor:
+                    ray.kill(actor)  # merely stopped, its process would be reused
+            for number in reversed(pending.copy()):
+                gpus = live[number].config[ORDER].gpus
+                if self._trials.busy_lanes[gpus] > self._lanes()[gpus]:
+                    self._trials.lose(number, "The worker that it waited for left the cluster.")
+                    tune_controller.stop_trial(live[number])
+                    pending.remove(number)
+        return live[pending[0]] if pending else None
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         return self.CONTINUE if self._trials.hear(trial.config[ORDER].number, result[REPORT]) else self.STOP
@@ -59,6 +83,9 @@ class _Scheduler(FIFOScheduler):
 class _Listener(tune.Callback):
     def __init__(self, trials: Trials, on_step: Callable[[], None]) -> None:
         self._trials, self._on_step = trials, on_step
+
+    def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        self._trials.mark_started(trial.config[ORDER].number)
 
     def on_trial_result(
         self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any
@@ -75,14 +102,16 @@ class _Listener(tune.Callback):
         self._on_step()
 
 
-class StopTrials(Exception):  # noqa: N818 (a signal, not an error)
-    """Raise it from `on_step` to give up the running trials. A `tune.Stopper` would have to be pickled."""
+def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
+    gpus = config[ORDER].gpus
+    return tune.PlacementGroupFactory([{"CPU": 1, "GPU": gpus} if gpus else {"CPU": 1}])
 
 
 def run_trials(
+    trainable: Callable[..., None],
     trials: Trials,
     dataset: "ray.ObjectRef[Any]",
-    lanes: int,
+    lanes: Callable[[], Lanes],
     scratch: Path,
     on_step: Callable[[], None],
 ) -> None:
@@ -91,14 +120,12 @@ def run_trials(
     # tune.run, unlike Tuner, does not pickle its searcher and callbacks.
     logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)  # it misses the result files that we turn off
     tune.run(
-        tune.with_parameters(run_trial, shared=[dataset]),
+        tune.with_resources(tune.with_parameters(trainable, shared=[dataset]), _resources),
         name="trials",
-        search_alg=_Searcher(trials),
-        scheduler=_Scheduler(trials),
+        search_alg=_Searcher(trials, lanes),
+        scheduler=_Scheduler(trials, lanes),
         callbacks=[_Listener(trials, on_step)],
         num_samples=-1,
-        max_concurrent_trials=lanes,
-        resources_per_trial={"cpu": 1},
         reuse_actors=True,
         storage_path=str(scratch),
         trial_dirname_creator=lambda trial: trial.trial_id,

@@ -7,14 +7,17 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from treetune.inputs.errors import InputError, unknown_name
-from treetune.search.records import JOB_FORMAT_VERSION, JobRecord, JobSummary
+from treetune.inputs.errors import InputError
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 
 
 def treetune_home() -> Path:
     return Path(os.environ.get("TREETUNE_HOME") or "~/.treetune").expanduser().resolve()
+
+
+def jobs_folder() -> Path:
+    return treetune_home() / "jobs"
 
 
 def check_name(name: str, what: str) -> str:
@@ -26,10 +29,8 @@ def check_name(name: str, what: str) -> str:
     return name
 
 
-def write_atomically(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
+def name_taken(name: str, where: str) -> InputError:
+    return InputError(f"A job called {name!r} already exists {where}. Choose another --name, or delete that job.")
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class JobFolder:
 
     @staticmethod
     def named(name: str) -> "JobFolder":
-        return JobFolder(treetune_home() / "jobs" / check_name(name, "job"))
+        return JobFolder(jobs_folder() / check_name(name, "job"))
 
     @staticmethod
     def unused(name: str | None) -> "JobFolder":
@@ -48,12 +49,9 @@ class JobFolder:
         return folder
 
     @staticmethod
-    def existing(name: str) -> "JobFolder":
-        folder = JobFolder.named(name)
-        if not folder._summary_file.exists():
-            known = sorted(path.parent.name for path in folder.path.parent.glob("*/summary.json"))
-            raise unknown_name(f"job in {treetune_home()} called", name, known)
-        return folder
+    def spool(job_id: str) -> "JobFolder":
+        """On a cluster's head: a working copy of the job's files, kept until MLflow has them all."""
+        return JobFolder(treetune_home() / "spool" / check_name(job_id, "job"))
 
     def create(self) -> None:
         try:
@@ -64,7 +62,7 @@ class JobFolder:
             raise InputError(f"{self.path} cannot be made: {error.strerror}. Set TREETUNE_HOME.") from error
 
     def _taken(self) -> InputError:
-        return InputError(f"A job called {self.name!r} already exists in {self.path.parent}. Choose another --name.")
+        return name_taken(self.name, f"in {self.path.parent}")
 
     @property
     def name(self) -> str:
@@ -75,20 +73,20 @@ class JobFolder:
         return self.path / "data"
 
     @property
-    def test_data(self) -> Path:
-        return self.path / "test"
+    def samples(self) -> Path:
+        return self.dataset / "samples.json"
 
     @property
-    def journal(self) -> Path:
-        return self.path / "study.journal"
+    def test_data(self) -> Path:
+        return self.path / "test"
 
     @property
     def log(self) -> Path:
         return self.path / "coordinator.log"
 
     @property
-    def _summary_file(self) -> Path:
-        return self.path / "summary.json"
+    def report(self) -> Path:
+        return self.path / "report.html"
 
     def trial(self, number: int) -> Path:
         return self.path / "trials" / str(number)
@@ -98,25 +96,3 @@ class JobFolder:
 
     def pick(self, name: str) -> Path:
         return self.path / "picks" / name
-
-    def write_record(self, record: JobRecord) -> None:
-        write_atomically(self.path / "job.json", record.model_dump_json())
-
-    def read_record(self) -> JobRecord:
-        record = JobRecord.model_validate_json((self.path / "job.json").read_bytes())
-        if record.format_version > JOB_FORMAT_VERSION:
-            raise InputError(f"The job {self.name!r} was made by a newer treetune. Upgrade treetune.")
-        return record
-
-    def write_summary(self, summary: JobSummary) -> None:
-        write_atomically(self._summary_file, summary.model_dump_json())
-
-    def read_summary(self) -> JobSummary:
-        return JobSummary.model_validate_json(self._summary_file.read_bytes())
-
-    def request_cancel(self) -> None:
-        (self.path / "cancel").touch()
-
-    @property
-    def cancel_requested(self) -> bool:
-        return (self.path / "cancel").exists()

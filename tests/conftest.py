@@ -5,6 +5,7 @@ import pytest
 import torch
 from support import customers, treetune, write_image_folder
 
+from treetune.search.cluster.addresses import FILE_VARIABLE, VARIABLES
 from treetune.search.offline import keep_mlflow_offline
 
 keep_mlflow_offline()  # some tests import MLflow themselves
@@ -13,7 +14,9 @@ keep_mlflow_offline()  # some tests import MLflow themselves
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("TREETUNE_HOME", str(tmp_path / "home"))
-    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    for variable in (*VARIABLES.values(), FILE_VARIABLE):
+        monkeypatch.setenv(variable, "")  # so that whatever the test sets is taken back
+        monkeypatch.delenv(variable)
     torch.set_num_threads(1)
     torch.manual_seed(0)
 

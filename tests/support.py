@@ -1,7 +1,10 @@
 """Seeded tables, and ways to run the product, that many tests share."""
 
+import contextlib
+import ipaddress
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
+import pytest
 import safetensors.torch
 import torch
 from PIL import Image
@@ -21,11 +25,19 @@ from treetune.inputs.table_data import prepare_table
 from treetune.models.metrics import DEFAULT_METRICS
 from treetune.models.registry import get_family
 from treetune.models.saved import SavedModel
+from treetune.search.cluster.addresses import FILE_VARIABLE, VARIABLES
 from treetune.search.offline import MLFLOW_SWITCHES, RAY_SWITCHES
 from treetune.workers.messages import TrialOrder
 from treetune.workers.trial import Trial
 
 TREETUNE = str(Path(sys.executable).with_name("treetune"))
+MLFLOW_OFF = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+RAY_OFF = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "off",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_GRAFANA_HOST": "DISABLED",
+}
 STRIPES = ("plain", "across", "down")
 TARGETS = {"binary": ["churn"], "multiclass": ["tier"], "regression": ["spend"], "several": ["spend", "visits"]}
 
@@ -101,7 +113,7 @@ def tiny_backbone(folder):
 
 def user_environment(home):
     """As a user has it: treetune gets no help in keeping Ray and MLflow on this machine."""
-    dropped = {*MLFLOW_SWITCHES, *RAY_SWITCHES, "DO_NOT_TRACK", "MLFLOW_TRACKING_URI"}
+    dropped = {*MLFLOW_SWITCHES, *RAY_SWITCHES, "DO_NOT_TRACK", *VARIABLES.values(), FILE_VARIABLE}
     return {key: value for key, value in os.environ.items() if key not in dropped} | {"TREETUNE_HOME": str(home)}
 
 
@@ -143,6 +155,17 @@ def n_complete(home, job):
     return summary["trials"]["complete"] if summary else 0
 
 
+def assert_only_loopback(processes):
+    sockets = []
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            sockets += process.net_connections("inet")
+    assert any(socket.status == psutil.CONN_LISTEN for socket in sockets)
+    for socket in sockets:
+        for end in filter(None, (socket.laddr, socket.raddr)):
+            assert ipaddress.ip_address(end.ip.removeprefix("::ffff:")).is_loopback, socket
+
+
 def still_alive(processes):
     def alive(process):
         try:
@@ -151,3 +174,39 @@ def still_alive(processes):
             return False
 
     return [process for process in processes if alive(process)]
+
+
+def require_redis():
+    if not shutil.which("redis-server"):
+        (pytest.fail if os.environ.get("TREETUNE_TESTS_NEED_REDIS") else pytest.skip)("redis-server is not installed")
+
+
+def can_make_namespaces():
+    probe = [
+        "unshare",
+        "--net",
+        "--mount",
+        "--pid",
+        "--uts",
+        "--fork",
+        "--mount-proc",
+        "ip",
+        "link",
+        "add",
+        "type",
+        "veth",
+    ]
+    return (
+        all(map(shutil.which, ("unshare", "nsenter", "ip")))
+        and not subprocess.run(probe, capture_output=True).returncode
+    )
+
+
+def find_processes(roots, text):
+    """Among `roots` and their descendants, those with `text` in their command line."""
+    found = []
+    for process in {member for root in still_alive(roots) for member in (root, *root.children(recursive=True))}:
+        with contextlib.suppress(psutil.Error):
+            if text in " ".join(process.cmdline()):
+                found.append(process)
+    return found

@@ -20,6 +20,7 @@ from treetune.models.model import Model, Scaling
 from treetune.models.neural_tree import NeuralTree, count_parameters
 from treetune.models.registry import get_family
 from treetune.models.rows import TrainingData, chunk_size_for
+from treetune.models.saved import SavedMember
 from treetune.models.training import Checkpoint, DivergedError
 from treetune.workers.messages import CurvePoint, Rung, TrialOrder, TrialResult
 
@@ -151,7 +152,7 @@ class Trial:
         metrics = first.fit.metrics | self._other_inferences(folds, y, predictions) | self._device.metrics()
         seconds_per_row = sum(map(_seconds_per_row_on_cpu, folds))
         return TrialResult(
-            members=tuple(replace(fold.model.to_saved(), figures=fold.figures) for fold in folds),
+            members=tuple(map(self._member, folds)),
             predictions=predictions,
             scores=all_scores(task, y, predictions, heads),
             fold_sizes=tuple((count_parameters(fold.model), fold.model.tree.n_leaves) for fold in folds),
@@ -162,6 +163,10 @@ class Trial:
             metrics=metrics,
             artifacts=self._artifacts,
         )
+
+    def _member(self, fold: _Fold) -> SavedMember:
+        answers = fold.model.predict(self._dataset.examples.x[self._dataset.sample_rows()])
+        return replace(fold.model.to_saved(), figures=fold.figures, sample_answers=answers.tolist())
 
     def _other_inferences(self, folds: list[_Fold], y: Array, served: Array) -> dict[str, float]:
         metrics = {}

@@ -1,6 +1,7 @@
 """Options and output that several commands share."""
 
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,10 @@ from typing import Annotated, TextIO
 from typer import Argument, Option
 
 from treetune.inputs.errors import InputError
+from treetune.search.redaction import redacted
+
+STARTED = time.time()
+"""A budget counts from here."""
 
 ModelName = Annotated[str, Argument(metavar="MODEL", help="JOB, JOB:PICK, models:/NAME@ALIAS or a folder.")]
 Json = Annotated[bool, Option("--json", help="Print the result to stdout as one JSON object.")]
@@ -26,4 +31,4 @@ def writing(path: Path) -> Iterator[TextIO]:
 def complain(message: object, label: str = "Error") -> None:
     from treetune.display import printable
 
-    print(f"{label}: {printable(str(message))}", file=sys.stderr)
+    print(f"{label}: {printable(redacted(str(message)))}", file=sys.stderr)

@@ -6,24 +6,39 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+Alias = Annotated[str, Option(help="The alias to move.")]
+
 
 def promote(
-    pick: Annotated[str, Argument(metavar="JOB[:PICK]", help="PICK: best, single, small or a trial's number.")],
+    pick: Annotated[str, Argument(metavar="JOB[:PICK]", help="PICK: best, single, small, readable or a trial.")],
     name: Annotated[str, Option("--as", metavar="NAME", help="The registered model's name.")],
-    alias: Annotated[str, Option(help="The alias to point at the new version.")] = "champion",
+    alias: Alias = "champion",
+    data: Annotated[str | None, Option(metavar="FILE", help="Labelled data to compare with the champion on.")] = None,
+    force: Annotated[bool, Option("--force", help="Even if it is worse, or does not fit the callers.")] = False,
 ) -> None:
-    """Register a pick in MLflow's model registry."""
+    """Check a pick, and register it in MLflow's model registry."""
     from treetune import api
 
-    promotion = api.promote(pick, name, alias)
+    promotion = api.promote(pick, name, alias, data=data, force=force)
     print(f"{pick} is version {promotion.version} of {name}, at {promotion.model_uri}")
+    if promotion.comparison:
+        print(f"It replaces version {promotion.previous}: {promotion.comparison}.")
+
+
+def rollback(name: Annotated[str, Argument(metavar="NAME")], alias: Alias = "champion") -> None:
+    """Give the alias back to the version that had it before."""
+    from treetune import api
+
+    restored = api.rollback(name, alias)
+    print(f"{restored.model_uri} is version {restored.version} again")
 
 
 def ui(
     port: Annotated[int | None, Option(metavar="N", help="Default: 5000, or any free one.")] = None,
 ) -> None:
     """Browse the trials and models in MLflow."""
-    from treetune.search.tracking_store import is_database, tracking_uri, without_credentials
+    from treetune.search.redaction import without_credentials
+    from treetune.search.tracking_store import is_database, tracking_uri
     from treetune.search.ui_server import serve_ui
 
     uri = tracking_uri()

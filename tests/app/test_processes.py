@@ -1,7 +1,5 @@
 """What treetune starts stays on this machine, and ends when treetune does."""
 
-import contextlib
-import ipaddress
 import json
 import re
 import signal
@@ -10,28 +8,19 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import customers, n_complete, start, still_alive, summary_of, wait_for
+from support import (
+    MLFLOW_OFF,
+    RAY_OFF,
+    assert_only_loopback,
+    customers,
+    n_complete,
+    start,
+    still_alive,
+    summary_of,
+    wait_for,
+)
 
 from treetune.search.tracking_store import open_client
-
-MLFLOW_OFF = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
-RAY_OFF = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "off",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_GRAFANA_HOST": "DISABLED",
-}
-
-
-def assert_only_loopback(processes):
-    sockets = []
-    for process in processes:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            sockets += process.net_connections("inet")
-    assert any(socket.status == psutil.CONN_LISTEN for socket in sockets)
-    for socket in sockets:
-        for end in filter(None, (socket.laddr, socket.raddr)):
-            assert ipaddress.ip_address(end.ip.removeprefix("::ffff:")).is_loopback, socket
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from optuna.storages.journal import JournalFileBackend
 from support import customers
 
 import treetune
-from treetune.search.tracking_store import open_client, without_credentials
+from treetune.search.tracking_store import open_client
 
 
 def runs(job):
@@ -85,34 +85,3 @@ def test_a_logged_model_carries_its_code_for_where_treetune_is_not_installed(job
     )
     done = subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, text=True, check=False)
     assert done.stdout.split() == ["150", "True", "False"], done.stderr
-
-
-def test_promotion_registers_a_pick_once_and_moves_the_alias(job):
-    first, again = treetune.promote("churn:small", "moving"), treetune.promote("churn:small", "moving")
-    trial = job.result["picks"]["single"]["trials"][0]
-    second = treetune.promote(f"churn:{trial}", "moving")
-    assert (first.version, again.version, second.version) == (1, 1, 2)
-    assert open_client().get_model_version("moving", "2").tags["treetune.job"] == "churn"
-    for uri, pick in [("models:/moving@champion", "single"), ("models:/moving/1", "small")]:
-        expected = treetune.load(f"churn:{pick}").predict_proba(customers())
-        np.testing.assert_array_equal(treetune.load(uri).predict_proba(customers()), expected)
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        (("chrun", "x"), "Did you mean 'churn'"),
-        (("churn:smal", "x"), "Did you mean 'small'"),
-        (("churn:999", "x"), "no complete trial"),
-        (("../churn", "x"), "cannot be the name of a job"),
-        (("churn", "a/b"), "cannot be the name of a model"),
-        (("churn", "x", "latest"), "cannot be an alias"),
-    ],
-)
-def test_a_bad_promotion_is_refused(job, arguments, message):
-    with pytest.raises(treetune.InputError, match=message):
-        treetune.promote(*arguments)
-
-
-def test_a_password_is_never_recorded():
-    assert without_credentials("postgresql://me:s@cret@db:5432/runs") == "postgresql://db:5432/runs"

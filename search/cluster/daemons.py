@@ -1,0 +1,106 @@
+"""Servers that outlive the command that starts them, and are later stopped by their ids alone."""
+
+import contextlib
+import json
+import shutil
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import psutil
+
+from treetune.search.errors import ClusterError
+from treetune.search.file_store import write_atomically
+from treetune.search.processes import birth, end_session, session_members
+from treetune.search.redaction import redacted
+from treetune.search.servers import wait_until
+
+_GRACE_SECONDS = 5.0
+_BOOT_TIME_JITTER = 30.0  # it is worked out from the clock, which may be set
+
+
+@dataclass(frozen=True)
+class Daemon:
+    """The leader of a session of its own."""
+
+    pid: int
+    born: float
+    booted: float
+    scratch: str = ""
+    """Removed with it."""
+
+    def is_alive(self) -> bool:
+        return any(process.pid == self.pid for process in self.processes())
+
+    def processes(self) -> list[psutil.Process]:
+        """Also what is left of it once its leader is dead. While any is left, no other can get its id."""
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if abs(birth(psutil.Process(self.pid)) - self.born) > 0.02:
+                return []
+        return session_members(self.pid) if abs(psutil.boot_time() - self.booted) < _BOOT_TIME_JITTER else []
+
+    def stop(self) -> None:
+        members, descendants = self.processes(), []
+        for process in members:
+            with contextlib.suppress(psutil.Error):
+                descendants += process.children(recursive=True)  # Ray gives a job's driver a session of its own
+                if process.pid == self.pid:
+                    process.terminate()
+        give_up = time.monotonic() + _GRACE_SECONDS
+        while self.is_alive() and time.monotonic() < give_up:
+            time.sleep(0.1)
+        for process in descendants:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        if members:
+            end_session(self.pid)
+        if self.scratch:
+            shutil.rmtree(self.scratch, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class Daemons:
+    """Each is recorded in `folder` as NAME.pid, beside its NAME.log."""
+
+    folder: Path
+
+    def all(self) -> dict[str, Daemon]:
+        return {path.stem: Daemon(**json.loads(path.read_text())) for path in sorted(self.folder.glob("*.pid"))}
+
+    def is_alive(self, name: str) -> bool:
+        return name in (known := self.all()) and known[name].is_alive()
+
+    def start(
+        self, name: str, command: Sequence[str], environment: Mapping[str, str], scratch: Path | None = None
+    ) -> None:
+        self.stop(name)  # what a crash has left
+        with self._log(name).open("wb") as log:
+            process = subprocess.Popen(
+                command,
+                env=environment,
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        daemon = Daemon(process.pid, birth(psutil.Process(process.pid)), psutil.boot_time(), str(scratch or ""))
+        write_atomically(self.folder / f"{name}.pid", json.dumps(asdict(daemon)))
+
+    def wait(self, name: str, is_ready: Callable[[], bool]) -> None:
+        if not wait_until(is_ready, lambda: self.is_alive(name)):
+            lines = self._log(name).read_text(errors="replace").strip().splitlines() or ["It printed nothing."]
+            raise ClusterError(f"{name} did not start: {redacted(lines[-1])[:300]} Its log is {self._log(name)}.")
+
+    def has_printed(self, name: str, text: str) -> bool:
+        return text in self._log(name).read_text(errors="replace")
+
+    def stop(self, name: str) -> None:
+        if daemon := self.all().get(name):
+            daemon.stop()
+            (self.folder / f"{name}.pid").unlink()
+
+    def _log(self, name: str) -> Path:
+        return self.folder / f"{name}.log"

@@ -1,0 +1,119 @@
+"""What Ray's Jobs API runs on the head: a coordinator, with its state in Redis and its files in MLflow.
+
+Arguments: the job, the lease's token, and the addresses of Redis and MLflow, for a head that knows none itself.
+"""
+
+import logging
+import os
+import shutil
+import sys
+import tempfile
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+from treetune.search.attendance import attending
+from treetune.search.cluster.addresses import VARIABLES, current_cluster
+from treetune.search.cluster.archive import JobArchive, large_inputs
+from treetune.search.cluster.ray_api import check_treetune_version
+from treetune.search.cluster.redis_store import PATIENCE_SECONDS, RedisJobs, RedisJobStore
+from treetune.search.offline import IMPATIENT_MLFLOW, offline_environment
+from treetune.search.records import JobRecord
+from treetune.search.room import Demand
+from treetune.search.workspace import JobFolder
+from treetune.workers.process import USER_HOME_VARIABLE
+
+logger = logging.getLogger("treetune")
+
+
+def main(name: str, token: str, redis_url: str, mlflow_uri: str) -> None:
+    began = time.time()
+    os.environ.update(IMPATIENT_MLFLOW | offline_environment())
+    os.environ["HOME"] = os.environ.get(USER_HOME_VARIABLE) or str(Path.home())  # for its caches and credentials
+    known = current_cluster()
+    os.environ.update({VARIABLES["redis"]: known.redis or redis_url, VARIABLES["mlflow"]: known.mlflow or mlflow_uri})
+    store = RedisJobs(current_cluster(), PATIENCE_SECONDS).job(name)
+    store.token = token
+    with attending(store), tempfile.TemporaryDirectory(prefix="treetune") as scratch:
+        folder = JobFolder.spool(store.read_record().id)
+        try:
+            _coordinate(store, folder, Path(scratch), began)
+        except Exception:
+            _abandon_run(store)
+            raise
+        if store.read_summary().in_mlflow:
+            shutil.rmtree(folder.path, ignore_errors=True)
+
+
+def _coordinate(store: RedisJobStore, folder: JobFolder, scratch: Path, began: float) -> None:
+    from treetune.search.admission import Admission, connect
+
+    job = store.read_record()
+    check_treetune_version(version("treetune"), job.treetune_version, "The cluster's head")
+    connect("auto")
+    folder.path.mkdir(parents=True, exist_ok=True)
+    if not job.data_digest:
+        job = _read_data(store, folder, job)
+    summary = store.read_summary()
+    store.join_queue(demand := Demand.of(job.spec, summary.data.input_kind))
+    admission, waiting_since = Admission(demand, store.demands_ahead), time.time()
+    if not admission.lanes():
+        logger.info("Waiting for room on the cluster")
+    admission.wait(store.cancel_requested)
+    _fetch_files(job, str(summary.run_id), folder)
+    clock_start = began - summary.seconds + (time.time() - waiting_since)
+
+    from treetune.search.coordinator import Coordinator, Post
+    from treetune.search.ray_runner import RayRunner
+
+    post = Post(
+        store,
+        folder,
+        clock_start,
+        archive_trial=lambda run, number: JobArchive(run.client, str(run.run_id), folder).put_trial(number),
+        on_trials_over=store.leave_queue,
+        mlflow_patience=PATIENCE_SECONDS,
+    )
+    Coordinator(post, RayRunner(admission, folder, scratch)).run()
+
+
+def _read_data(store: RedisJobStore, folder: JobFolder, job: JobRecord) -> JobRecord:
+    """It is then uploaded like a submitter's, so that a resumed job sees the same rows whatever became of the URI."""
+    from treetune.search.admission import live_nodes
+    from treetune.search.creation import draft_job
+    from treetune.search.tracking_store import open_client, patiently
+
+    logger.info("Reading the data")
+    draft, before = draft_job(job, nodes=live_nodes()), store.read_summary()
+    shutil.rmtree(folder.path)
+    draft.write_files(folder)
+    job = draft.record.model_copy(update={"uploads": large_inputs(folder)})
+    archive = JobArchive(open_client(job.tracking_uri), str(before.run_id), folder)
+    patiently(lambda: archive.put_inputs(job), PATIENCE_SECONDS)
+    store.write_summary(draft.summary.model_copy(update=before.model_dump(include={"run_id", "seconds"})))
+    store.write_record(job)
+    return job
+
+
+def _fetch_files(job: JobRecord, run_id: str, folder: JobFolder) -> None:
+    from treetune.search.tracking_store import open_client, patiently
+    from treetune.search.trial_store import StoredTrials
+
+    archive = JobArchive(open_client(job.tracking_uri), run_id, folder)
+    patiently(lambda: archive.get_inputs(job), PATIENCE_SECONDS)
+    patiently(lambda: archive.reconcile_trials(StoredTrials(folder).numbers()), PATIENCE_SECONDS)
+
+
+def _abandon_run(store: RedisJobStore) -> None:
+    from treetune.search.mlflow_runs import JobRun
+
+    try:
+        JobRun(store.read_record(), store.read_summary().run_id).end("failed")
+    except Exception:  # what brought us here is the better news
+        logger.warning("The job's run in MLflow could not be ended")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
+    sys.stdout.flush()
+    os._exit(0)  # Tune's threads and a baseline that is still fitting would hold the process

@@ -1,0 +1,82 @@
+"""Ray's REST interface for jobs and nodes. Ray's own client would let RAY_ADDRESS overrule our address."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import requests
+
+from treetune.inputs.errors import InputError
+from treetune.search.cluster.addresses import Cluster
+from treetune.search.errors import ClusterError
+from treetune.search.redaction import redacted, without_credentials
+from treetune.search.room import Node, reachable_nodes
+
+VERSION_LABEL = "treetune-version"
+
+
+@dataclass(frozen=True)
+class RayNode:
+    address: str
+    resources: dict[str, float]
+    labels: dict[str, str]
+
+
+class RayApi:
+    def __init__(self, cluster: Cluster) -> None:
+        self._address, self._token = cluster.require("ray").ray.rstrip("/"), cluster.ray_token
+
+    def nodes(self) -> list[RayNode]:
+        listed = self._request("GET", "/api/v0/nodes?limit=10000&detail=1")["data"]["result"]["result"]
+        alive = [node for node in listed if node["state"] == "ALIVE"]
+        return [RayNode(node["node_ip"], node["resources_total"], node.get("labels") or {}) for node in alive]
+
+    def room(self) -> list[Node]:
+        return reachable_nodes((node.resources, node.labels) for node in self.nodes())
+
+    def check_versions(self) -> None:
+        """Nodes that treetune did not start carry no version. Their coordinator checks it, once it runs."""
+        theirs, ours = self._request("GET", "/api/version")["ray_version"], version("ray")
+        if theirs.split(".")[:2] != ours.split(".")[:2]:
+            raise InputError(
+                f"The cluster runs Ray {theirs}, and this treetune needs {ours}. Install the same on both."
+            )
+        for node in self.nodes():
+            check_treetune_version(node.labels.get(VERSION_LABEL), version("treetune"), f"The node {node.address}")
+
+    def submit(self, submission_id: str, entrypoint: str, job: str) -> None:
+        body = {"submission_id": submission_id, "entrypoint": entrypoint, "metadata": {"treetune.job": job}}
+        self._request("POST", "/api/jobs/", body)
+
+    def has_ended(self, submission_id: str) -> bool:
+        """Also when Ray does not know it, as after a restart of the head."""
+        found = self._request("GET", f"/api/jobs/{submission_id}", missing_ok=True)
+        return found is None or found["status"] in ("FAILED", "STOPPED", "SUCCEEDED")
+
+    def output(self, submission_id: str) -> str:
+        found = self._request("GET", f"/api/jobs/{submission_id}/logs", missing_ok=True)
+        return redacted(found["logs"]) if found else ""
+
+    def _request(self, method: str, path: str, body: object = None, missing_ok: bool = False) -> Any:
+        where = without_credentials(self._address)
+        headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
+        try:
+            response = requests.request(method, self._address + path, json=body, headers=headers, timeout=(5, 60))
+            if response.ok:
+                return response.json()
+        except requests.RequestException as error:
+            raise ClusterError(
+                f"Ray's Jobs API does not answer at {where} ({type(error).__name__}). It is at the dashboard's "
+                "address, usually port 8265."
+            ) from None
+        if response.status_code in (401, 403):
+            raise ClusterError(f"Ray at {where} wants its token. Set RAY_AUTH_TOKEN or RAY_AUTH_TOKEN_PATH.")
+        if response.status_code == 404 and missing_ok:
+            return None
+        last_line = (response.text.strip().splitlines() or [response.reason])[-1]
+        raise ClusterError(f"Ray at {where} refused: {redacted(last_line)[:300]}")
+
+
+def check_treetune_version(theirs: str | None, ours: str, who: str) -> None:
+    if theirs not in (None, ours):
+        raise InputError(f"{who} runs treetune {theirs}, and the job is from {ours}. Install the same on both.")

@@ -1,0 +1,144 @@
+"""The user's side of a cluster job: sending it, sending it again, and following it."""
+
+import contextlib
+import shlex
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from treetune.inputs.errors import InputError
+from treetune.search.attendance import renewing
+from treetune.search.cluster.addresses import current_cluster
+from treetune.search.cluster.archive import JobArchive, large_inputs
+from treetune.search.cluster.ray_api import RayApi
+from treetune.search.cluster.redis_store import RedisJobs, RedisJobStore
+from treetune.search.errors import ClusterError
+from treetune.search.job_store import ACTIVE_STATES
+from treetune.search.records import JobSummary
+from treetune.search.redaction import without_credentials
+from treetune.search.remote_data import check_uri, is_uri
+from treetune.search.room import Demand, check_satisfiable
+from treetune.search.spec import JobSpec
+from treetune.search.workspace import JobFolder, name_taken
+
+if TYPE_CHECKING:
+    from treetune.inputs.tables import TableSource
+
+PYTHON_VARIABLE = "TREETUNE_PYTHON"
+_POLL_SECONDS = 0.5
+_LEASE_GRACE_SECONDS = 5.0  # when Redis comes back, a live coordinator renews its lease within this
+_RAY_CHECK_SECONDS = 3.0
+
+
+def submit(
+    spec: JobSpec, data: "TableSource | None", test: "TableSource | None", started: float, address: str | None = None
+) -> RedisJobStore:
+    """Whatever can be known to be wrong is raised here, and then nothing of the job is left."""
+    cluster = current_cluster(ray=address).require("ray", "redis", "mlflow")
+    ray, store = RayApi(cluster), RedisJobs(cluster).job(JobFolder.unused(spec.name).name)
+    if store.exists():
+        raise name_taken(store.name, "on the cluster")
+    ray.check_versions()
+    check_satisfiable(nodes := ray.room(), spec)
+
+    from treetune.search.creation import draft_job, new_record, unread_summary
+    from treetune.search.mlflow_runs import JobRun
+
+    job = new_record(spec, store.name, started)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = JobFolder(Path(scratch))
+        if _is_read_by_the_cluster(spec, test):
+            summary = unread_summary(job)
+        else:
+            draft = draft_job(job, data, test, nodes)
+            draft.write_files(folder)
+            job, summary = draft.record.model_copy(update={"uploads": large_inputs(folder)}), draft.summary
+        run = JobRun(job)
+        store.create(job, summary)
+        try:
+            with renewing(store):
+                summary.run_id = run.schedule()
+                if job.uploads:
+                    JobArchive(run.client, summary.run_id, folder).put_inputs(job)
+            summary.seconds = round(time.time() - started, 1)
+            store.write_summary(summary)
+            _start_coordinator(store, ray)
+        except BaseException:
+            store.delete()
+            if run.run_id:
+                with contextlib.suppress(Exception):
+                    run.client.delete_run(run.run_id)
+            raise
+    return store
+
+
+def resubmit(store: RedisJobStore) -> None:
+    """The caller has the lease."""
+    ray = RayApi(store.jobs.cluster)
+    ray.check_versions()
+    if not store.cancel_requested():
+        check_satisfiable(ray.room(), store.read_record().spec)
+    before = store.read_summary()
+    store.write_summary(before.model_copy(update={"state": "queued", "error": None, "running": 0}))
+    try:
+        _start_coordinator(store, ray)
+    except BaseException:
+        store.write_summary(before)
+        raise
+
+
+def follow(store: RedisJobStore, watch: Callable[[JobSummary], None]) -> JobSummary:
+    """Until the job ends. Leaving early does nothing to it."""
+    store.be_patient()
+    last_attended = ray_checked = time.monotonic()
+    while (summary := store.read_summary()).state in ACTIVE_STATES:
+        watch(summary)
+        time.sleep(_POLL_SECONDS)
+        if summary.state == "queued" and time.monotonic() - ray_checked > _RAY_CHECK_SECONDS:
+            ray_checked = time.monotonic()
+            release_if_stillborn(store)
+        if store.is_leased():
+            last_attended = time.monotonic()
+        elif time.monotonic() - last_attended > _LEASE_GRACE_SECONDS:
+            time.sleep(_LEASE_GRACE_SECONDS / 2)
+            if not store.is_leased():
+                return store.status()
+    return summary
+
+
+def release_if_stillborn(store: RedisJobStore) -> None:
+    """A coordinator that could not even start leaves the long lease that was handed to it, and no log."""
+    if not store.jobs.cluster.ray or store.read_summary().state != "queued":
+        return
+    ray, ghost = RayApi(store.jobs.cluster), store.jobs.job(store.name)
+    ghost.token = store.handed_token()
+    with contextlib.suppress(ClusterError):
+        if ghost.token and ghost.is_leased() and ray.has_ended(submission_id := _submission_id(ghost)):
+            ghost.append_log(f"The coordinator did not start. Ray's job printed:\n{ray.output(submission_id)}\n")
+            ghost.release()
+
+
+def _is_read_by_the_cluster(spec: JobSpec, test: "TableSource | None") -> bool:
+    if not is_uri(spec.data):
+        return False
+    if (spec.test or test is not None) and not is_uri(spec.test):
+        raise InputError("The cluster reads the data from its URI, so the test data needs a URI too.")
+    for uri in filter(None, (spec.data, spec.test)):
+        check_uri(uri)
+    return True
+
+
+def _submission_id(store: RedisJobStore) -> str:
+    return f"treetune-{store.name}-{store.token}"
+
+
+def _start_coordinator(store: RedisJobStore, ray: RayApi) -> None:
+    cluster = store.jobs.cluster
+    arguments = [store.name, store.token, without_credentials(cluster.redis), without_credentials(cluster.mlflow)]
+    entrypoint = f'"${{{PYTHON_VARIABLE}:-python}}" -P -m treetune.search.cluster.entrypoint {shlex.join(arguments)}'
+    store.join_queue(Demand.of(store.read_record().spec, store.read_summary().data.input_kind))
+    store.hand_over()
+    ray.submit(_submission_id(store), entrypoint, store.name)
+    store.mark_handed()

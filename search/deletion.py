@@ -1,0 +1,74 @@
+"""Freeing what a job takes. Its runs' parameters and scores stay in MLflow, and so does every registered model."""
+
+import shutil
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from treetune.inputs.errors import InputError
+from treetune.search.attendance import renewing
+from treetune.search.file_store import FileJobStore
+from treetune.search.job_store import JobStore
+from treetune.search.jobs import cluster_jobs, status
+from treetune.search.mlflow_runs import JobRun
+from treetune.search.records import JobRecord
+from treetune.search.tracking_store import delete_artifacts
+from treetune.search.workspace import JobFolder
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+
+def delete(job: JobStore) -> list[str]:
+    """Returns the registered versions that came from the job. MLflow goes first, so a failure can be tried again."""
+    summary = status(job)
+    if not job.acquire():
+        raise InputError(f"The job {job.name!r} is {summary.state}. Stop it first, with 'treetune cancel {job.name}'.")
+    try:
+        with renewing(job):
+            record, kept = job.read_record(), []
+            if summary.run_id:
+                run = JobRun(record, summary.run_id)
+                kept = _delete_unregistered_models(run)
+                run.end_leftovers()
+                if not isinstance(job, FileJobStore):
+                    _delete_archive(run.client, summary.run_id, record)
+    except BaseException:
+        job.release()
+        raise
+    job.delete()
+    return kept
+
+
+def _delete_unregistered_models(run: JobRun) -> list[str]:
+    client, kept = run.client, []
+    # All of them, since a user may have registered a model by MLflow's own means, and without its run.
+    versions = list(_model_versions(client))
+    outputs = client.get_run(str(run.run_id)).outputs
+    for output in outputs.model_outputs if outputs else []:
+        if users := [v for v in versions if output.model_id in (v.model_id or "") + (v.source or "")]:
+            kept += [f"{version.name} version {version.version}" for version in users]
+        elif any(v.run_id == run.run_id and (v.source or "").startswith("runs:/") for v in versions):
+            continue  # a runs:/ source names a model in a way that only MLflow resolves
+        elif found := client.search_logged_models([run.experiment_id], f"model_id = '{output.model_id}'"):
+            delete_artifacts(client, found[0].artifact_location)
+            client.delete_logged_model(output.model_id)
+    return kept
+
+
+def _model_versions(client: "MlflowClient") -> Iterator[Any]:
+    page = client.search_model_versions(max_results=1000)
+    yield from page
+    while page.token:
+        yield from (page := client.search_model_versions(max_results=1000, page_token=page.token))
+
+
+def _delete_archive(client: "MlflowClient", run_id: str, record: JobRecord) -> None:
+    from treetune.search.cluster.archive import JobArchive, Uploads
+
+    spool = JobFolder.spool(record.id)
+    JobArchive(client, run_id, spool).delete()
+    others = [other for job in cluster_jobs() if (other := job.read_record()).id != record.id]
+    uploads = Uploads(client)
+    for digest in set(record.uploads.values()).difference(*(other.uploads.values() for other in others)):
+        uploads.delete(digest)
+    shutil.rmtree(spool.path, ignore_errors=True)

@@ -1,0 +1,17 @@
+"""Failures that are not the input's fault. Each is shown as one message, without a traceback."""
+
+
+class SearchFailedError(RuntimeError):
+    """The input was fine, but the search made no model."""
+
+
+class ClusterError(RuntimeError):
+    """Ray, Redis or MLflow cannot be reached or started, or refuses."""
+
+
+class LeaseLostError(ClusterError):
+    """Another coordinator has taken the job over, or it was deleted."""
+
+
+class ReplayError(RuntimeError):
+    """A logged model does not answer as it did in the search."""

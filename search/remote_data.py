@@ -1,0 +1,65 @@
+"""Data that is named by a URI, such as s3://bucket/rows.csv."""
+
+import re
+import shutil
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from treetune.inputs.errors import InputError
+
+_WEB = ("http", "https")
+_SCHEMES = (*_WEB, "s3", "gs", "gcs", "abfs", "abfss", "hdfs", "file")
+_TIMEOUT_SECONDS = 60
+
+
+def is_uri(source: object) -> bool:
+    return isinstance(source, str) and re.match(r"[A-Za-z][A-Za-z0-9+]+://", source) is not None
+
+
+def shown(source: str) -> str:
+    """Without the query, which in a signed link is the secret."""
+    return source.partition("?")[0] if is_uri(source) else source
+
+
+def check_uri(uri: str) -> None:
+    parts = urlsplit(uri)
+    if parts.scheme not in _SCHEMES:
+        raise InputError(f"{parts.scheme}:// cannot be read. Use a path, or one of: {', '.join(_SCHEMES)}.")
+    if parts.password:
+        raise InputError(
+            "The data's URI holds a password, which would be stored with the job. Put it in the environment of "
+            "the machine that reads the data: for s3://, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        )
+
+
+def fetch(uri: str, folder: Path) -> Path:
+    """Copy the file, or the folder of images, into `folder`. It keeps its name, which tells its format."""
+    check_uri(uri)
+    parts = urlsplit(uri)
+    folder.mkdir(parents=True)
+    copy = folder / (Path(unquote(parts.path)).name.strip(".") or "data")
+    try:
+        if parts.scheme in _WEB:
+            from urllib.request import urlopen
+
+            with urlopen(uri, timeout=_TIMEOUT_SECONDS) as response, copy.open("wb") as file:
+                shutil.copyfileobj(response, file)
+        else:
+            _copy_from_file_system(uri, copy)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{shown(uri)} cannot be read: {str(error).replace(uri, shown(uri))}") from None
+    return copy
+
+
+def _copy_from_file_system(uri: str, copy: Path) -> None:
+    from pyarrow import fs
+
+    system, path = fs.FileSystem.from_uri(uri)
+    if system.get_file_info(path).type == fs.FileType.Directory:
+        for entry in system.get_file_info(fs.FileSelector(path, recursive=True)):
+            inner = Path(entry.path).relative_to(path)
+            if entry.is_file and ".." not in inner.parts:
+                (copy / inner).parent.mkdir(parents=True, exist_ok=True)
+                fs.copy_files(entry.path, str(copy / inner), source_filesystem=system)
+    else:
+        fs.copy_files(path, str(copy), source_filesystem=system)
