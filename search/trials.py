@@ -220,7 +220,8 @@ class Trials:
         self._study.end(ended)
         del self._running[number]
         self._sampler.tell(proposal, record)
-        logger.info("Trial %d (%s) %s after %.1f s: %s", number, record.family, state, seconds, reason or record.error)
+        where = f"{record.family}, on {record.worker}" if record.worker else record.family
+        logger.info("Trial %d (%s) %s after %.1f s: %s", number, where, state, seconds, reason or record.error)
         self._count(ended)
 
     def _count(self, ended: EndedTrial) -> None:
