@@ -120,7 +120,7 @@ def cifar(data: Path) -> None:
 
 
 def routers(data: Path) -> None:
-    print_cifar(data, [(15_000, name) for name in ROUTED_MODELS])
+    print_cifar(data, [(2_500, name) for name in ROUTED_MODELS])
 
 
 def print_cifar(data: Path, jobs: list[tuple[int, str]]) -> None:

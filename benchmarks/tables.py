@@ -2,11 +2,16 @@
 
 import argparse
 import csv
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from direct import held_out_test, on_each_core, train
 from harness import print_header, print_row, scratch_home, search_table, table_suite
+
+from treetune.inputs.table_data import prepare_table
+from treetune.models.metrics import DEFAULT_METRICS, get_metric
 
 FAMILIES = ("ant", "dndt", "treenet")
 PEERS = ("cart32", "linear")
@@ -26,20 +31,23 @@ def default_search(data: Path, only: list[str], budget: str) -> None:
         )
 
 
+def family_errors(data: Path, table: dict[str, Any]) -> list[object]:
+    folder = data / "tables" / table["name"]
+    prepared = prepare_table(
+        folder / "train.csv", [table["target"]], task=table["task"], test=folder / "test.csv", n_folds=1
+    )
+    test, metric = held_out_test(prepared), get_metric(DEFAULT_METRICS[table["task"]])
+    answers = [train(prepared, family, {"epochs": 20})[0].predict_encoded(test.x) for family in FAMILIES]
+    y = prepared.dataset.examples.y
+    constant = y.mean(axis=0) if table["task"] == "regression" else np.bincount(y) / len(y)
+    return [table["name"], *(metric.error(test.y, a) for a in [*answers, np.tile(constant, (len(test.y), 1))])]
+
+
 def each_family(data: Path, only: list[str]) -> None:
-    """One short trial, so that the result does not depend on the clock and two can run at a time."""
-
-    def one_trial(table: dict[str, Any], family: str) -> dict[str, Any]:
-        flags = [f"--families={family}", f"--set={family}.epochs=20", "--trials=1", "--folds=1", "--workers=1"]
-        return search_table(data, table, *flags)
-
+    """One short trial, so that the result does not depend on the clock."""
     print_header("Table", *FAMILIES, "constant")
-    with scratch_home(), ThreadPoolExecutor(2) as pool:
-        tables = table_suite(data, "bench", only)
-        runs = [[pool.submit(one_trial, table, family) for family in FAMILIES] for table in tables]
-        for table, own in zip(tables, runs, strict=True):
-            errors = [run.result()["picks"]["best"]["test_error"] for run in own]
-            print_row([table["name"], *errors, own[0].result()["baselines"]["constant"]["test_error"]])
+    for row in on_each_core(partial(family_errors, data), table_suite(data, "bench", only)):
+        print_row(row)
 
 
 if __name__ == "__main__":

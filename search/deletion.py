@@ -26,8 +26,8 @@ def delete(job: JobStore) -> list[str]:
     try:
         with renewing(job):
             record, kept = job.read_record(), []
-            if summary.run_id:
-                run = JobRun(record, summary.run_id)
+            run = JobRun(record, summary.run_id)
+            if summary.run_id and _is_in_mlflow(run):
                 kept = _delete_unregistered_models(run)
                 run.end_leftovers()
                 if not isinstance(job, FileJobStore):
@@ -37,6 +37,18 @@ def delete(job: JobStore) -> list[str]:
         raise
     job.delete()
     return kept
+
+
+def _is_in_mlflow(run: JobRun) -> bool:
+    from mlflow.exceptions import MlflowException
+
+    try:
+        is_active = run.client.get_run(str(run.run_id)).info.lifecycle_stage == "active"
+    except MlflowException as error:
+        if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+            return False
+        raise
+    return bool(is_active)  # a run that the user has deleted is for `mlflow gc` to free
 
 
 def _delete_unregistered_models(run: JobRun) -> list[str]:

@@ -99,6 +99,8 @@ def read_cluster_file(path: Path) -> Cluster:
 
 
 def _token_from_rays_file() -> str:
+    if os.environ.get("RAY_AUTH_MODE") == "disabled":  # such a Ray turns down a request that has one
+        return ""
     try:
         return Path(os.environ.get("RAY_AUTH_TOKEN_PATH") or "~/.ray/auth_token").expanduser().read_text().strip()
     except OSError:

@@ -1,0 +1,126 @@
+"""Whether the coordinator keeps a large cluster busy, with trials that only sleep. See docs/benchmarks.md."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from harness import Stopwatch, print_header, print_row, scratch_home
+
+from treetune.search.cluster.addresses import current_cluster
+from treetune.search.offline import IMPATIENT_MLFLOW, offline_environment
+
+WINDOW = 100
+
+
+@contextmanager
+def cluster(slots: int) -> Iterator[None]:
+    def command(*arguments: str) -> None:
+        subprocess.run([sys.executable, "-P", "-m", "treetune", "cluster", *arguments], check=True, stdout=sys.stderr)
+
+    command("up", f"--cpus={slots}", "--gpus=0")
+    try:
+        os.environ.update(IMPATIENT_MLFLOW | offline_environment() | current_cluster().as_environment())
+        yield
+    finally:
+        command("down")
+
+
+def sleeper(template: Any, seconds: float) -> Any:
+    """Reports what a real trial does: two rungs, and then the weights and predictions of `template`."""
+
+    def sleep_trial(config: dict[str, Any], shared: list[Any]) -> None:
+        from ray import tune
+
+        from treetune.workers.messages import Report, Rung
+
+        slept, error = 0.0, 0.3 + 0.1 * float(np.random.default_rng(config["order"].seed).random())
+        result = replace(template, scores=template.scores | {"log_loss": error})
+        for news, share in [(Rung(0, 0.5, 1, ()), 0.35), (Rung(1, 0.5, 1, ()), 0.3), (result, 0.35)]:
+            time.sleep(share * seconds)
+            report = Report(news, slept := slept + share * seconds)
+            tune.report({"report": report, "done": report.is_final})
+
+    return sleep_trial
+
+
+@dataclass
+class Clocks:
+    """Read as each trial is stored."""
+
+    wall: list[float] = field(default_factory=list)
+    cpu: list[float] = field(default_factory=list)
+
+
+def run_job(home: Path, slots: int, n_trials: int, seconds: float) -> Clocks:
+    """As `treetune.search.cluster.entrypoint` runs one, but for the trainable."""
+    from direct import train
+
+    from treetune.search.admission import Admission, connect
+    from treetune.search.attendance import renewing
+    from treetune.search.cluster.archive import JobArchive
+    from treetune.search.cluster.redis_store import RedisJobs
+    from treetune.search.coordinator import Coordinator, Post
+    from treetune.search.creation import draft_job, new_record
+    from treetune.search.mlflow_runs import JobRun
+    from treetune.search.ray_runner import RayRunner
+    from treetune.search.room import Demand
+    from treetune.search.spec import make_spec
+    from treetune.search.workspace import JobFolder
+
+    x = np.random.default_rng(0).normal(size=(8000, 12))
+    table = pd.DataFrame(x).assign(y=x[:, 0] > x[:, 1])
+    draft = draft_job(new_record(make_spec({"target": "y", "trials": n_trials}), "sleep", time.time()), table)
+    _, template = train(draft.prepared, "treenet", {"epochs": 3})
+    draft.write_files(folder := JobFolder.spool(draft.record.id))
+    draft.summary.run_id = JobRun(draft.record).schedule()
+    store, clocks = RedisJobs(current_cluster(), patience=60).job("sleep"), Clocks()
+    store.create(draft.record, draft.summary)
+
+    def archive_trial(run: JobRun, number: int) -> None:
+        JobArchive(run.client, str(run.run_id), folder).put_trial(number)
+        clocks.wall.append(time.perf_counter())
+        clocks.cpu.append(time.process_time())
+
+    with renewing(store):
+        connect(current_cluster().ray_nodes)
+        store.join_queue(demand := Demand(slots, 0.0))
+        runner = RayRunner(Admission(demand, store.demands_ahead), folder, home / "tune", sleeper(template, seconds))
+        Coordinator(Post(store, folder, time.time(), archive_trial=archive_trial, mlflow_patience=600), runner).run()
+    summary = store.read_summary()
+    if summary.trials.complete != n_trials or not summary.in_mlflow:
+        raise SystemExit(f"The job did not end whole: {summary.as_dict()}")
+    return clocks
+
+
+def main(slots: int, n_trials: int, seconds: float) -> None:
+    with scratch_home() as home, cluster(slots), Stopwatch() as watch:
+        clocks = run_job(home, slots, n_trials + slots, seconds)  # the slots stay full up to the last counted trial
+    print_header("Trials", "Slots busy", "Coordinator's CPU ms a trial")
+    busy = []
+    for first in range(WINDOW // 2, n_trials, WINDOW):
+        last = min(first + WINDOW, n_trials)
+        busy.append((last - first) * seconds / slots / (clocks.wall[last] - clocks.wall[first]))
+        print_row(
+            [f"{first} to {last}", f"{busy[-1]:.0%}", 1000 * (clocks.cpu[last] - clocks.cpu[first]) / (last - first)]
+        )
+    overall = (n_trials - slots) * seconds / slots / (clocks.wall[n_trials] - clocks.wall[slots])
+    print(f"\nBusy from trial {slots} on: {overall:.1%}; median {statistics.median(busy):.1%}. {watch.stolen} stolen.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--slots", type=int, default=64)
+    parser.add_argument("--trials", type=int, default=1050)
+    parser.add_argument("--seconds", type=float, default=10.0)
+    options = parser.parse_args()
+    main(options.slots, options.trials, options.seconds)
