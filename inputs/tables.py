@@ -39,6 +39,14 @@ def read_table(source: TableSource) -> pd.DataFrame:
     return frame
 
 
+def read_text_table(text: str, source: str) -> pd.DataFrame:
+    """As `read_table` reads a CSV file that holds `text`. Messages call it `source`."""
+    try:
+        return read_table(_read_text(text.removeprefix("\ufeff"), source))
+    except (csv.Error, pd.errors.ParserError) as error:
+        raise InputError(f"{source} cannot be read as a table: {str(error).strip()}") from error
+
+
 def places(rows: pd.Index) -> str:
     """Where rows of a `read_table` frame stood, such as "lines 4, 9"."""
     return f"{rows.name or 'row'}{'s' if len(rows) > 1 else ''} {listing(rows.tolist(), 5)}"
@@ -90,7 +98,7 @@ def _decode(content: bytes, path: Path) -> str:
     return content.decode(_WESTERN_ENCODING) if _WESTERN_ENCODING in tied else str(best)
 
 
-def _read_text(text: str, path: Path) -> pd.DataFrame:
+def _read_text(text: str, path: Path | str) -> pd.DataFrame:
     body = text.lstrip("\r\n")
     if not body.strip():
         raise InputError(f"{path} is empty. A table needs a header line and rows.")
@@ -116,7 +124,7 @@ def _sniff_separator(sample: str) -> str:
     return max(_SEPARATORS, key=agreement)
 
 
-def _name_columns(cells: pd.DataFrame, path: Path, lines: pd.Index | None = None) -> pd.DataFrame:
+def _name_columns(cells: pd.DataFrame, path: Path | str, lines: pd.Index | None = None) -> pd.DataFrame:
     cells.index = pd.RangeIndex(1, len(cells) + 1, name="row") if lines is None else lines
     filled = cells.notna() & (cells != "")
     # Empty rows around the table are a spreadsheet's padding. One inside it is owed its line of predictions.

@@ -158,8 +158,8 @@ class RankEncoder(Encoder):
             table.values[offset : offset + size] = torch.from_numpy(_positions(column, targets, int(size)))
 
     def forward(self, x: Tensor) -> Tensor:
-        ranks = self.ranks(x[:, self._numbers])
-        ranks = torch.where(ranks.isnan(), self.missing, ranks)
+        numbers = x[:, self._numbers]
+        ranks = torch.where(numbers.isnan(), self.missing, self.ranks(numbers))
         return torch.cat([ranks, self.positions(x[:, self._categories])], 1)[:, self._order]
 
 

@@ -88,6 +88,10 @@ class _LastMap(nn.Module):
         return features.permute(0, 3, 1, 2) if getattr(self.network, "output_fmt", "NCHW") == "NHWC" else features
 
 
+def in_half_precision(features: Tensor) -> Tensor:
+    return features.clamp(-6e4, 6e4).half()
+
+
 class FeatureExtractor(nn.Module):
     """Pixels from 0 to 255, [B, H, W, C], to the frozen part's feature maps, [B, h, w, channels]."""
 
@@ -103,7 +107,9 @@ class FeatureExtractor(nn.Module):
         self.requires_grad_(False).eval()
 
     def forward(self, pixels: Tensor) -> Tensor:
-        images = F.interpolate(pixels.permute(0, 3, 1, 2).float(), (self._side,) * 2, mode="bilinear", antialias=True)
+        images, size = pixels.permute(0, 3, 1, 2).float(), (self._side,) * 2
+        if images.shape[2:] != size:
+            images = F.interpolate(images, size, mode="bilinear", antialias=True)
         features: Tensor = self.frozen((images - self.mean) / self.std)  # grey images broadcast to three channels
         return features.permute(0, 2, 3, 1)
 
@@ -115,7 +121,7 @@ class FeatureExtractor(nn.Module):
         def features() -> list[NDArray[np.float16]]:
             size = place.chunk_size(_BATCH_SIZE)
             batches = (self(send(torch.tensor(x[i : i + size].copy()), place.where)) for i in range(0, len(x), size))
-            return [batch.clamp(-6e4, 6e4).half().cpu().numpy() for batch in batches]
+            return [in_half_precision(batch).cpu().numpy() for batch in batches]
 
         if device_of(self) != place.where:
             self.to(place.where)

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from treetune.inputs.schema import ImageSchema
 from treetune.models.saved import MANIFEST, SavedModel
 from treetune.search import mlflow_loader
+from treetune.search.offline import keep_mlflow_offline
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -33,6 +34,8 @@ _REQUIREMENTS = (
     "charset-normalizer",
     "pillow",
     "psutil",
+    "scikit-learn",
+    "scipy",
 )
 
 
@@ -50,9 +53,7 @@ def log_model(
 
     logged = client.create_logged_model(experiment_id, name, run_id, tags)
     with tempfile.TemporaryDirectory() as scratch:
-        # MLflow asks for an input example, but the user's rows are not ours to publish.
-        warnings.filterwarnings("ignore", message=".*An input example was not provided")
-        packaged = _package(folder, Path(scratch), run_id, logged.model_id)
+        packaged = package_model(SavedModel.read(folder), Path(scratch), run_id, logged.model_id)
         client.log_model_artifacts(logged.model_id, str(packaged))
     client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
     now = round(1000 * time.time())
@@ -67,14 +68,17 @@ def saved_model_folder(folder: Path) -> Path:
     return inner if (inner / MANIFEST).exists() else folder
 
 
-def _package(folder: Path, scratch: Path, run_id: str, model_id: str) -> Path:
+def package_model(saved: SavedModel, scratch: Path, run_id: str | None = None, model_id: str | None = None) -> Path:
+    """Write an MLflow model somewhere in the empty folder `scratch`, and say where."""
+    keep_mlflow_offline()
     import mlflow.pyfunc
     from mlflow.models import Model
 
-    data = shutil.copytree(folder, scratch / _DATA)
+    # MLflow asks for an input example, but the user's rows are not ours to publish.
+    warnings.filterwarnings("ignore", message=".*An input example was not provided")
+    saved.write(data := scratch / _DATA)
     (data / mlflow_loader.CODE_ARCHIVE).write_bytes(_code_archive())
     loader = shutil.copy(mlflow_loader.__file__, scratch / f"{_LOADER_MODULE}.py")
-    saved = SavedModel.read(folder)
     requirements = [*_REQUIREMENTS, *(["timm", "torchvision"] if saved.backbones else [])]
     mlflow.pyfunc.save_model(
         str(scratch / "packaged"),
@@ -84,6 +88,7 @@ def _package(folder: Path, scratch: Path, run_id: str, model_id: str) -> Path:
         mlflow_model=Model(run_id=run_id, model_id=model_id),
         signature=_signature(saved),
         pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in requirements],
+        uv_project_path=scratch,  # or MLflow would pack the working folder's uv.lock, and build from that
     )
     return scratch / "packaged"
 
@@ -115,6 +120,6 @@ def _code_archive() -> bytes:
         archive.writestr("treetune/__init__.py", "")
         for package in ("inputs", "models"):
             root = Path(str(import_module(f"treetune.{package}").__file__)).parent
-            for path in sorted(root.rglob("*.py")):
+            for path in sorted(set(root.rglob("*.py")) - set(root.glob("onnx_*.py"))):
                 archive.writestr(f"treetune/{package}/{path.relative_to(root).as_posix()}", path.read_bytes())
     return buffer.getvalue()
