@@ -11,7 +11,7 @@ import torch
 from treetune.inputs.problem import Problem
 from treetune.inputs.schema import Schema, TableSchema
 from treetune.models.explainer import Explainer, Lens, answer_words, cell_text
-from treetune.models.explanation import Cell, Explanation, Picture, Share, Table, counted
+from treetune.models.explanation import Cell, Explanation, Picture, Share, Table, counted, short_number
 from treetune.models.measuring import CLOSE, agree
 from treetune.models.metrics import Array
 from treetune.models.model import Model
@@ -19,7 +19,8 @@ from treetune.models.neural_tree import count_parameters
 from treetune.models.registry import get_family
 
 _LISTED_COLUMNS = 20
-_DISAGREES = "Here, following one path does NOT give the served answer, so the path shown does not explain it."
+_SLIGHT = 0.005
+_FEW_ROWS = 300
 _METRIC_WORDS = {"log_loss": "log loss", "rmse": "RMSE"}
 
 
@@ -61,9 +62,7 @@ class Explaining:
         if labels := self.schema.target.labels:
             figures["prediction"] = labels[served.index(max(served))]
         if not isinstance(self.schema, TableSchema):
-            return replace(
-                core, title=title, figures=figures, picture=Picture("the image, as the model gets it", row.x)
-            )
+            return replace(core, title=title, figures=figures, picture=Picture("the model's input", row.x))
         return replace(core, title=title, figures=figures, tables=(*core.tables, self._cells(row.x, importance)))
 
     def _explainer(self, number: int) -> Explainer[Any] | None:
@@ -77,21 +76,30 @@ class Explaining:
         if explainer is None:
             return Explanation(f"A {model.family} model", ("Its family draws no tree.",), figures=figures)
         own = explainer.whole() if row is None else explainer.one(torch.tensor(row.x))
-        notes, agreement = [], explainer.figures.get("agreement")
-        if explainer.drawn_inference is not None and model.tree.n_leaves > 1:
-            agrees = "gives the served answer"
-            if self.problem.task == "regression":
-                agrees = f"comes within {CLOSE} standard deviations of the served value"
-            if row is not None:
-                figures["path_agrees"] = self._path_agrees(explainer, row.x, row.outputs[number])
-                notes.append(f"Here, following one path {agrees}." if figures["path_agrees"] else _DISAGREES)
-            if agreement is not None:
-                figures["agreement"] = agreement
-                notes.append(
-                    f"This is a soft model, which blends its paths. Following one path {agrees} for {agreement:.1%} "
-                    f"of {explainer.measured_rows}. `predict --inference {explainer.drawn_inference}` answers that way."
-                )
-        return replace(own, notes=(*own.notes, *notes), figures={**figures, **own.figures})
+        if explainer.drawn_inference is None or model.tree.n_leaves == 1:
+            return replace(own, figures={**figures, **own.figures})
+        if row is not None:
+            figures["path_agrees"] = self._path_agrees(explainer, row.x, row.outputs[number])
+        figures |= {name: explainer.figures[name] for name in ("agreement", "median_gaps") if name in explainer.figures}
+        return replace(own, notes=(self._softness(explainer, figures), *own.notes), figures={**figures, **own.figures})
+
+    def _softness(self, explainer: Explainer[Any], figures: Mapping[str, Any]) -> str:
+        sentences, agrees = ["This is a soft model: its answer blends all paths."], "gives the served answer"
+        if self.problem.task == "regression":
+            agrees = f"comes within {CLOSE} standard deviations of the served value"
+        if "agreement" in figures:
+            gaps = figures.get("median_gaps", [])
+            gap = f", and is typically {short_number(gaps[0], 2)} away" if len(gaps) == 1 else ""
+            sentences.append(
+                f"The drawn path {agrees} for {figures['agreement']:.1%} of {explainer.measured_rows}{gap}."
+            )
+        if "path_agrees" not in figures:
+            sentences.append(f"`predict --inference {explainer.drawn_inference}` follows it.")
+        elif figures["path_agrees"]:
+            sentences.append("Here it agrees.")
+        else:
+            sentences.append("Here it does NOT agree, so it does not explain this answer.")
+        return " ".join(sentences)
 
     def _path_agrees(self, explainer: Explainer[Any], x: Array, served: Array) -> bool:
         with torch.no_grad():
@@ -161,15 +169,20 @@ class Explaining:
         measured = [(name, rise) for name, rise in zip(names, importance["rises"], strict=True) if rise is not None]
         measured.sort(key=lambda pair: -pair[1])
         total, metric = sum(max(rise, 0) for _, rise in measured) or 1, _METRIC_WORDS[importance["metric"]]
-        rows = tuple((name, Share(max(rise, 0) / total), rise) for name, rise in measured[:_LISTED_COLUMNS])
+        rows = tuple(
+            (name, Share(rise / total), rise) for name, rise in measured[:_LISTED_COLUMNS] if rise > _SLIGHT * total
+        )
         source = f"{importance['rows']:,} {'given' if self.importance else 'validation'} rows"
-        note = f"How far {metric} rises, from {importance['error']:.4g}, when one column is shuffled among {source}."
+        error = short_number(importance["error"])
+        note = f"How far {metric} rises, from {error}, when one column is shuffled among {source}."
         if len(self.members) > 1 and not self.importance:
             note += " It is the weighted mean over the members, each on rows that it did not train on."
         if len(measured) > len(rows):
-            note += f" {counted(len(measured) - len(rows), 'lesser column is', 'lesser columns are')} not listed."
+            note += f" {counted(len(measured) - len(rows), 'column adds', 'columns add')} less or nothing."
         if len(measured) < len(names):
             note += f" The search had no time to measure the {len(names) - len(measured):,} least relevant columns."
+        if importance["rows"] < _FEW_ROWS:
+            note += " On so few rows, the small shares are mostly noise."
         if not self.importance:
             note += " `--measure DATA` measures the whole model on a table of yours."
         table = Table("Permutation importance", ("Column", "Share", f"Rise in {metric}"), rows, note)

@@ -56,6 +56,10 @@ class Share:
     value: float
 
 
+class Figure(str):
+    """A table's cell that is a number already written out. It is aligned as numbers are."""
+
+
 Cell = str | int | float | Share | None
 
 

@@ -15,8 +15,8 @@ CLOSE = 0.1
 """Two values agree if they are within this many of the target's standard deviations."""
 _SHARE_OF_TRAINING = 0.02
 _LEAST_ROWS, _MOST_ROWS = 128, 2000
-_LEAST_SHUFFLED_ROWS, _MOST_SHUFFLED_ROWS = 48, 1000
-_LEAST_COLUMNS = 16
+_LEAST_SHUFFLED_ROWS, _MOST_SHUFFLED_ROWS = 100, 1000
+_LEAST_COLUMNS = 24
 _BATCH_VALUES = 4_000_000
 
 
@@ -67,7 +67,10 @@ def _measure_paths(model: Model, problem: Problem, rows: Examples, served: Array
         return {}
     figures = {"rows": len(rows.y), **explainer.measure(model, problem, rows)}
     if explainer.drawn_inference is not None:
-        figures["agreement"] = float(agree(model, model.predict(rows.x, explainer.drawn_inference), served).mean())
+        drawn = model.predict(rows.x, explainer.drawn_inference)
+        figures["agreement"] = float(agree(model, drawn, served).mean())
+        if problem.task == "regression":
+            figures["median_gaps"] = np.median(np.abs(drawn - served), axis=0).tolist()
     return figures
 
 

@@ -1,6 +1,6 @@
 """A table's cells as text, the same in the terminal and on a page."""
 
-from treetune.models.explanation import Cell, Share, short_number
+from treetune.models.explanation import Cell, Figure, Share, short_number
 
 
 def cell_text(cell: Cell) -> str:
@@ -11,5 +11,10 @@ def cell_text(cell: Cell) -> str:
     return f"{cell:,}" if isinstance(cell, int) else cell or ""
 
 
+def error_figure(error: float) -> Figure:
+    """With its trailing zeros, so that a column of errors lines up."""
+    return Figure(f"{error:,.0f}" if error >= 1000 else f"{error:#.4g}")
+
+
 def is_numeric(cell: Cell) -> bool:
-    return isinstance(cell, Share | int | float)
+    return isinstance(cell, Figure | Share | int | float)

@@ -16,7 +16,9 @@ def as_text(explanation: Explanation) -> str:
     elif explanation.root is not None and not explanation.steps:
         blocks.append([_one_line(explanation.root.card), *_branches(explanation.root, "")])
     blocks += [list(explanation.notes), *map(_table_lines, explanation.tables)]
-    return "\n\n".join([*("\n".join(block) for block in blocks if block), *map(as_text, explanation.parts)])
+    # A line break in a user's label must not pass for a line of ours.
+    texts = ["\n".join(line.replace("\n", "\\n") for line in block) for block in blocks if block]
+    return "\n\n".join([*texts, *map(as_text, explanation.parts)])
 
 
 def as_json(explanation: Explanation) -> dict[str, Any]:
@@ -34,7 +36,9 @@ def as_json(explanation: Explanation) -> dict[str, Any]:
 
 
 def _one_line(card: Card) -> str:
-    return f"{card.title} ({'; '.join(card.lines)})" if card.lines else card.title
+    return (
+        f"{card.title} ({'; '.join(card.lines)})" if card.lines and card.title else card.title or "; ".join(card.lines)
+    )
 
 
 def _branches(vertex: Vertex, indent: str) -> Iterator[str]:

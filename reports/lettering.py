@@ -15,7 +15,7 @@ def _ems(character: str) -> float:
     if character in _NARROW:
         return 0.36
     if character in _WIDE:
-        return 0.95
+        return 1.0
     if not character.isascii() and unicodedata.east_asian_width(character) in "WF":
         return 1.25
     return 0.74 if character.isupper() else 0.63

@@ -14,7 +14,7 @@ _TEXT_WIDTH = 270
 _LABEL_WIDTH = 170
 _LABEL_SIZE = 11
 _LABEL_LINE = 13
-_STUB = 14
+_STUB = 10
 _SPACING = 10
 
 
@@ -83,12 +83,12 @@ class TreeLayout:
                 child.edge = f"M{start:.0f},{parent.middle:.0f} h{_STUB} V{child.middle:.0f} H{child.left:.0f}"
 
     def _place(self, siblings: list[Node], left: float) -> None:
-        forks = [node for node in siblings if node.children]
         for node in siblings:
-            node.left, node.width = left, round(max(other.own_width for other in (forks if node.children else [node])))
+            alike = [other for other in siblings if bool(other.children) == bool(node.children)]
+            node.left, node.width = left, round(max(other.own_width for other in alike))
             self.nodes.append(node)
             if node.children:
-                gap = _STUB + max(child.label_width for child in node.children) + 16
+                gap = _STUB + max(child.label_width for child in node.children) + 11
                 self._place(node.children, round(left + node.width + gap))
 
 

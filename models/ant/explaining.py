@@ -10,7 +10,7 @@ from torch import Tensor
 from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
 from treetune.models.ant.tree import ANT, Fork, Node, Path
-from treetune.models.explainer import Explainer, column_value, encoded_chunks
+from treetune.models.explainer import Explainer, cell_text, column_value, encoded_chunks
 from treetune.models.explanation import Card, Explanation, Vertex, counted
 from treetune.models.metrics import Array
 from treetune.models.model import Model
@@ -58,9 +58,9 @@ class ANTExplainer(Explainer[ANT]):
             notes = ["Growth found no split that helped, so this tree is a plain network."]
         if self.figures:
             what = "classes" if self.target.labels else "mean target"
-            notes.append(f"Each box has the share and the {what} of {self.measured_rows} that come its way.")
+            notes.append(f"Of {self.measured_rows}, each edge has the share that takes it, and each box their {what}.")
         if any(node.get("differences") for node in self.figures.get("nodes", {}).values()):
-            notes.append("A router lists the columns in which its two sides differ most, by their medians or shares.")
+            notes.append("A router lists the columns in which its two sides differ most. They need not be its reasons.")
         return Explanation(f"An ANT of {leaves}", tuple(notes), root=self._vertex(self.tree.root, "", None))
 
     @torch.no_grad()
@@ -71,14 +71,14 @@ class ANTExplainer(Explainer[ANT]):
             logit = node.end.router(h).float()
             turn, left = "L" if logit > 0 else "R", float(logit.sigmoid())
             sure = max(left, 1 - left)
-            lines = (f"With probability {sure:.0%}", *self._difference_lines(path))
+            lines = (f"With probability {sure:.0%}", *self._difference_lines(path, row))
             figures = {"path": path, "turn": _TURNS[turn], "probability": sure}
             steps.append(Card(f"{_name(path, is_leaf=False)} goes {_TURNS[turn]}", lines, figures=figures))
             node, path = node.end.left if turn == "L" else node.end.right, path + turn
             h = node.edge(h)
         output = self.model.scaling.decode(node.end(h).float())[0].tolist()
         steps.append(self.answer_card(f"{_name(path, is_leaf=True)} answers", output))
-        notes = ("The served answer mixes all leaves. The path shown takes the likelier turn at each router.",)
+        notes = ("The path takes the likelier turn at each router. The tree's boxes describe the validation rows.",)
         root = self._vertex(self.tree.root, "", path)
         return Explanation("", notes if path else (), root, tuple(steps), figures={"path": path})
 
@@ -93,8 +93,8 @@ class ANTExplainer(Explainer[ANT]):
         mean: list[float] = []
         if seen := self.figures.get("nodes", {}).get(path):
             traffic, mean = seen["rows"] / self.figures["rows"], seen["mean"] if seen["rows"] else []
-            lines.insert(0, ", ".join(self.answer(mean)) if mean else "No row came here")
-            lines += self._difference_lines(path)
+            arrivals = ("" if self.target.labels else "mean ") + ", ".join(self.answer(mean)) if mean else "No rows"
+            lines = [arrivals, *self._difference_lines(path), *lines]
             figures |= {"rows": seen["rows"], "mean": dict(zip(self.target.output_names, mean, strict=False))}
         card = Card(
             _name(path, is_leaf=fork is None), tuple(lines), figures=figures, mix=self.mix(mean) if mean else ()
@@ -103,7 +103,7 @@ class ANTExplainer(Explainer[ANT]):
         edges = tuple((_TURNS[turn], self._vertex(child, path + turn, taken)) for turn, child in children)
         return Vertex(card, edges, traffic, on_path=taken is not None and taken.startswith(path))
 
-    def _difference_lines(self, path: Path) -> list[str]:
+    def _difference_lines(self, path: Path, row: Tensor | None = None) -> list[str]:
         lines = []
         for difference in self.figures.get("nodes", {}).get(path, {}).get("differences", []):
             column, sides = self.columns[difference["column"]], difference["sides"]
@@ -111,7 +111,8 @@ class ANTExplainer(Explainer[ANT]):
                 subject, (left, right) = f"{column.name} = {column.levels[difference['level']]}", map(_percent, sides)
             else:
                 subject, (left, right) = column.name, (column_value(column, side) for side in sides)
-            lines.append(f"{subject}: {left} left, {right} right")
+            here = "" if row is None else f"; here it is {cell_text(column, float(row[difference['column']]))}"
+            lines.append(f"{subject}: {'' if column.levels else 'median '}{left} left, {right} right{here}")
         return lines
 
 

@@ -13,7 +13,6 @@ from torch import Tensor
 
 from treetune.inputs.columns import Column
 from treetune.inputs.dataset import Examples
-from treetune.inputs.errors import listing
 from treetune.inputs.problem import Problem
 from treetune.models.dndt.trees import BinnedTrees, JointForest
 from treetune.models.dndt.usage import column_usage
@@ -23,7 +22,8 @@ from treetune.models.explanation import Card, Explanation, Share, Table, Vertex,
 from treetune.models.model import Model
 from treetune.models.rows import Rows
 
-_DRAWN_LEAVES = 24
+_MOST_LEAVES_TO_DRAW_ALL = 24
+_BUSIEST_LEAVES = 12
 _RANKING_ROWS = 128
 _LISTED_CUTS = 5
 _LISTED_LEVELS = 6
@@ -45,6 +45,8 @@ class Bin:
     missing: bool = False
     new: bool = False
     """Whether it takes the categories that training never saw."""
+    whole: bool = False
+    """Whether the column held whole numbers in training, so that the bin can be named by them."""
 
     @property
     def has_numbers(self) -> bool:
@@ -55,15 +57,22 @@ class Bin:
         return not (self.has_numbers or self.levels or self.missing or self.new)
 
     def text(self, say_missing: bool) -> str:
-        low, high = (column_value(self.column, bound) for bound in (self.above, self.at_most))
-        parts = [listing(self.levels, _LISTED_LEVELS)] if self.levels else []
-        if self.has_numbers and self.above == -math.inf:
-            parts = ["any number" if self.at_most == math.inf else f"≤ {high}"]
-        elif self.has_numbers:
-            parts = [f"> {low}" if self.at_most == math.inf else f"{low} to {high}"]
+        parts = [_either(self.levels)] if self.levels else [self._range] if self.has_numbers else []
         if self.missing and (say_missing or not parts):
             parts.append("missing")
         return " or ".join(parts) or "a new value"
+
+    @property
+    def _range(self) -> str:
+        first, last = float(np.floor(self.above)) + 1, float(np.floor(self.at_most))
+        is_whole = self.whole and first <= last
+        bounds, digits = ((first, last), 15) if is_whole else ((self.above, self.at_most), 4)
+        low, high = (column_value(self.column, bound, digits) for bound in bounds)
+        if self.above == -math.inf:
+            return "any number" if self.at_most == math.inf else f"≤ {high}"
+        if self.at_most == math.inf:
+            return f"{'≥' if is_whole else '>'} {low}"
+        return low if is_whole and first == last else f"{low} to {high}"
 
     def as_json(self) -> dict[str, Any]:
         described = {"column": self.column.name, "missing": self.missing}
@@ -102,7 +111,9 @@ class DNDTExplainer(Explainer[BinnedTrees]):
             title = f"A DNDT forest of {n_trees} trees"
             notes.append(f"{self._how_trees_combine} Only tree {shown}, whose answer varies most, is drawn.")
         if self.figures:
-            notes.append(f"Each box has its share of {self.measured_rows}.")
+            notes.append(f"Each edge has its share of {self.measured_rows}.")
+        if self.tree.weight.shape[1] > _MOST_LEAVES_TO_DRAW_ALL:
+            notes.append("Of so many leaves only the busiest are drawn, and no branch that none of those rows took.")
         columns = self._column_summaries()
         return Explanation(
             title,
@@ -126,7 +137,7 @@ class DNDTExplainer(Explainer[BinnedTrees]):
             title = f"{own.column.name}: {self._text(own, column)}"
             steps.append(Card(title, lines, figures={**own.as_json(), "membership": share}))
         steps.append(self.answer_card("The leaf answers", self._leaf_output(0, leaf)))
-        note = "The served answer also draws on neighbouring bins. The path shown takes the row's own bin at each cut."
+        note = "The path takes the row's own bin of each column; the served answer also draws on the neighbouring ones."
         return Explanation("", (note,), self._root(0, leaf), tuple(steps))
 
     def _one_of_a_forest(self, x: Tensor, leaves: list[list[int]]) -> Explanation:
@@ -172,7 +183,14 @@ class DNDTExplainer(Explainer[BinnedTrees]):
             ]
         bounds = [-math.inf, *(_value_at(encoder, among_its_kind, cut) for cut in cuts), math.inf]
         missing = np.searchsorted(cuts, float(encoder.missing[among_its_kind]))
-        return [Bin(column, bounds[n], bounds[n + 1], missing=bool(missing == n)) for n in range(len(cuts) + 1)]
+        knots = encoder.ranks.starts[among_its_kind]
+        whole = (
+            bool((knots % 1 == 0).all() and (encoder.ranks.widths[among_its_kind] % 1 == 0).all())
+            and column.origin % 1 == 0
+        )
+        return [
+            Bin(column, bounds[n], bounds[n + 1], missing=bool(missing == n), whole=whole) for n in range(len(cuts) + 1)
+        ]
 
     def _text(self, one: Bin, column: int) -> str:
         return one.text(say_missing=not self.figures or self.figures["has_missing"][column])
@@ -203,30 +221,37 @@ class DNDTExplainer(Explainer[BinnedTrees]):
         return Card(title, figures={"adds": adds})
 
     def _root(self, tree: int, taken: Leaf | None) -> Vertex:
-        """The busiest leaves, and `taken`. Every other branch ends in a box that counts its leaves."""
+        """All leaves if they are few. Otherwise the busiest and `taken`, with a box for the others that rows reach."""
         inputs = self._inputs(tree)
         bins = [self._bins(tree, place) for place in range(self.tree.columns.shape[1])]
         usable = [[n for n, one in enumerate(own) if not one.is_empty] for own in bins]
         rows = {tuple(leaf): n for *leaf, n in self.figures.get("leaves", [])}
-        is_small = math.prod(len(usable[place]) for place in inputs) <= _DRAWN_LEAVES
-        drawn = [*[*rows][:_DRAWN_LEAVES], *([taken] if taken else [])] or [tuple(own[0] for own in usable)]
+        is_small = math.prod(len(usable[place]) for place in inputs) <= _MOST_LEAVES_TO_DRAW_ALL
+        drawn = [*[*rows][:_BUSIEST_LEAVES], *([taken] if taken else [])] or [tuple(own[0] for own in usable)]
+
+        def is_below(leaf: Leaf, chosen: dict[int, int]) -> bool:
+            return all(leaf[place] == n for place, n in chosen.items())
+
+        def traffic(*branches: dict[int, int]) -> float | None:
+            arrivals = sum(n for leaf, n in rows.items() if any(is_below(leaf, chosen) for chosen in branches))
+            return arrivals / self.figures["rows"] if rows else None
 
         def vertex(chosen: dict[int, int]) -> Vertex:
-            def is_below(leaf: Leaf) -> bool:
-                return all(leaf[place] == n for place, n in chosen.items())
-
-            traffic = sum(n for leaf, n in rows.items() if is_below(leaf)) / self.figures["rows"] if rows else None
-            on_path, rest = taken is not None and is_below(taken), inputs[len(chosen) :]
+            on_path, rest = taken is not None and is_below(taken, chosen), inputs[len(chosen) :]
             if not rest:
                 leaf = tuple(chosen.get(place, own[0]) for place, own in enumerate(usable))
-                return Vertex(self._leaf_card(tree, leaf), (), traffic, on_path)
-            if not is_small and not any(map(is_below, drawn)):
-                n_leaves = math.prod(len(usable[place]) for place in rest)
-                return Vertex(Card(f"{n_leaves:,} rarer leaves", figures={"hidden_leaves": n_leaves}), (), traffic)
+                return Vertex(self._leaf_card(tree, leaf), (), traffic(chosen), on_path)
             place, column = rest[0], int(self.tree.columns[tree, rest[0]])
-            edges = tuple((self._text(bins[place][n], column), vertex({**chosen, place: n})) for n in usable[place])
-            card = Card(self.columns[column].name, figures={"bins": [bins[place][n].as_json() for n in usable[place]]})
-            return Vertex(card, edges, traffic, on_path)
+            branches = {n: {**chosen, place: n} for n in usable[place]}
+            shown = [n for n in branches if is_small or any(is_below(leaf, branches[n]) for leaf in drawn)]
+            edges = [(self._text(bins[place][n], column), vertex(branches[n])) for n in shown]
+            hidden = [branch for n, branch in branches.items() if n not in shown]
+            if hidden and traffic(*hidden) != 0:
+                n_leaves = len(hidden) * math.prod(len(usable[other]) for other in rest[1:])
+                card = Card("", (counted(n_leaves, "rarer leaf", "rarer leaves"),), figures={"hidden_leaves": n_leaves})
+                edges.append(("otherwise", Vertex(card, (), traffic(*hidden))))
+            card = Card(self.columns[column].name, figures={"bins": [bins[place][n].as_json() for n in shown]})
+            return Vertex(card, tuple(edges), traffic(chosen), on_path)
 
         return vertex({})
 
@@ -241,7 +266,12 @@ class DNDTExplainer(Explainer[BinnedTrees]):
                 summary = summaries.setdefault(number, first)
                 summary["trees"] += 1
                 bins = self._bins(tree, place)
-                summary["cuts"] += [b.at_most + column.origin for b in bins if b.has_numbers and b.at_most < math.inf]
+                cuts = [
+                    math.floor(b.at_most) + 0.5 if b.whole else b.at_most
+                    for b in bins
+                    if b.has_numbers and b.at_most < math.inf
+                ]
+                summary["cuts"] += [cut + column.origin for cut in cuts]
                 summary["groups"].append([b.levels for b in bins if b.levels])
         for summary in summaries.values():
             summary["cuts"].sort()
@@ -255,8 +285,12 @@ class DNDTExplainer(Explainer[BinnedTrees]):
             column, cuts, importance = by_name[summary["column"]], summary["cuts"], summary["importance"]
             if len(cuts) > _LISTED_CUTS:
                 cuts = np.quantile(cuts, (np.arange(_LISTED_CUTS) + 0.5) / _LISTED_CUTS, method="nearest").tolist()
-            groups = [listing(group, _LISTED_LEVELS) for group in summary["groups"]]
-            parts = groups if len(groups) > 1 else [column_value(column, cut - column.origin) for cut in cuts]
+            groups = [_either(group) for group in summary["groups"]]
+            parts = (
+                groups
+                if len(groups) > 1
+                else [column_value(column, cut - column.origin, 7 if cut % 1 == 0.5 else 4) for cut in cuts]
+            )
             share = None if importance is None else Share(importance)
             trees = [summary["trees"]] if is_forest else []
             rows.append((column.name, share, *trees, " | ".join(dict.fromkeys(parts)) or "none within the data"))
@@ -264,6 +298,11 @@ class DNDTExplainer(Explainer[BinnedTrees]):
         if is_forest:
             note += f" Listed are up to {_LISTED_CUTS} typical cuts of a number, and a category's commonest grouping."
         return Table("Cuts", ("Column", "Importance", *(["Trees"] if is_forest else []), "Cuts"), tuple(rows), note)
+
+
+def _either(levels: Sequence[str]) -> str:
+    more = len(levels) - _LISTED_LEVELS
+    return " or ".join([*levels[:_LISTED_LEVELS], *([f"{more} more"] if more > 0 else [])])
 
 
 def _centred(scores: Tensor, trees: BinnedTrees) -> Tensor:

@@ -85,7 +85,8 @@ class ProtoTreeExplainer(Explainer[ShownProtoTree]):
             picture, region = self._shown(caption, row, prototype, cells[0, prototype])
             lines = (
                 f"Presence {presence[prototype]:.0%}",
-                f"Similarity with the box masked: {-region.fall:+.2f}; with a random box: {-region.random_fall:+.2f}",
+                f"Masking the box changes similarity by {-region.fall:+.2f}",
+                f"Masking a random box, by {-region.random_fall:+.2f}",
             )
             title = f"Prototype {prototype} is {'present' if is_present else 'absent'}"
             figures = {"presence": presence[prototype], **_falls(region)}
@@ -93,7 +94,7 @@ class ProtoTreeExplainer(Explainer[ShownProtoTree]):
             part = part[2] if is_present else part[1]
         leaf = self.answer_card("", self._leaf_output(part))
         steps.append(replace(leaf, title=f"Leaf: {leaf.lines[0]}", lines=()))
-        mixing = "The served answer mixes all paths. The one shown takes the likelier turn at each fork."
+        mixing = "The path takes the likelier turn at each fork."
         return Explanation("", (mixing, _BOX_NOTE), steps=tuple(steps))
 
     def _leaf_output(self, leaf: int) -> list[float]:

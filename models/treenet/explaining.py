@@ -4,11 +4,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
+import numpy as np
 import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from treetune.inputs.errors import listing
 from treetune.models.explainer import Explainer
-from treetune.models.explanation import Card, Explanation, Picture, Share, Table, Vertex, class_lines, counted
+from treetune.models.explanation import Card, Explanation, Picture, Share, Table, Vertex, counted
 from treetune.models.neural_tree import count_parameters, row_losses
 from treetune.models.rows import Rows
 from treetune.models.treenet.family import TreeNetConfig
@@ -36,16 +40,17 @@ class TreeNetExplainer(Explainer[TreeNet]):
     def whole(self) -> Explanation:
         wins, names = torch.tensor(self.tree.wins), self.target.output_names
         by_class, heads = (wins / wins.sum(0).clamp(min=1)).tolist(), []
+        what = "rows" if self.columns else "images"
         for number, is_dead in enumerate(dead_heads(self.tree.wins)):
             share = float(wins[number].sum() / wins.sum())
-            lines = [f"The best head on {share:.0%} of {'rows' if self.columns else 'images'}"]
-            if self.target.labels and share:
-                lines.append(f"Wins {', '.join(class_lines(names, by_class[number]))}")
+            lines = [f"The best head on {share:.0%} of {what}"]
+            if mostly := [name for name, part in zip(self.target.labels, by_class[number], strict=False) if part > 0.5]:
+                lines.append(f"Wins most of: {listing(mostly, 3)}")
             figures = {"win_share": share, "dead": is_dead}
             heads.append(("", Vertex(Card(f"Head {number}{' (dead)' if is_dead else ''}", tuple(lines), (), figures))))
         notes = [
             "Every head sees every input, and the answer is their mean. Nothing is routed, so no path is drawn.",
-            f"A head wins a row if it has the least loss there, among {int(wins.sum()):,} validation rows.",
+            f"A head wins where it has the least loss, counted on {int(wins.sum()):,} validation {what}.",
         ]
         if any(dead_heads(self.tree.wins)):
             notes.append("A dead head has less than a tenth of an even share of the wins.")
@@ -67,12 +72,18 @@ class TreeNetExplainer(Explainer[TreeNet]):
         with torch.enable_grad(), _guided(self.lens, self.tree):
             scores = self.tree.head_outputs(self.lens(pixels))[:, 0]
             responses = [torch.autograd.grad(own.max(), pixels, retain_graph=True)[0][0] for own in scores]
+        scaled = torch.stack([response / response.std().clamp(min=1e-30) for response in responses])
         steps = []
-        for number, (output, response) in enumerate(zip(self.model.scaling.decode(scores), responses, strict=True)):
-            shown = (128 + 40 * response / response.std().clamp(min=1e-30)).clamp(0, 255).byte().numpy()
-            picture = Picture("what the head responds to", shown)
-            steps.append(replace(self.answer_card(f"Head {number}", output.tolist()), pictures=(picture,)))
-        how = "Each picture is guided backpropagation from that head's own top score. Grey pixels do not matter to it."
+        for number, output in enumerate(self.model.scaling.decode(scores).tolist()):
+            pictures = [Picture("what it responds to", (128 + 40 * scaled[number]).clamp(0, 255).byte().numpy())]
+            if len(scaled) > 1:
+                pictures.append(Picture("more than the other heads", _lit(row, scaled, number)))
+            steps.append(replace(self.answer_card(f"Head {number}", output), pictures=tuple(pictures)))
+        how = (
+            "A head's first picture is guided backpropagation from its own top score: grey pixels do not matter to it."
+        )
+        if len(scaled) > 1:
+            how += " These look alike, so the second lights the image where that response exceeds the heads' mean."
         return Explanation("", (note, how), steps=tuple(steps))
 
     def _trunk(self) -> Card:
@@ -85,11 +96,25 @@ class TreeNetExplainer(Explainer[TreeNet]):
         else:
             lines = [counted(config.share_depth, "convolutional stage")]
         own = count_parameters(self.tree.heads) // self.tree.n_heads
-        lines += [f"{params:,} trained parameters here", f"{own:,} in each head"]
+        lines += [
+            *([f"{params:,} trained parameters"] if params else []),
+            f"Each head has {own:,} parameters of its own",
+        ]
         shares = params or self.model.backbone
         return Card(
             "Shared trunk" if shares else "No shared trunk", tuple(lines), (), {"params": params, "head_params": own}
         )
+
+
+def _lit(image: Tensor, responses: Tensor, head: int) -> NDArray[np.uint8]:
+    """`responses` is [heads, H, W, C]. All heads are lit on one scale, so one with nothing of its own stays dark."""
+    reach = min(image.shape[:2]) // 20
+    strength = responses.abs().sum(-1)
+    for _ in range(2):
+        strength = F.avg_pool2d(strength, 2 * reach + 1, 1, reach, count_include_pad=False)
+    excess = (strength - strength.mean(0)).clamp(min=0)
+    light = (2 * excess[head] / excess.max().clamp(min=1e-30)).clamp(max=1)
+    return (image * (0.25 + 0.75 * light[..., None])).byte().numpy()
 
 
 @contextmanager

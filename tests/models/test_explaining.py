@@ -134,7 +134,7 @@ def test_a_short_trial_on_a_wide_table_measures_only_the_likeliest_columns():
     data = prepare_table(rows.assign(y=rows.x40 > 0), ["y"], n_folds=1)
     model = Predictor(saved_model(data, run_trial(data, "treenet", {"width": 8, "epochs": 1}))).members[0]
     examples = data.dataset.examples
-    for seconds, n_columns in ((0.0, 16), (1e6, 60)):
+    for seconds, n_columns in ((0.0, 24), (1e6, 60)):
         figures = measure(model, data.dataset.problem, examples, model.predict(examples.x), 1e-5, seconds)
         rises = figures["importance"]["rises"]
         assert (sum(rise is not None for rise in rises), rises[40] is not None) == (n_columns, True)
