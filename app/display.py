@@ -14,6 +14,7 @@ from rich.text import Text
 
 from treetune.search.job_store import ACTIVE_STATES
 from treetune.search.records import JobSummary, Scores
+from treetune.search.workspace import JobFolder
 
 _SECONDS_BETWEEN_LINES = 10
 _UNFOLDED_WIDTH = 200
@@ -73,6 +74,8 @@ class SearchDisplay:
         self._say(f"\nJob {summary.job} {summary.state} after {_clock(summary.seconds)}. Trials: {counts}.")
         if summary.picks:
             self._console.print(_leaderboard(summary))
+        if (report := JobFolder.named(summary.job).report).exists():
+            self._say(f"Report: {report}")
         if summary.promoted:
             self._say(f"The best pick is now {summary.promoted}")
 

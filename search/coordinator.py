@@ -13,16 +13,17 @@ from importlib import import_module
 from typing import Any, Protocol
 
 from treetune.inputs.dataset import Dataset, Examples
-from treetune.search.baselines import fit_baselines
+from treetune.search.baselines import Baselines, is_baseline_warning
 from treetune.search.budget import Budget
 from treetune.search.errors import LeaseLostError
 from treetune.search.front import COSTS, pareto_front
 from treetune.search.job_store import JobStore
 from treetune.search.mlflow_runs import JobRun
-from treetune.search.picks import save_picks, score_baseline
+from treetune.search.picks import save_picks
 from treetune.search.plan import Plan, make_plan
 from treetune.search.records import FamilyStanding, JobRecord, JobState, TrialCounts
 from treetune.search.redaction import brief
+from treetune.search.reporting import render_report
 from treetune.search.selection import Limits
 from treetune.search.study import EndedTrial, Study
 from treetune.search.tracker import Tracker
@@ -34,6 +35,7 @@ logger = logging.getLogger(__name__)
 _PUBLISH_SECONDS = 1.0
 _CANCEL_CHECK_SECONDS = 0.2
 _PROMOTION_SECONDS = 8.0
+_BASELINE_PATIENCE = (1.0, 60.0)
 _MLFLOW_PATIENCE = (2.0, 60.0)  # at the end of a job that someone waits for, within what is left of its budget
 
 
@@ -88,7 +90,7 @@ class Coordinator:
         background = ThreadPoolExecutor(1)
         if self._test is not None:
             background.submit(import_module, "treetune.models.predictor")  # not at the end, when time is short
-        self._baselines = background.submit(fit_baselines, self._dataset)
+        self._baselines = Baselines(self._dataset, self._test, self._plan.metric, spec.seconds)
 
     def run(self) -> None:
         summary = self._summary
@@ -144,6 +146,7 @@ class Coordinator:
     def _close_run(self, state: JobState) -> None:
         summary, records = self._summary, self._trials.records
         self._tracker.write(lambda run: run.log_picks(summary.picks))
+        self._write_report(state)
         self._tracker.write(lambda run: run.close(state, summary, records))
         least, most = _MLFLOW_PATIENCE
         missing = self._tracker.close(self._post.mlflow_patience or min(max(self._budget.seconds_left, least), most))
@@ -154,6 +157,17 @@ class Coordinator:
                 f"MLflow at {summary.tracking_uri} lacks part of this job, which is safe on disk. "
                 f"'treetune resume {summary.job}' writes the rest. {missing}"
             )
+
+    def _write_report(self, state: JobState) -> None:
+        try:
+            self._count_trials()
+            summary = self._summary.model_copy(update={"state": state})
+            page = render_report(self._folder, summary, self._trials.records, self._dataset, self._artifacts)
+            self._tracker.write(lambda run: run.log_report(page))
+            self._folder.report.write_text(page, encoding="utf-8")
+        except Exception as error:  # the picks are what matters
+            logger.exception("The report failed")
+            self._summary.warnings.append(f"report.html could not be written: {brief(error)}")
 
     def _promote(self, name: str) -> None:
         from treetune.search.promotion import promote
@@ -198,26 +212,26 @@ class Coordinator:
         summary.picks = save_picks(self._folder, complete, self._dataset, self._test, metric, limits)
         summary.fronts = {cost: [record.number for record in pareto_front(complete, cost)] for cost in COSTS}
         self._publish()  # usable from here on, whatever becomes of MLflow
-        try:
-            fitted = self._baselines.result(min(max(self._budget.seconds_left, 2), 600))
-        except TimeoutError:
-            fitted = fit_baselines(self._dataset, constant_only=True)
-            summary.warnings.append("The linear baseline did not finish within the budget.")
-        summary.baselines = {
-            name: score_baseline(baseline, self._dataset, self._test, metric) for name, baseline in fitted.items()
-        }
+        least, most = _BASELINE_PATIENCE
+        # Half of what is left stays for the report and MLflow.
+        patience = least if self._stopped_by() else min(max(self._budget.seconds_left / 2, least), most)
+        summary.baselines, missing = self._baselines.finish(patience)
+        summary.warnings = [warning for warning in summary.warnings if not is_baseline_warning(warning)] + missing
 
     def _why_no_model(self) -> str:
         reasons = Counter(record.reason for record in self._trials.records)
         commonest = reasons.most_common(1)[0][0] if reasons else "None was started."
         return f"No trial finished. {commonest} See 'treetune logs {self._store.name}'."
 
+    def _count_trials(self) -> None:
+        self._summary.trials = TrialCounts.model_validate(Counter(record.state for record in self._trials.records))
+
     def _publish(self) -> None:
         summary, records = self._summary, self._trials.records
         summary.run_id = self._tracker.run.run_id
         summary.running = self._trials.n_running if summary.state == "running" else 0
         summary.seconds = round(time.time() - self._post.clock_start, 1)
-        summary.trials = TrialCounts.model_validate(Counter(record.state for record in records))
+        self._count_trials()
         for family in summary.families:
             standing = summary.families[family] = FamilyStanding(trials=sum(r.family == family for r in records))
             if own := [record for record in self._trials.complete if record.family == family]:

@@ -110,6 +110,9 @@ class JobRun:
         metrics = {key: value for key, value in described.items() if isinstance(value, int | float)}
         return log_model(self.client, self.experiment_id, str(self.run_id), name, folder, tags, metrics)
 
+    def log_report(self, page: str) -> None:
+        self.client.log_text(str(self.run_id), page, "report.html")
+
     def close(self, state: JobState, summary: JobSummary, records: Sequence[TrialRecord]) -> None:
         run_id = str(self.run_id)
         scored: dict[str, Scores] = {**summary.picks, **summary.baselines}

@@ -1,0 +1,40 @@
+"""The report's baselines on the `bench` tables: test error beside other tools', and CPU time. See docs/report.md."""
+
+import argparse
+import csv
+import statistics
+import time
+from pathlib import Path
+
+import sklearn.ensemble  # noqa: F401  (its import is not part of any one table's time)
+from harness import print_header, print_row, table_suite
+
+from treetune.inputs.table_data import prepare_table
+from treetune.models.metrics import DEFAULT_METRICS, get_metric
+from treetune.search.baselines import Baselines
+
+PEERS = {"linear": "linear", "cart": "cart32", "boosted": "lightgbm"}
+
+
+def main(data: Path, budget: float) -> None:
+    with (data / "peers.csv").open() as file:
+        peers = {(row["table"], row["peer"]): float(row["error"]) for row in csv.DictReader(file)}
+    print_header("Table", *(f"{name} / {peer}" for name, peer in PEERS.items()), "CPU seconds")
+    rows = []
+    for table in table_suite(data, "bench"):
+        folder = data / "tables" / table["name"]
+        prepared = prepare_table(folder / "train.csv", [table["target"]], task=table["task"], test=folder / "test.csv")
+        metric, started = get_metric(DEFAULT_METRICS[table["task"]]), time.process_time()
+        scores, _ = Baselines(prepared.dataset, prepared.test, metric, budget).finish(600)
+        ratios = [scores[name].test_error / peers[table["name"], peer] for name, peer in PEERS.items()]
+        rows.append([*ratios, time.process_time() - started])
+        print_row([table["name"], *(f"{value:.2f}" for value in rows[-1])])
+    print_row(["geometric mean", *(f"{statistics.geometric_mean(column):.2f}" for column in zip(*rows, strict=True))])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--budget", type=float, default=60, help="The search's, in seconds.")
+    options = parser.parse_args()
+    main(options.data, options.budget)
