@@ -34,6 +34,7 @@ class SearchDisplay:
     """A live panel on a terminal; otherwise a line now and then."""
 
     def __init__(self, quiet: bool = False) -> None:
+        self._opened = time.time()
         self._console = make_console(quiet)
         interactive = self._console.is_terminal and not quiet
         self._live = Live(console=self._console, transient=True, auto_refresh=False) if interactive else None
@@ -74,7 +75,8 @@ class SearchDisplay:
         self._say(f"\nJob {summary.job} {summary.state} after {_clock(summary.seconds)}. Trials: {counts}.")
         if summary.picks:
             self._console.print(_leaderboard(summary))
-        if (report := JobFolder.named(summary.job).report).exists():
+        report = JobFolder.named(summary.job).report
+        if report.exists() and report.stat().st_mtime >= self._opened:  # not that of a local job of the same name
             self._say(f"Report: {report}")
         if summary.promoted:
             self._say(f"The best pick is now {summary.promoted}")

@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 _BASELINES = {
     "boosted": "boosted trees",
-    "cart": f"CART, up to {CART_LEAVES[-1]} leaves",
+    "cart": f"CART, ≤{CART_LEAVES[-1]} leaves",
     "linear": "linear model",
     "constant": "constant",
 }
@@ -97,15 +97,15 @@ def _picks_section(summary: JobSummary) -> Section:
 
     rows: list[tuple[Cell, ...]] = []
     for name, pick in summary.picks.items():
-        model = f"{pick.family}, trial {pick.trials[0]}"
+        model = f"{pick.family} #{pick.trials[0]}"
         if pick.family == "ensemble":
-            model = f"ensemble of {len(pick.trials) * summary.data.folds} models"
+            model = f"ensemble of {len(pick.trials) * summary.data.folds}"
         rows.append((name, model, *cells(pick), pick.params, pick.leaves, pick.latency_ms or None))
-    for name in sorted(summary.baselines, key=lambda name: summary.baselines[name].val_error):
+    for name in sorted(summary.baselines, key=lambda name: shown_error(summary.baselines[name])):
         rows.append(("baseline", _BASELINES.get(name, name), *cells(summary.baselines[name]), None, None, None))
     split = "Test" if tested else "Validation"
     header = ["Pick", "Model", f"Validation {error}", *([f"Test {error}"] if tested else []), "Against best"]
-    header += [*([f"{split} accuracy"] if classifies else []), "Parameters", "Leaves", "ms a row"]
+    header += [*([f"{split} accuracy"] if classifies else []), "Params", "Leaves", "ms a row"]
     note = (
         "The baselines are scikit-learn's, on the same split, with little tuning and a few seconds between them. The "
         "picks were chosen on the validation rows, which flatters them there"
