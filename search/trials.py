@@ -115,10 +115,10 @@ class Trials:
         self._first_ordered = min(self._first_ordered, time.time())
         return order
 
-    def mark_started(self, number: int) -> None:
-        """A worker has taken the trial."""
+    def mark_started(self, number: int, grace: float = 0.0) -> None:
+        """A worker has taken the trial, and may need `grace` seconds before it can begin."""
         if number in self._running:
-            self._running[number].started = time.time()
+            self._running[number].started = time.time() + grace
 
     def hear(self, number: int, report: Report) -> bool:
         """Take a trial's report, and say whether it is to go on."""

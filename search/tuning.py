@@ -18,6 +18,7 @@ from treetune.search.trials import Trials
 from treetune.workers.trainable import ORDER, REPORT
 
 _CHECK_SECONDS = 1.0
+_IMPORT_SECONDS = 120.0  # a new process on a busy node, or with its libraries on a network disk
 _TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -83,9 +84,12 @@ class _Scheduler(FIFOScheduler):
 class _Listener(tune.Callback):
     def __init__(self, trials: Trials, on_step: Callable[[], None]) -> None:
         self._trials, self._on_step = trials, on_step
+        self._warm: set[str] = set()
 
     def on_trial_start(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        self._trials.mark_started(trial.config[ORDER].number)
+        actor = str(trial.temporary_state.ray_actor)
+        self._trials.mark_started(trial.config[ORDER].number, 0.0 if actor in self._warm else _IMPORT_SECONDS)
+        self._warm.add(actor)
 
     def on_trial_result(
         self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **info: Any

@@ -1,6 +1,7 @@
 """One job lives through each fault in turn, with real processes, and is then audited."""
 
 import contextlib
+import re
 import signal
 import time
 
@@ -82,7 +83,9 @@ def test_redis_is_killed_and_restarted(cluster, goes_on):
 def test_mlflow_is_down_for_30_seconds_and_meanwhile_a_trial_hangs(cluster, goes_on):
     kill(cluster.processes("mlflow"))
     killed = time.monotonic()
-    hung = wait_for(lambda: find_processes(cluster.leaders(), f"{TRIAL}.train"))[0]
+    last_worker = re.findall(r", on .*:(\d+)\)", find_job(JOB).read_log().decode())[-1]
+    hung = psutil.Process(int(last_worker))  # a new process would be given time for its imports
+    wait_for(lambda: hung.cmdline()[0].startswith(f"{TRIAL}.train"))
     hung.send_signal(signal.SIGSTOP)
     goes_on()
     time.sleep(max(killed + 30 - time.monotonic(), 0))
