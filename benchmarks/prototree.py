@@ -82,16 +82,18 @@ def variants(data: Path) -> None:
         print_row([name, f"{accuracy(test.y, soft):.1%}", int(result.metrics["prototypes"]), fidelity, *stages])
         return soft
 
-    def show_probe(name: str) -> None:
-        probe = linear_probe(prepared, FrozenBackbone(name, "", 224, 0, mirror=True), cache)
-        print_row([f"Linear probe, {name}", f"{probe:.1%}", *[""] * 5])
+    def show_probe(name: str, mirror: bool = True) -> None:
+        probe = linear_probe(prepared, FrozenBackbone(name, "", 224, 0, mirror), cache)
+        print_row([f"Linear probe, {name}{'' if mirror else ', not mirrored'}", f"{probe:.1%}", *[""] * 5])
 
     show_probe(DEFAULT_PRETRAINED)
     heights = [show(f"Height {depth}", {"depth": depth}, seed) for seed, depth in enumerate((4, 5, 6, 8))]
     print_row(["Ensemble of heights 5, 6 and 8", f"{accuracy(test.y, np.mean(heights[1:], axis=0)):.1%}", *[""] * 5])
     show("Projected at the end, not anchored", {"anchor_at": 1.0})
-    show_probe(BEST_BACKBONE)
-    show(BEST_BACKBONE, {"backbone": BEST_BACKBONE})
+    for cells in (3, 7):
+        show(f"Patches of {cells} x {cells} cells, not 5 x 5", {"smoothing": cells})
+    show_probe(BEST_BACKBONE, mirror=False)  # its features take most of this benchmark's time
+    show(f"{BEST_BACKBONE}, not mirrored", {"backbone": BEST_BACKBONE, "mirror": False})
     show("`paper` preset, 15 epochs", {"preset": "paper", "epochs": 15, "mirror": False})
 
 

@@ -13,6 +13,7 @@ from treetune.models.explainer import Explainer, encoded_chunks
 from treetune.models.explanation import Card, Explanation, Picture, Vertex, counted
 from treetune.models.layers import Shape
 from treetune.models.model import Model
+from treetune.models.prototree.evidence import Evidence
 from treetune.models.prototree.regions import Region, find_region
 from treetune.models.prototree.topology import Topology, leaves_of
 from treetune.models.prototree.tree import ProtoTree
@@ -21,12 +22,17 @@ _BOX_NOTE = (
     "A box marks where a patch's likeness to its prototype is most sensitive to the pixels. "
     "The patch also sees beyond it, so the photo around the box is shown too."
 )
+_EVIDENCE_NOTE = (
+    "Here a patch pools a wide window of a pretrained network's features, and may see the whole photo. "
+    "Two patches are alike when they are evidence for the same classes, even if they show different parts."
+)
 
 
 class ShownProtoTree(ProtoTree):
     source_images: Tensor
     source_cells: Tensor
     input_shape: Shape
+    n_groups: int
 
     def make_room(self, image_shape: Shape) -> None:
         """For saved sources to be loaded into."""
@@ -38,7 +44,7 @@ class ShownProtoTree(ProtoTree):
         self.register_buffer("source_cells", cells)
 
     def structure(self) -> dict[str, Any]:
-        return {**super().structure(), "input_shape": self.input_shape}
+        return {**super().structure(), "input_shape": self.input_shape, "n_groups": self.n_groups}
 
 
 class ProtoTreeExplainer(Explainer[ShownProtoTree]):
@@ -72,7 +78,7 @@ class ProtoTreeExplainer(Explainer[ShownProtoTree]):
         how = "Each fork asks whether something like its patch, from a training photo, is anywhere in the image."
         shares = [f"Each edge has its share of {self.measured_rows}."] if self.figures else []
         title = f"A ProtoTree of {counted(len(self.tree.prototypes), 'prototype')}"
-        return Explanation(title, (" ".join([how, *shares]), _BOX_NOTE, *_masking_note(regions)), root)
+        return Explanation(title, (" ".join([how, *shares]), *self._patch_notes(), *_masking_note(regions)), root)
 
     def one(self, row: Tensor) -> Explanation:
         with torch.no_grad():
@@ -95,7 +101,10 @@ class ProtoTreeExplainer(Explainer[ShownProtoTree]):
         leaf = self.answer_card("", self._leaf_output(part))
         steps.append(replace(leaf, title=f"Leaf: {leaf.lines[0]}", lines=()))
         mixing = "The path takes the likelier turn at each fork."
-        return Explanation("", (mixing, _BOX_NOTE), steps=tuple(steps))
+        return Explanation("", (mixing, *self._patch_notes()), steps=tuple(steps))
+
+    def _patch_notes(self) -> list[str]:
+        return [_BOX_NOTE, _EVIDENCE_NOTE] if isinstance(self.tree.features.add_on, Evidence) else [_BOX_NOTE]
 
     def _leaf_output(self, leaf: int) -> list[float]:
         return self.tree.log_leaves()[leaf].exp().tolist()

@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
-from treetune.models.backbone_config import ECONOMIES, QUICK, BackboneConfig, FrozenBackbone, backbone_space
+from treetune.models.backbone_config import (
+    ECONOMIES,
+    QUICK,
+    BackboneConfig,
+    FrozenBackbone,
+    backbone_space,
+    suits_pretrained,
+)
 from treetune.models.config import require_positive, require_within
 from treetune.models.family import Family
 from treetune.models.space import Choice, Float, Int, Params, Space
@@ -15,6 +22,7 @@ if TYPE_CHECKING:
     from treetune.models.learner import Learner
 
 _MAX_DEPTH = 11
+_MAX_SMOOTHING = 31
 _LEAST_CAP = 15
 
 
@@ -29,18 +37,17 @@ class ProtoTreeConfig(BackboneConfig):
     anchor_at: float = 0.25
     """The share of training after which prototypes are tied to real patches. With 1 they are projected at the end."""
     dropout: float = 0.0
-    smoothing: int = 3
-    """With cosine routing, a patch is the mean of a square of this many cells."""
+    smoothing: int = 0
+    """With cosine routing, a patch is the mean of a square of this many cells a side. 0 suits it to the backbone."""
     batch_size: int = 64
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive(self, "prototypes", "width", "anchor_at")
-        require_within(self, 1, _MAX_DEPTH, "depth", "smoothing")
+        require_within(self, 1, _MAX_DEPTH, "depth")
+        require_within(self, 0, _MAX_SMOOTHING, "smoothing")
         require_within(self, 0, 1, "anchor_at")
         require_within(self, 0, 0.9, "dropout")
-        if self.smoothing % 2 == 0:
-            raise InputError(f"smoothing must be odd, not {self.smoothing}.")
 
 
 class ProtoTreeFamily(Family[ProtoTreeConfig]):
@@ -64,7 +71,7 @@ class ProtoTreeFamily(Family[ProtoTreeConfig]):
 
     def space(self, problem: Problem) -> Space:
         least_depth, n_classes = _least_depth(problem), problem.n_outputs
-        return {
+        space: Space = {
             **backbone_space(problem),
             "depth": Int(least_depth, min(least_depth + 4, _MAX_DEPTH)),
             "prototypes": Int(n_classes - 1, max(2 * n_classes, _LEAST_CAP)),
@@ -74,9 +81,26 @@ class ProtoTreeFamily(Family[ProtoTreeConfig]):
             "weight_decay": Float(0.02, 1.0, log=True),
             "epochs": Int(20, 120, log=True),
         }
+        if not suits_pretrained(problem):
+            return space
+        # On a pretrained backbone the tree starts nearly right. Trials are then many, and in wider ranges a small
+        # validation set would pick a lucky one among the worse.
+        return space | {
+            "depth": Int(min(least_depth + 3, _MAX_DEPTH), min(least_depth + 5, _MAX_DEPTH)),
+            "dropout": Choice((0.3, 0.4, 0.5)),
+            "learning_rate": Float(4e-3, 1.2e-2, log=True),
+            "weight_decay": Float(0.02, 0.2, log=True),
+            "epochs": Int(10, 40, log=True),
+        }
 
     def starters(self, problem: Problem) -> list[Params]:
         shared = {"depth": _least_depth(problem) + 3, "learning_rate": 0.004, "weight_decay": 0.1, "epochs": 60}
+        if suits_pretrained(problem):
+            shared |= {"learning_rate": 0.008, "dropout": 0.4}
+            return [
+                {**shared, "prototypes": problem.n_outputs - 1, "width": 64, "epochs": 12},
+                {**shared, "prototypes": 2 * problem.n_outputs, "width": 128, "epochs": 30},
+            ]
         return [
             {**shared, "prototypes": max(problem.n_outputs - 1, _LEAST_CAP // 2), "dropout": 0.3, "width": 64},
             {**shared, "prototypes": 2 * problem.n_outputs, "dropout": 0.5, "width": 128},
@@ -92,6 +116,8 @@ class ProtoTreeFamily(Family[ProtoTreeConfig]):
         config.check_backbone()
         if config.backbone == QUICK:
             raise InputError(f"{QUICK} ends in a dense layer and has no patches. Use backbone=small.")
+        if config.frozen is None and config.smoothing and config.smoothing % 2 == 0:
+            raise InputError(f"With backbone={config.backbone}, smoothing must be odd, not {config.smoothing}.")
         super().check(config, problem, max_params)
 
     def learner(self, config: ProtoTreeConfig, problem: Problem) -> "Learner[ProtoTreeConfig]":

@@ -13,70 +13,82 @@ from treetune.models.image_encoding import FeatureEncoder, ImageEncoder, augment
 from treetune.models.layers import Shape, convolution, shape_after
 from treetune.models.learner import Fit, FitContext, Learner
 from treetune.models.pretrained import tuned_stages
+from treetune.models.prototree.evidence import Evidence, Windows, plant_evidence, signed_roots
 from treetune.models.prototree.explaining import ProtoTreeExplainer, ShownProtoTree
 from treetune.models.prototree.family import ProtoTreeConfig
 from treetune.models.prototree.projection import anchor, nearest_patches, release
 from treetune.models.prototree.pruning import prune
-from treetune.models.prototree.seeding import plant, seed_from_classes
+from treetune.models.prototree.seeding import LEAST_GROUP, plant, seed_from_classes
 from treetune.models.prototree.topology import Topology, from_json
 from treetune.models.prototree.tree import ProtoTree
 from treetune.models.rows import Rows, TrainingData
 from treetune.models.scratch_networks import small_stages
 from treetune.models.training import train
 
-_SMALL_WIDTH, _SMALL_DEPTH = 32, 3
+_SMALL_WIDTH, _SMALL_DEPTH, _SMALL_SMOOTHING = 32, 3, 3
 _SEARCHED_ROWS = 5_000
+_LEAST_EVIDENCE_GROUP = 100  # the discriminants of smaller parts of a class are mostly noise
 
 
-class PatchScaling(nn.Module):
-    """Square roots tame a frozen network's few large channels, and smoothing lets a patch see its neighbours."""
+class Smoothing(nn.Module):
+    """Lets each cell of the small network, whose own view is narrow, see its neighbours."""
 
-    def __init__(self, smoothing: int) -> None:
+    def __init__(self, side: int) -> None:
         super().__init__()
-        self.smoothing = smoothing
+        self.side = side
 
     def forward(self, h: Tensor) -> Tensor:
-        rooted = F.normalize(h * (h.abs() + 1e-4).rsqrt(), dim=1) * h.shape[1] ** 0.5
-        return F.avg_pool2d(rooted, self.smoothing, 1, self.smoothing // 2, count_include_pad=False)
+        return F.avg_pool2d(signed_roots(h), self.side, 1, self.side // 2, count_include_pad=False)
 
 
 class ProtoTreeLearner(Learner[ProtoTreeConfig]):
     explainer = ProtoTreeExplainer
 
     @property
-    def _scales_once(self) -> bool:
-        """With nothing trainable before it, patch scaling belongs to the encoder, whose output is cached."""
-        return self.config.routing == "cosine" and self.config.frozen is not None and not self.config.tuned_stages
+    def _weighs_evidence(self) -> bool:
+        """Only a pretrained network's features say enough about the classes before any training."""
+        return self.config.routing == "cosine" and self.config.frozen is not None
+
+    @property
+    def _pools_once(self) -> bool:
+        """With nothing trainable before it, pooling belongs to the encoder, whose output is cached."""
+        return self._weighs_evidence and not self.config.tuned_stages
 
     def encoder(self) -> Encoder:
         if self.config.frozen is None:
             return ImageEncoder(self.problem, self.config)
-        return FeatureEncoder(PatchScaling(self.config.smoothing) if self._scales_once else None)
+        return FeatureEncoder(Windows(self.config.smoothing) if self._pools_once else None)
 
     def build(self, structure: dict[str, Any]) -> ShownProtoTree:
-        shape = tuple(structure["input_shape"])
-        tree = self._tree(self._body(shape, weights=None), shape, [from_json(structure["topology"])])
+        shape, topology = tuple(structure["input_shape"]), [from_json(structure["topology"])]
+        tree = self._tree(self._body(shape, weights=None), shape, topology, structure["n_groups"])
         tree.make_room(self.problem.image_shape or ())
         return tree
 
     def _body(self, shape: Shape, weights: bytes | None) -> nn.Sequential:
         config = self.config
-        stages = (
-            tuned_stages(config.frozen, weights) if config.frozen else small_stages(shape, _SMALL_WIDTH, _SMALL_DEPTH)
-        )
-        scaling = [PatchScaling(config.smoothing)] if config.routing == "cosine" and not self._scales_once else []
-        return nn.Sequential(*stages, *scaling)
+        if config.frozen:
+            pooling = [Windows(config.smoothing)] if self._weighs_evidence and not self._pools_once else []
+            return nn.Sequential(*tuned_stages(config.frozen, weights), *pooling)
+        smoothing = [Smoothing(config.smoothing or _SMALL_SMOOTHING)] if config.routing == "cosine" else []
+        return nn.Sequential(*small_stages(shape, _SMALL_WIDTH, _SMALL_DEPTH), *smoothing)
 
-    def _tree(self, body: nn.Module, shape: Shape, topology: int | list[Topology]) -> ShownProtoTree:
+    def _add_on(self, channels: int, n_groups: int) -> dict[str, nn.Module]:
         config = self.config
-        add_on = convolution(shape_after(body, shape)[0], config.width, 1, bias=False)
+        if self._weighs_evidence:
+            return {"add_on": Evidence(channels, n_groups, config.width, config.dropout)}
+        add_on = convolution(channels, config.width, 1, bias=False)
         if config.routing == "distance":
             nn.init.xavier_normal_(add_on.weight)
         # Uncentred, all patches have a high cosine with one another.
         end = nn.BatchNorm2d(config.width, affine=False) if config.routing == "cosine" else nn.Sigmoid()
-        features = nn.Sequential(OrderedDict(body=body, dropout=nn.Dropout2d(config.dropout), add_on=add_on, end=end))
+        return {"dropout": nn.Dropout2d(config.dropout), "add_on": add_on, "end": end}
+
+    def _tree(self, body: nn.Module, shape: Shape, topology: int | list[Topology], n_groups: int = 0) -> ShownProtoTree:
+        config = self.config
+        features = nn.Sequential(OrderedDict(body=body, **self._add_on(shape_after(body, shape)[0], n_groups)))
         tree = ShownProtoTree(features, config.width, self.problem.n_outputs, topology, config.routing)
-        tree.input_shape = shape
+        tree.input_shape, tree.n_groups = shape, n_groups
         return tree
 
     @torch.no_grad()
@@ -88,10 +100,18 @@ class ProtoTreeLearner(Learner[ProtoTreeConfig]):
         twin = rows.device.twin(body)
         pooled, y = zip(*((twin(x).mean((2, 3)), y) for x, y in rows.sample(_SEARCHED_ROWS).chunks()), strict=True)
         seed = seed_from_classes(
-            torch.cat(pooled).cpu(), torch.cat(y).cpu(), self.problem.n_outputs, config.depth, config.prototypes + 1
+            torch.cat(pooled).cpu(),
+            torch.cat(y).cpu(),
+            self.problem.n_outputs,
+            config.depth,
+            config.prototypes + 1,
+            _LEAST_EVIDENCE_GROUP if self._weighs_evidence else LEAST_GROUP,
         )
-        tree = self._tree(body, shape, [seed.topology])
-        plant(seed, tree, cast(nn.Conv2d, tree.features.add_on))
+        tree = self._tree(body, shape, [seed.topology], len(seed.group_leaves))
+        if isinstance(add_on := tree.features.add_on, Evidence):
+            plant_evidence(seed, tree, add_on)
+        else:
+            plant(seed, tree, cast(nn.Conv2d, add_on))
         return tree
 
     def fit(self, data: TrainingData, context: FitContext) -> Fit:

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from treetune.models.prototree.topology import Topology
 from treetune.models.prototree.tree import ProtoTree
 
+LEAST_GROUP = 8
 _SHRINKAGE = 0.5
-_LEAST_GROUP = 8
 _FIRST_THRESHOLD = 0.2
 
 
@@ -22,16 +22,29 @@ class Seed:
     """[leaves, classes]"""
     directions: Tensor
     """[prototypes, channels]: the linear discriminant of each fork's right side from its left."""
+    group_leaves: Tensor
+    """[groups]: the leaf of each class, or part of a class."""
+    centre: Tensor
+    discriminants: Tensor
+    offsets: Tensor
+    """The groups' scores are (x - centre) @ discriminants.T + offsets."""
+    score_spread: float
+    """The standard deviation of a typical row's scores."""
 
 
-def seed_from_classes(pooled: Tensor, y: Tensor, n_classes: int, depth: int, max_leaves: int) -> Seed:
+def seed_from_classes(
+    pooled: Tensor, y: Tensor, n_classes: int, depth: int, max_leaves: int, least_group: int = LEAST_GROUP
+) -> Seed:
     """Ward's hierarchy of the classes, by the distances of linear discriminant analysis. `pooled` is [N, channels].
 
-    Where there are leaves to spare, each class is first parted into groups that look alike.
+    Where there are leaves to spare, each class is first parted into groups that look alike, of `least_group` rows
+    or more.
     """
-    pooled = (pooled - pooled.mean(0)).double()
+    centre = pooled.mean(0)
+    pooled = (pooled - centre).double()
     n_parts = max(1, min(max_leaves, 2**depth) // n_classes)
-    groups = [part for code in y.unique() for part in _parts(pooled, (y == code).nonzero().flatten(), n_parts)]
+    classes = [(y == code).nonzero().flatten() for code in y.unique()]
+    groups = [part for rows in classes for part in _parts(pooled, rows, min(n_parts, len(rows) // least_group))]
     means = torch.stack([pooled[rows].mean(0) for rows in groups])
     residuals = torch.cat([pooled[rows] - mean for rows, mean in zip(groups, means, strict=True)])
     scatter = residuals.T @ residuals / len(residuals)
@@ -43,9 +56,11 @@ def seed_from_classes(pooled: Tensor, y: Tensor, n_classes: int, depth: int, max
     )
     counts: list[Tensor] = []
     directions: list[Tensor] = []
+    group_leaves = torch.zeros(len(groups), dtype=torch.long)
 
     def grow(members: list[int], levels: int) -> Topology:
         if len(members) == 1 or not levels:
+            group_leaves[members] = len(counts)
             counts.append(y[torch.cat([groups[member] for member in members])].bincount(minlength=n_classes))
             return len(counts) - 1
         left, right = ([members[n] for n in side] for side in _two_sides(whitened[members], room=2 ** (levels - 1)))
@@ -54,7 +69,17 @@ def seed_from_classes(pooled: Tensor, y: Tensor, n_classes: int, depth: int, max
 
     topology = grow(list(range(len(groups))), depth)
     stacked = torch.stack(directions) if directions else pooled[:0]
-    return Seed(topology, torch.stack(counts).float(), F.normalize(stacked, dim=1).float())
+    offsets = -whitened.square().sum(1) / 2
+    return Seed(
+        topology,
+        torch.stack(counts).float(),
+        F.normalize(stacked, dim=1).float(),
+        group_leaves,
+        centre,
+        discriminants.float(),
+        offsets.float(),
+        max(float((pooled @ discriminants.T + offsets).std(1, correction=0).mean()), 1e-6),
+    )
 
 
 @torch.no_grad()
@@ -70,9 +95,8 @@ def plant(seed: Seed, tree: ProtoTree, add_on: nn.Conv2d) -> None:
         tree.thresholds.fill_(_FIRST_THRESHOLD)
 
 
-def _parts(pooled: Tensor, rows: Tensor, most: int) -> tuple[Tensor, ...]:
+def _parts(pooled: Tensor, rows: Tensor, n_parts: int) -> tuple[Tensor, ...]:
     """One class's rows, cut evenly along their main direction."""
-    n_parts = min(most, len(rows) // _LEAST_GROUP)
     if n_parts < 2:
         return (rows,)
     along = torch.pca_lowrank(pooled[rows], q=1)[0][:, 0]
