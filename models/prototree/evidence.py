@@ -62,6 +62,12 @@ class Evidence(nn.Module):
             embedded: Tensor = self.codes(scores.softmax(-1)).movedim(-1, 1)
         return embedded
 
+    def support(self, h: Tensor, prototype: Tensor) -> Tensor:
+        """Each patch's evidence for the prototype's classes before the softmax, which is flat once sure. [B, cells]"""
+        likeness = prototype @ self.codes.weight
+        weights = (likeness - likeness.mean()) @ self.scores.weight
+        return weights @ (self.gain * (h - self.centre)).flatten(2)
+
 
 @torch.no_grad()
 def plant_evidence(seed: Seed, tree: ProtoTree, evidence: Evidence) -> None:

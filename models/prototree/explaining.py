@@ -24,7 +24,8 @@ _BOX_NOTE = (
 )
 _EVIDENCE_NOTE = (
     "Here a patch pools a wide window of a pretrained network's features, and may see the whole photo. "
-    "Two patches are alike when they are evidence for the same classes, even if they show different parts."
+    "Two patches are alike when they are evidence for the same classes, even if they show different parts. "
+    "The box is the one of nine whose masking removes the most of that evidence."
 )
 
 

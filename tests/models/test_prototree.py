@@ -1,3 +1,5 @@
+from collections import OrderedDict
+
 import pytest
 import torch
 from support import STRIPES, prepared, run_trial, saved_model, stripes
@@ -143,6 +145,16 @@ def test_a_region_is_where_the_pixels_matter_and_not_where_the_cell_is():
     region = find_region(tree, nn.Identity(), image, prototype=0, cell=0)
     assert region.box == (12, 12, 20, 20)
     assert region.fall > 2 * region.random_fall
+
+
+def test_a_wide_patchs_region_is_where_its_evidence_lies_however_sure_it_is():
+    evidence = Evidence(1, 2, width=2, dropout=0)
+    evidence.scores.weight.data, evidence.codes.weight.data = torch.tensor([[50.0], [-50.0]]), torch.eye(2)
+    features = nn.Sequential(OrderedDict(body=nn.AdaptiveMaxPool2d(1), add_on=evidence))
+    tree, image = ProtoTree(features, 2, 2, 1, "cosine"), torch.zeros(20, 20, 1, dtype=torch.uint8)
+    image[14:18, 2:6], tree.prototypes.data = 255, torch.tensor([[1.0, 0.0]])
+    region = find_region(tree, lambda pixels: pixels.movedim(-1, 1), image, prototype=0, cell=0)
+    assert region.box == (11, 1, 19, 9)
 
 
 @pytest.mark.parametrize("params", [{"prototypes": 2}, {"routing": "distance", "anchor_at": 1.0, "width": 8}])
