@@ -17,7 +17,7 @@ def compute_features(
 ) -> NDArray[np.float16]:
     prepare_process()
     from treetune.models.pretrained import FeatureExtractor
-    from treetune.workers.gpus import may_keep_memory, reserved_device
+    from treetune.workers.gpus import reserved_device, run_task
 
     device = reserved_device(gpus)
     if backbone not in _last_used:
@@ -25,12 +25,6 @@ def compute_features(
         _last_used[backbone] = FeatureExtractor(backbone, weights.tobytes())
     extractor: FeatureExtractor = _last_used[backbone]
     images = dataset.examples.x[rows]
-
-    def extract() -> NDArray[np.float16]:
-        try:
-            return extractor.extract(images[:, :, ::-1] if mirrored else images, device)
-        finally:
-            if not may_keep_memory(device):
-                extractor.cpu()
-
-    return device.run(extract)
+    return run_task(
+        device, lambda: extractor.extract(images[:, :, ::-1] if mirrored else images, device), extractor.cpu
+    )

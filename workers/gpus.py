@@ -1,10 +1,15 @@
 """From Ray's reservation to a torch device."""
 
 import os
+import traceback
+from collections.abc import Callable
+from typing import TypeVar
 
 import ray
 
 from treetune.models.device import Device
+
+T = TypeVar("T")
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 _SMALL_BYTES = 256 * 2**20
@@ -28,6 +33,20 @@ def reserved_device(gpus: float) -> Device:
     return Device.find(gpus, int(reserved[0]) if of_the_node is None else of_the_node.index(reserved[0]))
 
 
-def may_keep_memory(device: Device) -> bool:
-    """Between tasks a process has no reservation, so it keeps for the next one only what hinders no trial."""
-    return device.held_bytes <= _SMALL_BYTES
+def run_task(device: Device, work: Callable[[], T], let_go: Callable[[], object]) -> T:
+    """Between tasks a process has no reservation, so `let_go` must drop its cache if that could hinder a trial."""
+
+    def work_and_tidy() -> T:
+        try:
+            return work()
+        finally:
+            if device.held_bytes > _SMALL_BYTES:
+                let_go()
+
+    try:
+        return device.run(work_and_tidy)
+    except Exception:
+        if device.is_broken():  # Ray would go on sending tasks to this process, and each would fail
+            traceback.print_exc()
+            os._exit(1)
+        raise

@@ -13,7 +13,7 @@ from treetune.models.device import Device
 from treetune.models.learner import JobT, ResultT
 from treetune.models.model import Scaling
 from treetune.models.rows import TrainingData
-from treetune.workers.gpus import may_keep_memory, reserved_device
+from treetune.workers.gpus import reserved_device, run_task
 from treetune.workers.process import TASK_OPTIONS, prepare_process
 
 logger = logging.getLogger(__name__)
@@ -43,16 +43,8 @@ class FoldSource:
 def _announce_and_run(work: Callable[[TrainingData, Any], Any], source: FoldSource, job: Any) -> Iterator[Any]:
     prepare_process()
     device = reserved_device(source.gpus)
-
-    def run() -> Any:
-        try:
-            return work(source.data(device), job)
-        finally:
-            if not may_keep_memory(device):
-                _last_used.clear()
-
     yield "started"
-    yield device.run(run)
+    yield run_task(device, lambda: work(source.data(device), job), _last_used.clear)
 
 
 _task: Any = ray.remote(**TASK_OPTIONS)(_announce_and_run)

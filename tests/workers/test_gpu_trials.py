@@ -1,7 +1,9 @@
 """Whole trials on a simulated GPU."""
 
 import pickle
+import sys
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from treetune.models.metrics import DEFAULT_METRICS
 from treetune.models.predictor import Predictor
 from treetune.models.pretrained import FeatureExtractor, fetch_weights
 from treetune.models.registry import get_family
+from treetune.workers import gpus as worker_gpus
 from treetune.workers.messages import TrialOrder
 from treetune.workers.trial import Trial
 
@@ -141,3 +144,28 @@ def test_a_pruned_trial_frees_its_memory():
             run(prepared(n_rows=60), "treenet", {"width": 4, "epochs": 6}, on_rung=prune)
         assert caught.value.__traceback__
         assert gpu.allocated == 0 < gpu.peak
+
+
+@pytest.mark.parametrize(("n_bytes", "stays"), [(1000, True), (1001, False)])
+def test_between_tasks_a_process_keeps_only_a_small_cache(n_bytes, stays, monkeypatch):
+    monkeypatch.setattr(worker_gpus, "_SMALL_BYTES", 1000)
+    cache = []
+
+    def fill():
+        cache.append(torch.zeros(n_bytes, dtype=torch.uint8, device="cuda"))
+
+    with SimulatedGPU().plugged_in() as gpu:
+        worker_gpus.run_task(Device.find(), fill, cache.clear)
+        assert gpu.allocated == (n_bytes if stays else 0)
+
+
+def test_a_task_ends_its_process_only_if_cuda_is_left_unusable(monkeypatch):
+    def fail(*_):
+        raise RuntimeError("CUDA error: device-side assert triggered")
+
+    monkeypatch.setattr("os._exit", sys.exit)
+    with SimulatedGPU().plugged_in():
+        with pytest.raises(RuntimeError):
+            worker_gpus.run_task(Device.find(), fail, list)
+        with mock.patch("torch.cuda.synchronize", fail), pytest.raises(SystemExit):
+            worker_gpus.run_task(Device.find(), fail, list)
