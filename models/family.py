@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 ConfigT = TypeVar("ConfigT", bound=TrainingConfig)
 
+READABLE = "readable"
 MAX_PARAMETERS = 100_000_000
 """With gradients, Adam's two moments and the best epoch's copy, this many take 2 GB."""
 
@@ -32,6 +33,14 @@ class Family(ABC, Generic[ConfigT]):
     """Whether one trial can use several workers through its context's `map`."""
     economies: ClassVar[tuple[Params, ...]] = ()
     """Pins to fall back on, in order, if the frozen backbone cannot be had or does not fit the budget."""
+
+    readable: ClassVar["Family[Any] | None"] = None
+    """A form of this family whose printed rules are the model. It has the same name, and a config and a space of its
+    own. That config's field `readable` is True, and this family's `learner` must take it too."""
+    implies: ClassVar[Params] = {}
+    """Of a readable form: the values of its family's parameters that it stands for. Other pins leave it no room."""
+    in_brief: ClassVar[Params] = {}
+    """Of a readable form: pins that keep it quick, in a search that has another aim and no deadline."""
 
     @abstractmethod
     def space(self, problem: Problem) -> Space: ...
@@ -68,8 +77,13 @@ class Family(ABC, Generic[ConfigT]):
             raise InputError(f"it needs {size:,} parameters or more, and --max-params is {max_params:,}.")
 
     def configure(self, params: Params) -> ConfigT:
+        if self.readable is not None and params.get(READABLE):
+            config: ConfigT = self.readable.configure(params)
+            return config
         fields: dict[str, Any] = {}
         for name, value in params.items():
+            if name == READABLE:
+                continue
             field, dot, key = name.partition(".")
             if dot:
                 fields.setdefault(field, {})[key] = value

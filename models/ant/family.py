@@ -1,11 +1,13 @@
 """ANT's search space."""
 
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
 from treetune.models.ant.config import NEED_IMAGES, ANTConfig
 from treetune.models.ant.presets import PRESETS
+from treetune.models.ant.readable.config import ReadableConfig
+from treetune.models.ant.readable.family import ReadableANTFamily
 from treetune.models.ant.sizes import root_parameters
 from treetune.models.backbone_config import suits_pretrained
 from treetune.models.config import Augmentation, embedding_space, likely_augmentation
@@ -16,12 +18,13 @@ if TYPE_CHECKING:
     from treetune.models.learner import Learner
 
 
-class ANTFamily(Family[ANTConfig]):
+class ANTFamily(Family[Any]):
     name = "ant"
     config_type = ANTConfig
     input_kinds = ("table", "image")
     presets = PRESETS
     maps_work = True
+    readable = ReadableANTFamily()
 
     def space(self, problem: Problem) -> Space:
         if problem.image_shape:
@@ -89,7 +92,9 @@ class ANTFamily(Family[ANTConfig]):
             raise InputError("only images can be augmented.")
         super().check(config, problem, max_params)
 
-    def learner(self, config: ANTConfig, problem: Problem) -> "Learner[ANTConfig]":
+    def learner(self, config: ANTConfig | ReadableConfig, problem: Problem) -> "Learner[Any]":
+        if isinstance(config, ReadableConfig):
+            return ReadableANTFamily().learner(config, problem)
         from treetune.models.ant.learner import ANTLearner
 
         return ANTLearner(config, problem)

@@ -75,6 +75,14 @@ def test_a_regression_on_numbers_alone_answers_in_the_users_units(tmp_path):
     assert check_table(saved, rows, tmp_path)["targets"] == ["spend", "visits"]
 
 
+def test_a_readable_tree_keeps_its_rules_for_gaps_and_new_categories(tmp_path):
+    quick = {"readable": True, "rounds": 1, "teacher_rows": 0, "penalty": 0.5}
+    saved = ensemble(prepared("multiclass"), ("ant", quick), ("ant", quick | {"leaves": "linear", "max_leaves": 3}))
+    rows = customers("multiclass", 60, seed=1)
+    rows.loc[:3, "city"], rows.loc[4:6, "plan"], rows.loc[7:9, "income"] = "a new one", None, None
+    check_table(saved, rows, tmp_path)
+
+
 def test_an_ensemble_of_every_image_family_takes_pixels(tmp_path):
     data, pretrained = prepared("images", n_rows=60), tiny_backbone(tmp_path) | {"mirror": False, "backbone_side": 40}
     backbone = get_family("prototree").configure(pretrained).frozen

@@ -73,6 +73,14 @@ def test_a_trial_never_waits_in_a_step_and_its_model_answers_the_same_on_a_cpu(n
     check_trial(prepared(kind, n_rows=30 if kind == "images" else 60), family, params)
 
 
+def test_a_readable_tree_trains_on_the_cpu_of_a_gpu_worker():
+    data, params = prepared("regression", n_rows=60), {"readable": True, "rounds": 1, "teacher_rows": 0}
+    with SimulatedGPU().plugged_in() as gpu:
+        result = run(data, "ant", params)
+    assert gpu.allocated == 0
+    assert result.members[0].structure == run(data, "ant", params, gpus=0.0).members[0].structure
+
+
 @pytest.mark.parametrize(("family", "tuned_stages"), [("prototree", 0), ("treenet", 1)])
 def test_frozen_features_are_computed_and_trained_on_there(family, tuned_stages, tmp_path):
     data = prepared("images", n_rows=30)
