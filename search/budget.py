@@ -44,16 +44,19 @@ class Budget:
         wrap_up = min(logging + scoring, max(_WRAP_UP_SECONDS, self.seconds / 4))
         return Deadline(self.started + self.seconds - wrap_up)
 
-    def allowance(self, deadline: Deadline, n_ended: int, input_kind: InputKind) -> float | None:
-        """The seconds that a trial starting now may take, or None if too few are left to be of use."""
+    def allowance(self, deadline: Deadline, n_ended: int, input_kind: InputKind, factor: float = 1.0) -> float | None:
+        """The seconds that a trial starting now may take, or None if too few are left to be of use.
+
+        `factor` scales them, but never beyond an even share of a counted number of trials.
+        """
         left = deadline.seconds_left
         if left < _LEAST_USEFUL_SECONDS:
             return None
         if self.trials is not None:
-            fair = left / math.ceil(max(self.trials - n_ended, 1) / self.lanes)
+            fair = min(factor, 1) * left / math.ceil(max(self.trials - n_ended, 1) / self.lanes)
         else:
             # A longer budget goes half to longer trials and half to more of them, on a log scale.
-            fair = _TRIAL_SECONDS_IN_A_MINUTE[input_kind] * math.sqrt(self.seconds / 60)
+            fair = factor * _TRIAL_SECONDS_IN_A_MINUTE[input_kind] * math.sqrt(self.seconds / 60)
         return left if left < 1.4 * fair else max(fair, _LEAST_USEFUL_SECONDS)
 
     def scoring_seconds_per_row(self) -> float:

@@ -2,29 +2,29 @@
 
 import errno
 import logging
-import math
 import shutil
 import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any, Protocol
 
 from treetune.inputs.dataset import Dataset, Examples
+from treetune.models.family import READABLE
 from treetune.search.baselines import Baselines, is_baseline_warning
 from treetune.search.budget import Budget
 from treetune.search.errors import LeaseLostError
 from treetune.search.front import COSTS, pareto_front
 from treetune.search.job_store import JobStore
+from treetune.search.limits import NO_READABLE_TREE
 from treetune.search.mlflow_runs import JobRun
 from treetune.search.picks import save_picks
 from treetune.search.plan import Plan, make_plan
 from treetune.search.records import FamilyStanding, JobRecord, JobState, TrialCounts
 from treetune.search.redaction import brief
 from treetune.search.reporting import render_report
-from treetune.search.selection import Limits
 from treetune.search.study import EndedTrial, Study
 from treetune.search.tracker import Tracker
 from treetune.search.trials import StopTrials, Trials
@@ -136,11 +136,16 @@ class Coordinator:
     def _conclude(self, state: JobState) -> JobState:
         reason = "The budget ran out." if state == "finished" else f"The job was {state}."
         self._trials.stop_running(reason, "failed" if state == "interrupted" else "pruned")
-        if self._trials.complete:
+        complete = self._trials.complete
+        self._summary.fronts = {cost: [record.number for record in pareto_front(complete, cost)] for cost in COSTS}
+        shortfall = self._plan.limits.shortfall(complete, self._store.name)
+        if complete and not shortfall:
             self._make_picks()
         elif state == "finished":
-            self._summary.error = self._why_no_model()
+            self._summary.error = shortfall or self._why_no_model()
             return "failed"
+        elif shortfall and not self._summary.error:
+            self._summary.error = shortfall
         return state
 
     def _close_run(self, state: JobState) -> None:
@@ -208,9 +213,11 @@ class Coordinator:
     def _make_picks(self) -> None:
         summary, metric, complete = self._summary, self._plan.metric, self._trials.complete
         shutil.rmtree(self._folder.pick("best").parent, ignore_errors=True)  # from before a resume
-        limits = Limits(self._job.spec.max_params or math.inf, self._budget.scoring_seconds_per_row())
+        limits = replace(self._plan.limits, seconds_per_row=self._budget.scoring_seconds_per_row())
         summary.picks = save_picks(self._folder, complete, self._dataset, self._test, metric, limits)
-        summary.fronts = {cost: [record.number for record in pareto_front(complete, cost)] for cost in COSTS}
+        summary.warnings = [warning for warning in summary.warnings if not warning.startswith(NO_READABLE_TREE)]
+        if self._plan.readable and READABLE not in summary.picks:
+            summary.warnings.append(limits.readable_shortfall(complete, self._store.name))
         self._publish()  # usable from here on, whatever becomes of MLflow
         least, most = _BASELINE_PATIENCE
         # Half of what is left stays for the report and MLflow.

@@ -6,9 +6,9 @@ from pathlib import Path
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.models.backbone_config import FrozenBackbone
 from treetune.models.metrics import ORACLE_ACCURACY, Array, Metric, all_scores
-from treetune.search.baselines import Baseline
+from treetune.search.limits import Limits
 from treetune.search.records import Pick, Scores, TrialRecord, total_size
-from treetune.search.selection import Limits, select_picks
+from treetune.search.selection import select_picks, total_latency_ms
 from treetune.search.trial_store import StoredTrials
 from treetune.search.workspace import JobFolder
 
@@ -23,7 +23,7 @@ def save_picks(
     metric: Metric,
     limits: Limits,
 ) -> dict[str, Pick]:
-    """Each pick's `model_uri` is its folder, until it is logged."""
+    """Each pick's `model_uri` is its folder, until it is logged. There are none if no trial is within `limits`."""
     stored, by_number = StoredTrials(folder), {record.number: record for record in complete}
     y = dataset.validation_targets()
     selections = select_picks(complete, stored.predictions, y, dataset.n_folds, metric, limits)
@@ -44,18 +44,12 @@ def save_picks(
             family=ENSEMBLE if selection.all_folds else trials[0].family,
             params=params,
             leaves=leaves,
+            latency_ms=total_latency_ms(trials, selection.all_folds),
             trials=[trial.number for trial in trials],
+            shares=[selection.shares[trial.number] for trial in trials],
             **_scores(metric, selection.scores, test_scores).model_dump(),
         )
     return picks
-
-
-def score_baseline(baseline: Baseline, dataset: Dataset, test: Examples | None, metric: Metric) -> Scores:
-    def scores(y: Array, predicted: Array) -> dict[str, float]:
-        return {**all_scores(metric.task, y, predicted), metric.name: metric.score(y, predicted)}
-
-    validation = scores(dataset.validation_targets(), baseline.validation_predictions)
-    return _scores(metric, validation, scores(test.y, baseline.predict(test.x)) if test else None)
 
 
 def _test_scores(

@@ -1,6 +1,7 @@
 """A family's search space, narrowed by the user's presets, pins and ranges."""
 
 from collections.abc import Mapping
+from dataclasses import fields as config_fields
 from dataclasses import replace
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -57,6 +58,10 @@ def _make_reachable(space: Space, name: str, given: Space) -> None:
             space[wanted.at_most] = replace(bound, low=max(bound.low, wanted.low), high=max(bound.high, wanted.low))
 
 
+def parameter_names(family: Family[Any]) -> list[str]:
+    return sorted(field.name for field in config_fields(family.config_type) if field.init)
+
+
 class _Fields:
     """The config's fields, as users name them. A dictionary field has an entry for each column."""
 
@@ -68,8 +73,9 @@ class _Fields:
     def members(self, name: str) -> list[str]:
         field, dot, column = name.partition(".")
         by_column = get_origin(self._types.get(field)) is dict
-        if field not in self._types or (dot and not by_column):
-            raise unknown_name(f"{self.family.name} parameter", name, [*sorted(self._types), PRESET])
+        if field not in (known := parameter_names(self.family)) or (dot and not by_column):
+            others = parameter_names(self.family.readable) if self.family.readable else []
+            raise unknown_name(f"{self.family.name} parameter", name, [*sorted({*known, *others}), PRESET])
         if dot and column not in self._columns:
             raise unknown_name(f"input column for {self.family.name}.{field}", column, self._columns)
         return [f"{field}.{column}" for column in self._columns] if by_column and not dot else [name]

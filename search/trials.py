@@ -63,7 +63,7 @@ class Trials:
         self._folder, self._study, self._spec, self._problem = folder, study, job.spec, problem
         self._schema = schema_from_json(job.data_schema)
         self._plan, self._budget, self._on_end, self._on_stored = plan, budget, on_end, on_stored
-        self._pruner = Pruner()
+        self._pruner = Pruner(plan.limits, by_latency=bool(job.spec.seconds < float("inf") or job.spec.max_latency_ms))
         self._running: dict[int, _Running] = {}
         self._first_ordered = float("inf")
         self._n_counted = 0
@@ -91,10 +91,10 @@ class Trials:
 
     def begin(self, gpus: float = 0.0) -> TrialOrder | None:
         """The next trial, or None if no more are needed unless a running one fails."""
-        spec, (deadline, seconds) = self._spec, self._next_allowance()
         proposal = self._sampler.propose(self.records) if self.wants_more else None
         if proposal is None:
             return None
+        spec, (deadline, seconds) = self._spec, self._next_allowance(proposal.time_factor)
         number = self._study.begin(proposal)
         seed = int(np.random.SeedSequence([spec.seed, number]).generate_state(1)[0])
         order = TrialOrder(
@@ -131,9 +131,9 @@ class Trials:
         elif isinstance(news, TrialResult):
             self._complete(number, news, report.seconds)
         else:
-            family, running.last_rung = running.proposal.family, news
-            weak = bool(self.complete) and self._pruner.is_weak(family, news)
-            self._pruner.add(family, news)
+            kind, running.last_rung = running.proposal.kind, news
+            weak = bool(self.complete) and self._pruner.is_weak(kind, news)
+            self._pruner.add(kind, news)
             if not weak:
                 return True
             self._end(number, "pruned", report.seconds, reason="It was behind its family's earlier trials.")
@@ -165,9 +165,9 @@ class Trials:
         waited = time.time() - max(self._first_ordered, self._budget.started + self._budget.seconds)
         return bool(self.complete) or waited > _PATIENCE_FOR_A_FIRST_MODEL
 
-    def _next_allowance(self) -> tuple[Deadline, float | None]:
+    def _next_allowance(self, factor: float = 1.0) -> tuple[Deadline, float | None]:
         deadline = self._budget.training_deadline(self.complete)
-        return deadline, self._budget.allowance(deadline, self._n_counted, self._problem.input_kind)
+        return deadline, self._budget.allowance(deadline, self._n_counted, self._problem.input_kind, factor)
 
     def _hang_seconds(self, order: TrialOrder) -> float:
         if order.seconds == float("inf"):
@@ -214,7 +214,7 @@ class Trials:
             record.metrics = result.metrics
             record.latency_ms, record.seconds_per_row = result.latency_ms, result.seconds_per_row
         elif rung is not None and np.isfinite(rung.error):
-            record.error, record.params = rung.error, rung.params
+            record.error, record.params, record.latency_ms = rung.error, rung.params, rung.latency_ms
         last = result or rung
         ended = EndedTrial(record, last.curve, last.artifacts) if last else EndedTrial(record)
         self._study.end(ended)

@@ -4,6 +4,7 @@ import sys
 
 import pandas as pd
 import pytest
+from rule_reader import PrintedRules
 from sklearn.metrics import log_loss
 from support import customers, treetune
 
@@ -14,9 +15,10 @@ def test_the_json_is_the_contracts(job):
     assert result["trials"]["complete"] + result["trials"]["pruned"] == 30
     assert (result["trials"]["pruned"] > 0, result["trials"]["failed"]) == (True, 0)
     assert result["data"]["columns"] == {"age": "number", "income": "number", "plan": "category", "city": "category"}
-    assert list(result["picks"]) == ["best", "single", "small"]
+    assert list(result["picks"]) == ["best", "single", "small", "readable"]
     for pick in result["picks"].values():
         assert {"model_uri", "family", "params", "leaves", "val_error", "test_error", "test_accuracy"} <= pick.keys()
+        assert pick["latency_ms"] > 0
         assert ("val_oracle_accuracy" in pick) == (pick["family"] == "treenet")
         assert pick["test_error"] < result["baselines"]["constant"]["test_error"]
 
@@ -37,6 +39,13 @@ def test_a_promoted_model_predicts_what_the_search_scored(job):
     assert scored == pytest.approx(job.result["picks"]["best"]["test_error"])
     assert not done.stderr
     assert not {"mlruns", "mlflow.db"} & {path.name for path in job.folder.iterdir()}
+
+
+def test_the_readable_picks_printed_rules_predict_what_the_search_scored(job):
+    rules, rows = PrintedRules(treetune(job.home, "explain", "churn:readable").stdout), customers(seed=1, n_rows=150)
+    pick = job.result["picks"]["readable"]
+    assert (pick["family"], pick["leaves"] <= 32, rows.income.isna().any()) == ("ant", True, True)
+    assert log_loss(rows.churn, rules.predict(rows, ["no", "yes"])) == pytest.approx(pick["test_error"])
 
 
 def test_a_jobs_name_is_not_given_twice(job):

@@ -67,7 +67,7 @@ def test_a_killed_command_leaves_its_picks_and_no_process(long_search, home):
     process.kill()
     wait_for(lambda: not still_alive(children))
     summary = summary_of(home, "long")
-    assert (summary["state"], list(summary["picks"])) == ("interrupted", ["best", "single", "small"])
+    assert (summary["state"], list(summary["picks"])[:3]) == ("interrupted", ["best", "single", "small"])
 
 
 def test_the_ui_serves_the_job_on_loopback_until_it_is_stopped(job):

@@ -16,7 +16,6 @@ from treetune.models.model import Scaling
 from treetune.models.predictor import Predictor
 from treetune.models.registry import FAMILIES
 from treetune.search.baselines import fit_baselines
-from treetune.search.picks import score_baseline
 from treetune.search.plan import make_plan
 from treetune.search.spec import JobSpec
 
@@ -47,7 +46,7 @@ def test_it_learns_and_predicts_the_same_once_saved(family, kind, tmp_path):
     data = prepared(kind)
     dataset, metric = data.dataset, plan_for(family, data).metric
     result = run_trial(data, family, starter(family, data, epochs=15))
-    constant = score_baseline(fit_baselines(dataset, constant_only=True)["constant"], dataset, None, metric)
+    constant = fit_baselines(dataset, constant_only=True)["constant"].scores(dataset, None, metric)
     assert result.scores[DEFAULT_METRICS[dataset.problem.task]] < 0.75 * constant.val_error
 
     saved_model(data, result).write(tmp_path)

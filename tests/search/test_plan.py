@@ -74,6 +74,35 @@ def test_the_oracle_is_the_objective_only_when_asked_for():
 
 
 @pytest.mark.parametrize(
+    ("options", "has_room"),
+    [
+        ({}, True),
+        ({"trials": 4}, True),
+        ({"families": "ant", "trials": 2, "set": {"ant.width": 8, "ant.router": "linear"}}, True),
+        ({"trials": 3}, False),
+        ({"families": "dndt,treenet"}, False),
+        ({"set": {"ant.preset": "sarcos"}}, False),
+        ({"space": {"ant.transformer": ["dense", "tanh"]}}, False),
+        ({"kind": "images"}, False),
+    ],
+)
+def test_a_table_search_has_a_readable_tree_where_the_settings_leave_room(options, has_room):
+    assert (plan(**options).readable is not None) == has_room
+
+
+def test_each_form_of_ant_takes_the_pins_that_it_has():
+    both = plan(set={"ant.max_leaves": "8", "ant.width": 16, "ant.epochs": 7})
+    soft, readable = (form.config(form.starters()[0]) for form in (both.families["ant"], both.readable))
+    assert (soft.width, soft.epochs, readable.max_leaves, readable.epochs) == (16, 7, 8, 7)
+
+
+@pytest.mark.parametrize("options", [{"readable": True}, {"max_params": 8, "families": "ant"}])
+def test_the_readable_tree_stands_alone_when_asked_for_or_when_nothing_else_fits(options):
+    alone = plan(**options)
+    assert alone.families == {"ant": alone.readable}
+
+
+@pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"families": "ant,dnt"}, "Did you mean 'dndt'"),
@@ -93,6 +122,17 @@ def test_the_oracle_is_the_objective_only_when_asked_for():
         ({"space": {"ant.width": {"lo": 9}}}, "Did you mean 'low'"),
         ({"space": {"ant.router": "mlp"}}, "list of options"),
         ({"max_params": 1}, "--max-params is 1"),
+        ({"readable": True, "families": "dndt"}, "needs ant among --families"),
+        ({"readable": True, "kind": "images"}, "not images"),
+        ({"readable": True, "metric": "oracle_accuracy"}, "one answer"),
+        ({"readable": True, "set": {"ant.width": 8}}, "no setting for --readable called 'ant.width'"),
+        ({"readable": True, "set": {"treenet.heads": 2}}, "no setting for --readable"),
+        ({"readable": True, "set": {"ant.split_features": 4}}, "from 1 to 3"),
+        ({"readable": True, "max_params": 5}, "one split and two leaves need 8"),
+        ({"set": {"ant.max_leafs": 8}}, "Did you mean 'max_leaves'"),
+        ({"set": {"ant.readable": True}}, "no ant parameter 'readable'"),
+        ({"set": {"ant.max_leaves": 8}, "trials": 3}, "--trials 3 leaves it no room"),
+        ({"set": {"ant.max_leaves": 8, "ant.transformer": "dense"}}, "ant.transformer rules it out"),
         ({"kind": "regression", "set": {"treenet.loss": "cmcl"}}, "needs classes"),
     ],
 )
