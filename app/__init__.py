@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from treetune.api import SearchResult, cancel, delete, load, promote, resume, rollback, run, status, submit
+    from treetune.estimators import TreeSearchClassifier, TreeSearchRegressor
     from treetune.inputs.errors import InputError
     from treetune.search.errors import ClusterError, ReplayError, SearchFailedError
 
@@ -14,6 +15,8 @@ __all__ = [
     "ReplayError",
     "SearchFailedError",
     "SearchResult",
+    "TreeSearchClassifier",
+    "TreeSearchRegressor",
     "cancel",
     "delete",
     "load",
@@ -28,6 +31,7 @@ __all__ = [
 _MODULES = {
     "InputError": "inputs.errors",
     **dict.fromkeys(["ClusterError", "ReplayError", "SearchFailedError"], "search.errors"),
+    **dict.fromkeys(["TreeSearchClassifier", "TreeSearchRegressor"], "estimators"),
 }
 
 

@@ -57,6 +57,10 @@ class Predictor:
         self._saved.write(Path(folder))
 
     @property
+    def saved(self) -> SavedModel:
+        return self._saved
+
+    @property
     def takes_images(self) -> bool:
         return not isinstance(self.schema, TableSchema)
 

@@ -32,7 +32,7 @@ class Limits:
         """0 for a trial within the limits."""
         return sum(max(share, 0) for share in self.constraints(record.params, record.latency_ms).values())
 
-    def shortfall(self, complete: Sequence[TrialRecord], job: str, none: str = "No trial") -> str | None:
+    def shortfall(self, complete: Sequence[TrialRecord], job: str = "", none: str = "No trial") -> str | None:
         """None if some trial is within the limits, or if there are no trials."""
         nearest = min(complete, key=lambda record: (self.excess(record), record.rank), default=None)
         if nearest is None or not self.excess(nearest):
@@ -45,10 +45,10 @@ class Limits:
         flags, costs = (" and ".join(parts) for parts in zip(*missed, strict=True))
         return (
             f"{none} is within {flags}. The nearest is trial {nearest.number} ({nearest.family}), which {costs}. "
-            f"Raise the limit, or use that trial as it is: {job}:{nearest.number}."
+            f"Raise the limit{f', or use that trial as it is: {job}:{nearest.number}' if job else ''}."
         )
 
-    def readable_shortfall(self, complete: Sequence[TrialRecord], job: str) -> str:
+    def readable_shortfall(self, complete: Sequence[TrialRecord], job: str = "") -> str:
         """Why a search that tried for a readable pick has none."""
         too_dear = self.shortfall([record for record in complete if is_readable(record)], job, NO_READABLE_TREE)
         return too_dear or f"{NO_READABLE_TREE} was finished, so that pick is missing. --readable searches for one."

@@ -62,9 +62,9 @@ class Leaves:
     def outputs(self, leaf: Leaf, rows: Index) -> Floats:
         """[rows, outputs], or [1, outputs] for a constant."""
         if leaf.weights is None:
-            return leaf.bias[None]
+            return leaf.bias.reshape(1, -1)
         outputs: Floats = self.x.take(rows, axis=0) @ leaf.weights + leaf.bias
-        return outputs if leaf.limits is None else np.asarray(outputs.clip(*leaf.limits))
+        return outputs if leaf.limits is None else outputs.clip(*leaf.limits)
 
     def losses(self, leaf: Leaf, rows: Index) -> Floats:
         outputs, y = self.outputs(leaf, rows), self.y.take(rows, axis=0)
