@@ -15,6 +15,7 @@ from treetune.models.pretrained import FeatureExtractor, fetch_weights
 from treetune.models.registry import get_family
 
 GROWING = {"width": 4, "growth_epochs": 3, "max_levels": 2, "min_gain": 0.0, "learning_rate": 0.03}
+READABLE = {"readable": True, "rounds": 1, "teacher_rows": 0}
 
 
 def ensemble(data, *configs):
@@ -62,6 +63,7 @@ def test_an_ensemble_of_every_table_family_answers_from_the_interface_alone(tmp_
         ("ant", GROWING | {"embedding": "periodic"}),
         ("dndt", {"mode": "tree", "cuts.income": 3, "cuts.plan": 1}),
         ("treenet", {"width": 8, "embedding": "bins"}),
+        ("ant", READABLE),
     )
     rows = table(60, seed=1)
     rows.loc[:3, "city"], rows.loc[4:6, "plan"], rows.loc[7, "income"] = "a new one", None, 1e12
@@ -71,7 +73,8 @@ def test_an_ensemble_of_every_table_family_answers_from_the_interface_alone(tmp_
 
 def test_a_regression_on_numbers_alone_answers_in_the_users_units(tmp_path):
     rows = customers("several").drop(columns=["plan", "city"])
-    saved = ensemble(prepare_table(rows, ["spend", "visits"]), ("dndt", {"mode": "joint", "trees": 4}))
+    data = prepare_table(rows, ["spend", "visits"])
+    saved = ensemble(data, ("dndt", {"mode": "joint", "trees": 4}), ("ant", READABLE | {"leaves": "linear"}))
     assert check_table(saved, rows, tmp_path)["targets"] == ["spend", "visits"]
 
 
