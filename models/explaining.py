@@ -54,6 +54,10 @@ class Explaining:
         else:
             core = self._of_ensemble() if row is None else self._of_ensemble_row(row)
         importance = self.importance or _mean_importance(self.members)
+        if row is None and not importance and self.problem.features:
+            return replace(
+                core, notes=(*core.notes, "`--measure DATA` adds permutation importance, on a table of yours.")
+            )
         if row is None:
             return self._with_importance(core, importance) if importance else core
         served = ([member.share for member in self.members] @ row.outputs).tolist()
@@ -109,34 +113,31 @@ class Explaining:
     def _heaviest(self, row: Row | None) -> Explanation:
         number = max(range(len(self.members)), key=lambda n: self.members[n].share)
         part = self._of_member(number, row)
-        title = part.title if row is None else "its own way to an answer"
+        title = part.title[:1].lower() + part.title[1:]
+        if row is not None:
+            title = ", ".join(answer_words(self.schema.target, row.outputs[number].tolist()))
         weight = f"Member {number}, with {self.members[number].share:.0%} of the weight"
-        return replace(
-            part, title=f"{weight}: {title[:1].lower()}{title[1:]}", figures={**part.figures, "member": number}
-        )
+        return replace(part, title=f"{weight}: {title}", figures={**part.figures, "member": number})
 
     def _ensemble_note(self) -> str:
         return (
             f"An ensemble is not a readable tree: its answer is a weighted mean of {len(self.members)} models, and no "
             "one path leads to it. For a model that a person can follow, "
-            + ("use the job's `readable` pick" if self.problem.features else "use a single ProtoTree")
+            + ("use a job's `readable` pick" if self.problem.features else "use a single ProtoTree")
             + ". `--member N` explains one member; the heaviest is shown below."
         )
 
     def _of_ensemble(self) -> Explanation:
-        alike = defaultdict(list)  # the folds of one trial
-        for number, member in enumerate(self.members):
-            alike[member.model.family, repr(member.model.config)].append(number)
         rows: list[tuple[Cell, ...]] = []
-        for (family, _), numbers in alike.items():
+        for numbers in _trials(self.members):
             group = [self.members[number] for number in numbers]
             sizes = [(count_parameters(member.model), member.model.tree.n_leaves) for member in group]
             share = Share(sum(member.share for member in group))
-            rows.append((_span(numbers), family, share, *map(sum, zip(*sizes, strict=True))))
+            rows.append((_span(numbers), group[0].model.family, share, *map(sum, zip(*sizes, strict=True))))
         rows.sort(key=lambda cells: -cells[2].value if isinstance(cells[2], Share) else 0)
         note = "Members in one line have the same settings, and were trained on different folds."
         header = ("Members", "Family", "Weight", "Parameters", "Leaves")
-        table = Table("Members", header, tuple(rows), note if len(alike) < len(self.members) else "")
+        table = Table("Members", header, tuple(rows), note if len(rows) < len(self.members) else "")
         return Explanation(
             f"An ensemble of {len(self.members)} models",
             (self._ensemble_note(),),
@@ -204,21 +205,31 @@ def _span(numbers: Sequence[int]) -> str:
 
 
 def _mean_importance(members: Sequence[Member]) -> dict[str, Any] | None:
-    own = [member.figures.get("importance") for member in members]
-    measured = [importance for importance in own if importance]
-    if len(measured) < len(own):
-        return None
+    """The folds of a trial that were measured stand for all its folds."""
+    measured, weights, n_rows = [], [], 0
+    for numbers in _trials(members):
+        own = [importance for n in numbers if (importance := members[n].figures.get("importance"))]
+        if not own:
+            return None
+        measured += own
+        weights += [sum(members[n].share for n in numbers) / len(own)] * len(own)
+        n_rows = max(n_rows, sum(importance["rows"] for importance in own))  # trials share rows, and folds do not
 
     def mean(values: Sequence[float | None]) -> float | None:
-        known = [(value, member.share) for value, member in zip(values, members, strict=True) if value is not None]
-        return statistics.fmean([value for value, _ in known], [share for _, share in known]) if known else None
+        known = [(value, weight) for value, weight in zip(values, weights, strict=True) if value is not None]
+        return statistics.fmean([value for value, _ in known], [weight for _, weight in known]) if known else None
 
-    folds = defaultdict[str, int](int)  # one trial's folds validate on different rows; two trials', on the same
-    for member, importance in zip(members, measured, strict=True):
-        folds[repr(member.model.config)] += importance["rows"]
     return {
         "metric": measured[0]["metric"],
-        "rows": max(folds.values()),
+        "rows": n_rows,
         "error": mean([importance["error"] for importance in measured]),
         "rises": [mean(rises) for rises in zip(*(importance["rises"] for importance in measured), strict=True)],
     }
+
+
+def _trials(members: Sequence[Member]) -> list[list[int]]:
+    """The members' numbers, grouped by their settings."""
+    alike = defaultdict(list)
+    for number, member in enumerate(members):
+        alike[member.model.family, repr(member.model.config)].append(number)
+    return [*alike.values()]

@@ -21,24 +21,29 @@ _BATCH_VALUES = 4_000_000
 
 
 def measure(
-    model: Model, problem: Problem, rows: Examples, served: Array, seconds_per_row: float, trained_seconds: float
+    model: Model,
+    problem: Problem,
+    rows: Examples,
+    served: Array,
+    seconds_per_row: float,
+    trained_seconds: float,
+    is_first: bool = True,
 ) -> dict[str, Any]:
     """`served` is the model's predictions for `rows`, which it did not train on.
 
-    It takes about a fiftieth of `trained_seconds`, by using no more rows and columns than that allows.
+    It takes about a fiftieth of `trained_seconds`, by using no more rows and columns than that allows. If that is
+    too few, only a trial's first fold, which is the one that can be picked alone, gets an importance all the same.
     """
     passes = _SHARE_OF_TRAINING * trained_seconds / max(seconds_per_row, 1e-9)
-    share = 0.15 if problem.features else 0.5
+    share, n_columns = 0.15 if problem.features else 0.5, len(problem.features)
     chosen = _sample(len(rows.y), int(np.clip(share * passes, _LEAST_ROWS, _MOST_ROWS)))
     figures = _measure_paths(model, problem, Examples(rows.x[chosen], rows.y[chosen]), served[chosen])
-    if problem.features:
-        passes *= 1 - 2 * share
-        n_rows = int(np.clip(passes / len(problem.features), _LEAST_SHUFFLED_ROWS, _MOST_SHUFFLED_ROWS))
-        ranked = sorted(range(len(problem.features)), key=lambda place: -problem.features[place].relevance)
-        columns = ranked[
-            : int(np.clip(passes / _LEAST_SHUFFLED_ROWS, _LEAST_COLUMNS, max(len(ranked), _LEAST_COLUMNS)))
-        ]
-        chosen = chosen[:n_rows] if n_rows <= len(chosen) else _sample(len(rows.y), n_rows)
+    passes *= 1 - 2 * share
+    affordable = passes / min(_LEAST_SHUFFLED_ROWS, len(rows.y))
+    if n_columns and (is_first or affordable >= min(n_columns, _LEAST_COLUMNS)):
+        ranked = sorted(range(n_columns), key=lambda place: -problem.features[place].relevance)
+        columns = ranked[: int(min(max(affordable, _LEAST_COLUMNS), n_columns))]
+        chosen = _sample(len(rows.y), int(np.clip(passes / n_columns, _LEAST_SHUFFLED_ROWS, _MOST_SHUFFLED_ROWS)))
         shuffled = Examples(rows.x[chosen], rows.y[chosen])
         figures["importance"] = _permutation_importance(model.predict, problem, shuffled, served[chosen], columns)
     return figures

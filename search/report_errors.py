@@ -22,12 +22,11 @@ _BINS = 31
 def errors_section(folder: JobFolder, summary: JobSummary, dataset: Dataset) -> Section | None:
     if "best" not in summary.picks:
         return None
-    name = "best" if summary.picks["best"].shares else "single"
-    pick, stored, y = summary.picks[name], StoredTrials(folder), dataset.validation_targets()
+    pick, stored, y = summary.picks["best"], StoredTrials(folder), dataset.validation_targets()
     predicted = np.zeros((len(y), dataset.problem.n_outputs))
-    for number, share in zip(pick.trials, pick.shares or [1.0], strict=True):
+    for number, share in zip(pick.trials, pick.shares, strict=True):
         predicted += share * stored.predictions(number)
-    source = f"Of `{name}`, on {len(y):,} validation rows, each answered by models that did not train on it."
+    source = f"Of `best`, on {len(y):,} validation rows, each answered by models that did not train on it."
     show = _confusions if dataset.problem.task == "classification" else _residuals
     return show(y, predicted, dataset.problem.outputs, source)
 

@@ -127,4 +127,5 @@ def _masking_note(regions: list[Region]) -> list[str]:
     if not regions:
         return []
     fall, by_chance = (statistics.mean(getattr(r, name) for r in regions) for name in ("fall", "random_fall"))
-    return [f"Masking a box lowers its photo's similarity by {fall:.3f} on average; a random box, by {by_chance:.3f}."]
+    note = f"Masking a box lowers its photo's similarity by {fall:.3f} on average; a random box, by {by_chance:.3f}."
+    return [note if fall > by_chance else f"{note} So these boxes say no more than chance: look at the whole photos."]

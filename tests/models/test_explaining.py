@@ -163,3 +163,15 @@ def test_an_ant_explains_an_image():
 def test_a_request_that_cannot_be_met_says_why(options, message):
     with pytest.raises(InputError, match=message):
         Predictor(trained("dndt", "multiclass")).explain(**options)
+
+
+def test_a_trials_measured_folds_stand_for_those_that_had_no_time():
+    first, second = trained("dndt", "multiclass"), trained("treenet", "multiclass")
+    model, examples = Predictor(first).members[0], prepared("multiclass").dataset.examples
+    hurried = measure(model, first.problem, examples, model.predict(examples.x), 1e-5, 0.0, is_first=False)
+    assert "importance" not in hurried
+    members = (*first.members, replace(first.members[0], figures=hurried), *second.members)
+    ensemble = Predictor(replace(first, members=members, shares=(0.4, 0.4, 0.2)))
+    dndt, treenet = (Predictor(saved).explain().figures["importance"]["rises"]["age"] for saved in (first, second))
+    assert ensemble.explain().figures["importance"]["rises"]["age"] == pytest.approx(0.8 * dndt + 0.2 * treenet)
+    assert "--measure" in ensemble.explain(member=1).notes[-1]

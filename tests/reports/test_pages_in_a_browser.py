@@ -1,7 +1,6 @@
 """The pages as Chromium lays them out: alone, and in the sandboxed frame of MLflow's UI."""
 
 import shutil
-from urllib.parse import urlsplit
 
 import pytest
 from support import customers, treetune
@@ -31,7 +30,7 @@ def browser():
         pytest.skip("chromium is not on the PATH")
     from playwright.sync_api import sync_playwright
 
-    only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"  # MLflow's UI names CDNs
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", only_loopback])
 
@@ -85,7 +84,6 @@ def test_a_searchs_report_is_whole_alone_and_inside_mlflow(page, job):
     uri, run_id = job.result["tracking_uri"], job.result["run_id"]
     experiment = open_client(uri).get_run(run_id).info.experiment_id
     page.set_viewport_size({"width": 1280, "height": 800})
-    page.route(lambda url: urlsplit(url).hostname not in ("127.0.0.1", None), lambda route: route.abort())
     with serve_ui(uri, None) as (address, _):
         page.goto(f"{address}/#/experiments/{experiment}/runs/{run_id}/artifacts/report.html")
         frame = page.wait_for_selector("iframe[sandbox]", timeout=120_000).content_frame()
