@@ -99,6 +99,7 @@ def _as_a_worker() -> Iterator[None]:
     with _TORCH_STATE, torch.random.fork_rng(devices=[]), torch.enable_grad():
         n_threads, verbosity = torch.get_num_threads(), optuna.logging.get_verbosity()
         flushed_denormals = not torch.tensor(1e-40).mul(1).item()
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
         torch.set_num_threads(1)
         torch.set_flush_denormal(True)
         try:

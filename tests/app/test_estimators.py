@@ -94,7 +94,8 @@ def test_a_fit_in_the_process_loads_neither_ray_nor_mlflow():
         f"import sys, treetune; treetune.TreeSearchRegressor(**{TINY}).fit([[n % 7] for n in range(20)], range(20));"
         "assert not {'ray', 'mlflow'} & sys.modules.keys()"
     )
-    subprocess.run([sys.executable, "-P", "-c", code], check=True)
+    done = subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, text=True, check=True)
+    assert "study" not in done.stderr
 
 
 def test_the_ray_backend_leaves_an_ordinary_job(home):

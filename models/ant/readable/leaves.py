@@ -68,14 +68,13 @@ class Leaves:
 
     def losses(self, leaf: Leaf, rows: Index) -> Floats:
         outputs, y = self.outputs(leaf, rows), self.y.take(rows, axis=0)
-        losses: Floats
         if not self.classifies:
             losses = np.square(outputs - y) @ np.full(self.n_outputs, 0.5)
         elif leaf.weights is None:
             losses = y @ -_log_softmax(outputs)[0]
         else:
             losses = -np.einsum("ro,ro->r", y, _log_softmax(outputs))
-        return losses
+        return np.asarray(losses)
 
     def residuals(self, leaf: Leaf, rows: Index) -> Floats:
         outputs, y = self.outputs(leaf, rows), self.y.take(rows, axis=0)
