@@ -6,15 +6,19 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from treetune.api import SearchResult, cancel, delete, load, promote, resume, rollback, run, status, submit
     from treetune.estimators import TreeSearchClassifier, TreeSearchRegressor
+    from treetune.inputs.dialect import Dialect
     from treetune.inputs.errors import InputError
+    from treetune.inputs.tables import TableFile
     from treetune.search.errors import ClusterError, ReplayError, SearchFailedError
 
 __all__ = [
     "ClusterError",
+    "Dialect",
     "InputError",
     "ReplayError",
     "SearchFailedError",
     "SearchResult",
+    "TableFile",
     "TreeSearchClassifier",
     "TreeSearchRegressor",
     "cancel",
@@ -29,7 +33,9 @@ __all__ = [
 ]
 
 _MODULES = {
+    "Dialect": "inputs.dialect",
     "InputError": "inputs.errors",
+    "TableFile": "inputs.tables",
     **dict.fromkeys(["ClusterError", "ReplayError", "SearchFailedError"], "search.errors"),
     **dict.fromkeys(["TreeSearchClassifier", "TreeSearchRegressor"], "estimators"),
 }

@@ -10,7 +10,7 @@ from treetune.search import jobs
 from treetune.search.errors import SearchFailedError
 from treetune.search.launch import Watcher, search_locally
 from treetune.search.records import JobSummary
-from treetune.search.spec import JobSpec, make_spec
+from treetune.search.spec import DATA_KEYS, Frames, JobSpec, make_spec
 
 if TYPE_CHECKING:
     from treetune.inputs.tables import TableSource
@@ -32,6 +32,17 @@ class Settings(TypedDict, total=False):
     readable: bool | None
     metric: str | None
     columns: Mapping[str, str] | None
+    separator: str | None
+    encoding: str | None
+    header: int | str | None
+    sheet: str | None
+    decimal: str | None
+    date_order: str | None
+    missing: str | float | Sequence[str | float] | None
+    validation: "TableSource | None"
+    group: str | None
+    time: str | None
+    weight: str | None
     image_size: int | None
     folds: int | None
     workers: int | None
@@ -72,8 +83,9 @@ def run(
         InputError: The data or a setting is at fault. Nothing was started.
         SearchFailedError: The search ended without a model.
     """
-    started, spec = time.time(), _spec(data, target, test, config, settings)
-    return _with_picks(lambda watch: search_in_foreground(spec, data, test, started, watch, address), progress)
+    started = time.time()
+    spec, frames = _spec({"data": data, "target": target, "test": test, **settings}, config)
+    return _with_picks(lambda watch: search_in_foreground(spec, frames, started, watch, address), progress)
 
 
 def submit(
@@ -87,8 +99,9 @@ def submit(
     """Send a search to the cluster that the environment or `cluster.yaml` names, and return at once."""
     from treetune.search.cluster import submission
 
-    started, spec = time.time(), _spec(data, target, test, config, settings)
-    return SearchResult(**dict(submission.submit(spec, data, test, started).read_summary()))
+    started = time.time()
+    spec, frames = _spec({"data": data, "target": target, "test": test, **settings}, config)
+    return SearchResult(**dict(submission.submit(spec, frames, started).read_summary()))
 
 
 def status(job: str) -> SearchResult:
@@ -145,26 +158,25 @@ def rollback(name: str, alias: str = "champion") -> "Promotion":
 
 def search_in_foreground(
     spec: JobSpec,
-    data: "TableSource | None",
-    test: "TableSource | None",
+    frames: Frames,
     started: float,
     watch: Watcher,
     address: str | None,
 ) -> JobSummary:
     if not (address and address.startswith(("http://", "https://"))):
-        return search_locally(spec, data, test, started, watch, address)
+        return search_locally(spec, frames, started, watch, address)
     from treetune.search.cluster import submission
 
-    store = submission.submit(spec, data, test, started, address)
+    store = submission.submit(spec, frames, started, address)
     try:
         return submission.follow(store, watch)
     except KeyboardInterrupt:
         return jobs.cancel(store, watch)
 
 
-def _spec(data: object, target: object, test: object, config: str | Path | None, settings: Settings) -> JobSpec:
-    paths = {key: source for key, source in (("data", data), ("test", test)) if isinstance(source, str | Path)}
-    return make_spec({**paths, "target": target, **settings}, config)
+def _spec(settings: dict[str, Any], config: str | Path | None) -> tuple[JobSpec, Frames]:
+    frames = {key: settings.pop(key) for key in DATA_KEYS if not isinstance(settings.get(key), str | Path | None)}
+    return make_spec(settings, config), frames
 
 
 def _with_picks(run: Callable[[Watcher], JobSummary], progress: bool) -> SearchResult:

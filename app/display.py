@@ -1,7 +1,7 @@
 """What the person at the terminal sees of jobs. Progress goes to stderr."""
 
+import textwrap
 import time
-from collections import Counter
 from collections.abc import Sequence
 from typing import Self
 
@@ -12,12 +12,15 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from treetune.inputs.errors import listing
 from treetune.search.job_store import ACTIVE_STATES
 from treetune.search.records import JobSummary, Scores
 from treetune.search.workspace import JobFolder
 
 _SECONDS_BETWEEN_LINES = 10
 _UNFOLDED_WIDTH = 200
+_LISTED_COLUMNS = 60
+_INTRODUCTION_WIDTH = 68
 
 
 def make_console(quiet: bool = False, stderr: bool = True) -> Console:
@@ -130,17 +133,20 @@ def print_jobs(jobs: Sequence[tuple[float, str, JobSummary]]) -> None:
 
 def _introduction(summary: JobSummary) -> str:
     data = summary.data
-    kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(Counter(data.columns.values()).items()))
     task = f"{data.classes} classes" if data.classes else "regression"
     validation = f"{data.folds}-fold cross-validation" if data.folds > 1 else "held-out rows"
-    source = f"{data.rows:,} rows (columns: {kinds})"
+    source = f"{data.rows:,} rows"
     if data.image_shape:
         channels, height, width = data.image_shape
         source = f"{data.rows:,} {'grey' if channels == 1 else 'colour'} images of {width} x {height}"
-    return (
-        f"Job {summary.job}: predicting {', '.join(data.targets)} ({task}) from {source}.\n"
-        f"Searching {', '.join(summary.families)} by {summary.metric} on {validation}."
-    )
+    lines = [f"Job {summary.job}: predicting {', '.join(data.targets)} ({task}) from {source}."]
+    for kind in ("number", "category", "date", "ignored"):
+        names = [name for name, own in data.columns.items() if own == kind]
+        described = [f"{name} [{data.readings[name]}]" if name in data.readings else name for name in names]
+        if described:
+            wrapped = textwrap.wrap(listing(described, _LISTED_COLUMNS), _INTRODUCTION_WIDTH, break_on_hyphens=False)
+            lines += [f"  {'' if place else kind:10}{line}" for place, line in enumerate(wrapped)]
+    return "\n".join([*lines, f"Searching {', '.join(summary.families)} by {summary.metric} on {validation}."])
 
 
 def _clock(seconds: float) -> str:

@@ -196,7 +196,7 @@ def _class_texts(classes: NDArray[Any]) -> list[str]:
         raise InputError(f"y has only one class, {text_of(classes[0])!r}. Classification needs at least two.")
     texts = [text_of(label) for label in classes]
     try:
-        read = infer_target(pd.DataFrame({"y": texts}), "classification", from_text=False).labels
+        read = infer_target(pd.DataFrame({"y": texts}), "classification", from_text=False, verbatim=False).labels
     except InputError:
         read = ()
     return texts if sorted(map(str, read)) == sorted(texts) else [f"class {code}" for code in range(len(texts))]

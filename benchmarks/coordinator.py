@@ -79,7 +79,7 @@ def run_job(home: Path, slots: int, n_trials: int, seconds: float) -> Clocks:
 
     x = np.random.default_rng(0).normal(size=(8000, 12))
     table = pd.DataFrame(x).assign(y=x[:, 0] > x[:, 1])
-    draft = draft_job(new_record(make_spec({"target": "y", "trials": n_trials}), "sleep", time.time()), table)
+    draft = draft_job(new_record(make_spec({"target": "y", "trials": n_trials}), "sleep", time.time()), {"data": table})
     _, template = train(draft.prepared, "treenet", {"epochs": 3})
     draft.write_files(folder := JobFolder.spool(draft.record.id))
     draft.summary.run_id = JobRun(draft.record).schedule()

@@ -1,66 +1,75 @@
-"""What a cell means, whether it came as text from a file or as a typed value from a frame."""
+"""A cell as text, whether it came so from a file or as a typed value from a frame."""
+
+import unicodedata
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-_NO_BREAK_SPACE = "\u00a0"
-# Only where a number is expected: in a column of words, "None" or "NA" may be a real category.
-_NO_NUMBER = ["", "?", "-", "--", ".", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "missing", "\\n"]
+from treetune.inputs.errors import listing
+
+_PADDING = " \t\n\r\u200b\ufeff"
+_ODD_SPACES = str.maketrans("\u00a0\u202f\u2009", "   ")
+# Among words only these mean a gap. "None", "NA" and "-" may be real categories.
+_NO_WORD = {"", "?", "n/a", "#n/a", "nan", "<na>", "\\n", "#value!", "#div/0!", "#ref!", "#num!", "#null!"}
+NO_VALUE = _NO_WORD | {"-", "--", "\u2013", "\u2014", ".", "..", "na", "n.a.", "null", "none", "nil", "missing", "nat"}
+TRUTHS = {
+    **dict.fromkeys(["true", "yes", "y", "t", "1"], True),
+    **dict.fromkeys(["false", "no", "n", "f", "0"], False),
+}
 
 
-def distinct_texts(cells: pd.Series) -> tuple[NDArray[np.intp], pd.Series]:
-    """Each cell's index into the distinct values, and those values as trimmed text ("" if missing)."""
-    try:
-        codes, values = pd.factorize(cells)
-    except TypeError:  # lists and dictionaries cannot be hashed
-        codes, values = pd.factorize(cells.map(str, na_action="ignore"))
-    if isinstance(values.dtype, pd.StringDtype):
-        texts = values.str.replace(_NO_BREAK_SPACE, " ").str.strip().tolist()
-    else:
-        texts = [text_of(value) for value in values]
-    return np.where(codes < 0, len(texts), codes), pd.Series([*texts, ""], dtype=str)
-
-
-def as_texts(cells: pd.Series) -> pd.Series:
-    codes, texts = distinct_texts(cells)
-    return texts.take(codes).set_axis(cells.index)
+def places(rows: pd.Index) -> str:
+    """Where rows of a table stood, such as "lines 4, 9"."""
+    return f"{rows.name or 'row'}{'s' if len(rows) > 1 else ''} {listing(rows.tolist(), 5)}"
 
 
 def text_of(value: object) -> str:
     # A gap turns a frame's integers into floats; 3.0 must still be the category "3".
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
-    return str(value).replace(_NO_BREAK_SPACE, " ").strip()
+    text = str(value)
+    return (text if text.isascii() else unicodedata.normalize("NFC", text).translate(_ODD_SPACES)).strip(_PADDING)
 
 
-def as_numbers(cells: pd.Series) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """The cells as floats, NaN where missing or infinite, and a mask of the cells that are no number."""
-    if pd.api.types.is_numeric_dtype(cells.dtype):
-        numbers = cells.to_numpy(dtype=np.float64, na_value=np.nan)
-        unreadable = np.zeros(len(cells), dtype=bool)
-    else:
-        codes, texts = distinct_texts(cells)
-        parsed = pd.to_numeric(texts, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
-        numbers = parsed[codes]
-        unreadable = (np.isnan(parsed) & ~texts.str.lower().isin(_NO_NUMBER).to_numpy())[codes]
-    return np.where(np.isfinite(numbers), numbers, np.nan), unreadable
+def folded(text: str) -> str:
+    """The same for texts that differ only in letter case and spacing."""
+    return " ".join(text_of(text).casefold().split())
 
 
-def match_levels(cells: pd.Series, levels: tuple[str, ...]) -> NDArray[np.float64]:
-    """Each cell's index in `levels`: NaN if it is missing, -1 if it is new.
-
-    Other readers turn "007" into 7 and "true" into True, so a cell with no exact match is matched by value.
-    """
-    codes, texts = distinct_texts(cells)
-    exact = {level: code for code, level in enumerate(levels)}
-    by_value = {_value_of(level): code for level, code in reversed(exact.items())}
-    found = [exact[text] if text in exact else by_value.get(_value_of(text), -1) if text else np.nan for text in texts]
-    return np.array(found, dtype=np.float64)[codes]
-
-
-def _value_of(text: str) -> float | str:
+def distinct_values(cells: pd.Series) -> tuple[NDArray[np.intp], list[object]]:
+    """Each cell's index into the distinct values, the last of which is "" for a gap."""
     try:
-        return float(text)
+        codes, values = pd.factorize(cells)
+    except TypeError:  # lists and dictionaries cannot be hashed
+        codes, values = pd.factorize(cells.map(str, na_action="ignore"))
+    return np.where(codes < 0, len(values), codes), [*values.tolist(), ""]
+
+
+def as_texts(cells: pd.Series) -> pd.Series:
+    codes, values = distinct_values(cells)
+    return pd.Series(list(map(text_of, values)), dtype=str).take(codes).set_axis(cells.index)
+
+
+def is_gap_among_words(text: str) -> bool:
+    return text == "NULL" or text.casefold() in _NO_WORD
+
+
+def without_declared_gaps(cells: pd.Series, missing: Sequence[str]) -> pd.Series:
+    """A gap that is a number is matched by value, so -200 also stands for -200.0 and -200,0."""
+    if not missing:
+        return cells
+    declared = {value_of(text) for text in missing}
+    codes, values = distinct_values(cells)
+    is_gap = np.array([value_of(text_of(value)) in declared for value in values])[codes]
+    return cells.mask(is_gap) if is_gap.any() else cells
+
+
+def value_of(text: str) -> float | str:
+    """What stays the same when another program reads a cell and writes it again."""
+    try:
+        number = float(text.replace(",", "."))
     except ValueError:
-        return text.casefold()
+        return folded(text)
+    return folded(text) if np.isnan(number) else number

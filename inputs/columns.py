@@ -1,4 +1,4 @@
-"""How one input column is read, and the guess at which way is right."""
+"""How one column is read. It is saved with a model, and reads new data alike whatever that file's dialect."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -7,19 +7,47 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from treetune.inputs.cells import as_numbers, as_texts, match_levels
+from treetune.inputs.cells import TRUTHS, as_texts, places
+from treetune.inputs.conventions import Conventions
+from treetune.inputs.dates import YEAR_ORIGIN, read_dates
 from treetune.inputs.errors import InputError
-from treetune.inputs.tables import places
+from treetune.inputs.levels import match_levels
+from treetune.inputs.numbers import read_numbers
 
-ColumnKind = Literal["number", "category", "ignored"]
+ColumnKind = Literal["number", "category", "date", "ignored"]
 
-MAX_CATEGORIES = 10_000
 _FLOAT32_LIMIT = 1e30
-_MOSTLY = 0.9
-_FEW_VALUES = 20
-_ROWS_TO_SPOT_AN_ID = 30
-_DIGITS = "([0-9]{1,3}([.,' \u202f][0-9]{3})+|[0-9]+)([.,][0-9]+)?"
-_DECORATED_NUMBER = f"[-+(]?[$€£¥]? ?[-+]?{_DIGITS} ?[%$€£¥]?[)]?"
+_SAME_UNIT = {"usd": "$", "us$": "$", "eur": "€", "gbp": "£", "jpy": "¥", "inr": "₹"}
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a column of numbers was written in training."""
+
+    decimal: str = ""
+    unit: str = ""
+    is_fraction: bool = False
+    """Whether all were within ±1, so that 12% in new data means 0.12."""
+
+    def read(self, cells: pd.Series, conventions: Conventions, is_firm: bool, remedy: str) -> NDArray[np.float64]:
+        numbers = read_numbers(cells)
+        values = numbers.values(conventions.decimal(cells, numbers, self.decimal, is_firm))
+        if numbers.unreadable.any():
+            truths = as_texts(cells).str.casefold().map(TRUTHS).to_numpy(np.float64, na_value=np.nan)
+            if (strays := numbers.unreadable & np.isnan(truths)).any() or np.nanmax(np.abs(values), initial=0) > 1:
+                raise not_numbers(str(cells.name), cells[strays if strays.any() else numbers.unreadable], remedy)
+            values = np.where(numbers.unreadable, truths, values)
+        units = {same_unit(unit): row for unit, row in numbers.units.items()}
+        if odd := [row for unit, row in units.items() if unit != (self.unit or next(iter(units)))]:
+            raise InputError(
+                f"Column {cells.name!r} is in {self.unit or 'one unit'}, but has {str(cells.iloc[odd[0]])!r} "
+                f"({places(cells.index[odd[:1]])}). Write all its numbers in one unit."
+            )
+        if not self.unit and (doubtful := numbers.doubtful_suffixes(shortest=2)).any():
+            raise not_numbers(str(cells.name), cells[doubtful], remedy)
+        if self.is_fraction and "%" in units and numbers.has_unit is not None:
+            return np.where(numbers.has_unit, values / 100, values)
+        return values
 
 
 @dataclass(frozen=True)
@@ -29,77 +57,53 @@ class Column:
     levels: tuple[str, ...] = ()
     origin: float = 0.0
     """Subtracted in double precision, so that large close values such as timestamps stay apart as float32."""
+    spelling: Spelling = Spelling()
+    date_order: str = ""
+    date_parts: tuple[str, ...] = ()
 
-    def encode(self, cells: pd.Series) -> NDArray[np.float64]:
-        """Numbers, or codes of categories with -1 for a new one. NaN is missing."""
+    @property
+    def reading(self) -> str:
+        """What was found out about it, in words."""
+        said = [f"{len(self.levels):,} values"] if self.levels else []
+        said += [f"in {self.spelling.unit}"] if self.spelling.unit else []
+        said += ["decimal comma"] if self.spelling.decimal == "," else []
+        said += [{"dmy": "day first", "mdy": "month first"}[self.date_order]] if self.date_order else []
+        return ", ".join([*said, *([f"as {'/'.join(self.date_parts)}"] if self.date_parts else [])])
+
+    @property
+    def features(self) -> list["Column"]:
+        """What it becomes in the input matrix."""
+        if self.kind == "date":
+            return [Column(f"{self.name} ({p})", "number", origin=YEAR_ORIGIN * (p == "year")) for p in self.date_parts]
+        return [] if self.kind == "ignored" else [self]
+
+    def encode(self, cells: pd.Series, conventions: Conventions, is_firm: bool) -> list[NDArray[np.float64]]:
+        """For each of `features`: numbers, or codes of categories with -1 for a new one. NaN is missing."""
         if self.kind == "category":
-            return match_levels(cells, self.levels)
-        numbers, unreadable = as_numbers(cells)
-        if unreadable.any():
-            raise not_numbers(self.name, cells[unreadable], "Correct those cells or empty them.")
-        return np.clip(numbers - self.origin, -_FLOAT32_LIMIT, _FLOAT32_LIMIT)
+            return [match_levels(cells, self.levels)]
+        if self.kind == "number":
+            numbers = self.spelling.read(cells, conventions, is_firm, "Correct those cells or empty them.")
+            return [np.clip(numbers - self.origin, -_FLOAT32_LIMIT, _FLOAT32_LIMIT)]
+        dates = read_dates(cells)
+        if dates.unreadable.any():
+            raise not_dates(self.name, cells[dates.unreadable], "Write them as in 2024-12-31, or empty them.")
+        order = conventions.date_order(cells, dates, self.date_order)
+        parts = zip(self.date_parts, self.features, strict=True)
+        return [dates.part(part, order) - feature.origin for part, feature in parts]
+
+
+def same_unit(unit: str) -> str:
+    return _SAME_UNIT.get(unit.casefold(), unit.casefold())
 
 
 def not_numbers(name: str, strays: pd.Series, remedy: str) -> InputError:
-    return InputError(
-        f"Column {name!r} should hold numbers, but has {str(strays.iloc[0])!r} ({places(strays.index)}). {remedy}"
-    )
+    return _strays(name, "numbers", strays, f"{remedy} If it stands for a gap, give it as --missing.")
 
 
-def infer_column(name: str, cells: pd.Series, kind: ColumnKind | None) -> tuple[Column, str | None]:
-    """The column as `kind`, or as it looks if that is None, and a warning for the user if one is due."""
-    if kind == "ignored":
-        return Column(name, "ignored"), None
-    if kind == "category" or (kind is None and _is_categorical_type(cells)):
-        return _category(name, cells, guessed=False)
-    numbers, unreadable = as_numbers(cells)
-    if kind == "number" or not unreadable.any():
-        return _number(name, numbers, guessed=kind is None)
-    n_numbers = np.isfinite(numbers).sum()
-    if n_numbers >= _MOSTLY * (n_numbers + unreadable.sum()) and len(np.unique(numbers)) > _FEW_VALUES:
-        remedy = f"Correct those cells, or read it as categories with --column '{name}=category'."
-        raise not_numbers(name, cells[unreadable], remedy)
-    strays = as_texts(cells[unreadable])
-    if strays.nunique() > _FEW_VALUES and strays.str.fullmatch(_DECORATED_NUMBER).all():
-        raise InputError(
-            f"Column {name!r} holds numbers in a spelling that is ambiguous, such as {strays.iloc[0]!r}. Write them "
-            f"plainly, as in 1234.5, or read them as categories with --column '{name}=category'."
-        )
-    return _category(name, cells, guessed=True)
+def not_dates(name: str, strays: pd.Series, remedy: str) -> InputError:
+    return _strays(name, "dates", strays, remedy)
 
 
-def _is_categorical_type(cells: pd.Series) -> bool:
-    return isinstance(cells.dtype, pd.CategoricalDtype) or pd.api.types.infer_dtype(cells) == "boolean"
-
-
-def _left_out(name: str, reason: str, keep_as: ColumnKind | None = None) -> tuple[Column, str]:
-    remedy = f" To keep it: --column '{name}={keep_as}'." if keep_as else ""
-    return Column(name, "ignored"), f"Column {name!r} is left out: {reason}.{remedy}"
-
-
-def _number(name: str, numbers: NDArray[np.float64], guessed: bool) -> tuple[Column, str | None]:
-    present = numbers[~np.isnan(numbers)]
-    if guessed and not len(present):
-        return _left_out(name, "it is empty")
-    if guessed and len(present) == len(numbers):
-        if present.min() == present.max():
-            return _left_out(name, "it never varies")
-        if len(present) >= _ROWS_TO_SPOT_AN_ID and (np.diff(present) == 1).all():
-            return _left_out(name, "it counts the rows", keep_as="number")
-    crowded = len(present) and np.ptp(present) < 1e-2 * np.abs(present).min()
-    return Column(name, "number", origin=float(present.min()) if crowded else 0.0), None
-
-
-def _category(name: str, cells: pd.Series, guessed: bool) -> tuple[Column, str | None]:
-    texts = as_texts(cells)
-    counts = texts[texts != ""].value_counts()
-    if counts.empty:
-        return _left_out(name, "it is empty")
-    if guessed and counts.iloc[0] == len(cells):
-        return _left_out(name, "it never varies")
-    if guessed and counts.sum() >= _ROWS_TO_SPOT_AN_ID and len(counts) > _MOSTLY * counts.sum():
-        return _left_out(name, "nearly every row has its own value, like an id", keep_as="category")
-    column = Column(name, "category", levels=tuple(sorted(counts.index[:MAX_CATEGORIES])))
-    if len(counts) > MAX_CATEGORIES:
-        return column, f"Column {name!r} keeps its {MAX_CATEGORIES:,} commonest values of {len(counts):,}."
-    return column, None
+def _strays(name: str, what: str, strays: pd.Series, remedy: str) -> InputError:
+    found = f"{str(strays.iloc[0])[:60]!r} ({places(strays.index)})"
+    return InputError(f"Column {name!r} should hold {what}, but has {found}. {remedy}")

@@ -50,6 +50,8 @@ class Dataset:
     folds: NDArray[np.int8]
     features: dict[str, Features] = field(default_factory=dict)
     """By backbone. They are computed for each run of a job, and not saved."""
+    repeats: NDArray[np.int32] | None = None
+    """Where rows have weights: how often each trains or validates."""
 
     def seen_through(self, backbone: str) -> "Dataset":
         """With that backbone's features as the examples. A mirror image trains when its original does."""
@@ -66,10 +68,13 @@ class Dataset:
         return int(self.folds.max()) + 1
 
     def training_rows(self, fold: int) -> NDArray[np.intp]:
-        return np.flatnonzero(np.resize(self.folds != fold, len(self.examples.y)))
+        return self._repeated(np.flatnonzero(np.resize(self.folds != fold, len(self.examples.y))))
 
     def validation_rows(self, fold: int) -> NDArray[np.intp]:
-        return np.flatnonzero(self.folds == fold)
+        return self._repeated(np.flatnonzero(self.folds == fold))
+
+    def _repeated(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+        return rows if self.repeats is None else np.repeat(rows, self.repeats[rows])
 
     def validation_targets(self) -> NDArray[Any]:
         """The targets of every fold's validation rows, fold after fold: the order of a trial's predictions."""
@@ -77,7 +82,7 @@ class Dataset:
 
     def sample_rows(self) -> NDArray[np.intp]:
         """A few rows that are kept raw, with each model's answers to them, to check it once it is logged."""
-        return np.unique(np.linspace(0, len(self.folds) - 1, _N_SAMPLES).astype(np.intp))
+        return np.arange(min(len(self.folds), _N_SAMPLES))
 
     def digest(self) -> str:
         digest = hashlib.sha256(repr(self.examples.x.shape).encode())
@@ -85,12 +90,19 @@ class Dataset:
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
+    def split_digest(self) -> str:
+        return hashlib.sha256(
+            self.folds.tobytes() + (b"" if self.repeats is None else self.repeats.tobytes())
+        ).hexdigest()
+
     def save(self, folder: Path) -> None:
         self.examples.save(folder)
-        np.save(folder / "folds.npy", self.folds, allow_pickle=False)
+        split: dict[str, Any] = {"folds": self.folds} | ({} if self.repeats is None else {"repeats": self.repeats})
+        np.savez(folder / "split.npz", **split)
         (folder / "problem.json").write_text(json.dumps(asdict(self.problem)))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         problem = Problem.from_json(json.loads((folder / "problem.json").read_text()))
-        return cls(problem, Examples.load(folder), np.load(folder / "folds.npy"))
+        with np.load(folder / "split.npz") as split:
+            return cls(problem, Examples.load(folder), split["folds"], repeats=split.get("repeats"))

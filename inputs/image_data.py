@@ -23,7 +23,13 @@ from treetune.inputs.images import (
     read_archive,
 )
 from treetune.inputs.pixels import ImageShape, UnreadableImageError, peek_shape
-from treetune.inputs.prepared import IMAGE_COLUMN, PreparedData, class_warnings, labelled_rows
+from treetune.inputs.prepared import (
+    IMAGE_COLUMN,
+    PreparedData,
+    check_labelled,
+    class_warnings,
+    keeping_duplicates_together,
+)
 from treetune.inputs.problem import Problem, Task
 from treetune.inputs.schema import ImageSchema
 from treetune.inputs.splits import assign_folds
@@ -64,7 +70,9 @@ def prepare_images(
     training = _examples(x, cells, target, "data", warnings)
     testing = _examples(*_decode(held_out, shape, warnings), target, "test data", warnings) if held_out else None
     problem = Problem(target.task, target.output_names, len(training.y), image_shape=shape)
-    dataset = Dataset(problem, training, assign_folds(training.y, n_folds or 1, seed))
+    dataset = Dataset(
+        problem, training, assign_folds(training.y, n_folds or 1, seed, keeping_duplicates_together(training, warnings))
+    )
     warnings += class_warnings(target, training, testing)
     samples = {IMAGE_COLUMN: [_as_base64(image) for image in training.x[dataset.sample_rows()]]}
     return PreparedData(ImageSchema(shape, target), dataset, testing, tuple(warnings), samples)
@@ -82,7 +90,8 @@ def _test_split(source: str | Path, warnings: list[str]) -> _Labelled:
 
 
 def _examples(images: np.ndarray, targets: pd.DataFrame, target: Target, what: str, warnings: list[str]) -> Examples:
-    y, present = labelled_rows(targets, target, what, warnings)
+    y, present = target.encode(targets)
+    check_labelled(targets.index, present, what, warnings)
     return Examples(images if present.all() else images[present], y)
 
 

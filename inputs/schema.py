@@ -1,39 +1,88 @@
 """How the training data was read. It is saved with a model, and reads new data the same way."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from treetune.inputs.columns import Column
+from treetune.inputs.cells import places, without_declared_gaps
+from treetune.inputs.columns import Column, Spelling
+from treetune.inputs.conventions import Conventions
 from treetune.inputs.errors import InputError, listing
-from treetune.inputs.tables import find_column
+from treetune.inputs.headers import Names
+from treetune.inputs.numbers import run_together
+from treetune.inputs.tables import Table, TableSource, find_column, read_table
 from treetune.inputs.targets import Target
 
 
 @dataclass(frozen=True)
 class TableSchema:
-    """Kinds and vocabularies only. Statistics belong to each model, which fits them on its training rows."""
+    """Kinds, vocabularies and spellings. Statistics belong to each model, which fits them on its training rows."""
 
     columns: tuple[Column, ...]
     target: Target
+    missing: tuple[str, ...] = ()
+    """The gaps that the user declared."""
+    header: tuple[str, ...] = ()
+    """All the training table's names, in order, for a file that has none."""
+    had_header: bool = True
+
+    @property
+    def inputs(self) -> list[Column]:
+        """The columns that new data must have."""
+        return [column for column in self.columns if column.kind != "ignored"]
 
     @property
     def used(self) -> list[Column]:
-        return [column for column in self.columns if column.kind != "ignored"]
+        """The columns of the input matrix, where a date is several numbers."""
+        return [feature for column in self.columns for feature in column.features]
 
-    def encode(self, frame: pd.DataFrame) -> NDArray[np.float32]:
-        """The input matrix [rows, used columns]. Columns are matched by name and extra ones ignored."""
-        found = [find_column(frame, column.name) for column in self.used]
-        missing = [repr(column.name) for column, name in zip(self.used, found, strict=True) if name is None]
-        if missing:
-            raise InputError(f"The data lacks columns that the model needs: {listing(missing)}.")
-        matrix = np.empty((len(frame), len(found)), dtype=np.float32)
-        for place, (column, name) in enumerate(zip(self.used, found, strict=True)):
-            matrix[:, place] = column.encode(frame[name])
+    @property
+    def names(self) -> Names:
+        without_targets = [name for name in self.header if name not in self.target.names]
+        return Names([column.name for column in self.inputs], [self.header, without_targets], not self.had_header)
+
+    def read(self, source: TableSource) -> Table:
+        return read_table(source, self.names)
+
+    def encode(
+        self, table: Table | pd.DataFrame, notes: list[str] | None = None, rows: Any = slice(None)
+    ) -> NDArray[np.float32]:
+        """The input matrix [rows, used]. Columns are matched by name and extra ones ignored."""
+        table = table if isinstance(table, Table) else self.read(table)
+        names = [column.name for column in self.inputs]
+        cells = self._cells(table, names, "The data lacks columns that the model needs").iloc[rows]
+        notes = [] if notes is None else notes
+        conventions, is_firm = Conventions(table, notes), self._mixes_marks
+        matrix, place = np.empty((len(cells), len(self.used)), dtype=np.float32), 0
+        for column, (_, own) in zip(self.inputs, cells.items(), strict=True):
+            if column.kind == "number" and (broken := run_together(own)).any():
+                notes.append(
+                    f"Column {own.name!r} has two cells run together ({places(own.index[broken])}), read as a gap."
+                )
+                own = own.mask(broken)
+            for values in column.encode(own, conventions, is_firm):
+                matrix[:, place], place = values, place + 1
         return matrix
+
+    def encode_targets(self, table: Table, what: str = "data") -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """As `Target.encode`."""
+        cells = self._cells(table, list(self.target.names), f"The {what} lacks the target")
+        return self.target.encode(cells, Conventions(table, []), self._mixes_marks)
+
+    @property
+    def _mixes_marks(self) -> bool:
+        """If the training file did, one column of a new file says nothing about another."""
+        spellings = [*(column.spelling for column in self.columns), *self.target.spellings]
+        return len({spelling.decimal for spelling in spellings} - {""}) > 1
+
+    def _cells(self, table: Table, names: list[str], complaint: str) -> pd.DataFrame:
+        found = [find_column(table.cells, name) for name in names]
+        if lacking := [repr(name) for name, column in zip(names, found, strict=True) if column is None]:
+            raise InputError(f"{complaint}: {listing(lacking)}. It has {listing([*table.cells], 8)}.")
+        return without_gaps(table.cells[found], (*self.missing, *table.dialect.missing))
 
 
 @dataclass(frozen=True)
@@ -46,13 +95,24 @@ class ImageSchema:
 Schema = TableSchema | ImageSchema
 
 
+def without_gaps(cells: pd.DataFrame, missing: tuple[str, ...]) -> pd.DataFrame:
+    if not missing:
+        return cells
+    return pd.concat([without_declared_gaps(column, missing) for _, column in cells.items()], axis="columns")
+
+
 def schema_to_json(schema: Schema) -> dict[str, Any]:
     return {"kind": "table" if isinstance(schema, TableSchema) else "image", **asdict(schema)}
 
 
 def schema_from_json(fields: dict[str, Any]) -> Schema:
-    target = Target(tuple(fields["target"]["names"]), tuple(fields["target"]["labels"]))
+    target = Target(**_with_tuples(fields["target"]))
+    target = replace(target, spellings=tuple(Spelling(**own) for own in fields["target"]["spellings"]))
     if fields["kind"] == "image":
         return ImageSchema(tuple(fields["shape"]), target)
-    columns = (Column(**{**column, "levels": tuple(column["levels"])}) for column in fields["columns"])
-    return TableSchema(tuple(columns), target)
+    columns = (replace(Column(**_with_tuples(own)), spelling=Spelling(**own["spelling"])) for own in fields["columns"])
+    return TableSchema(tuple(columns), target, tuple(fields["missing"]), tuple(fields["header"]), fields["had_header"])
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}

@@ -1,10 +1,12 @@
 """Which rows validate which model."""
 
+import heapq
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from treetune.inputs.dataset import Examples
 from treetune.inputs.errors import InputError
 
 ALWAYS_TRAINS = -1
@@ -14,6 +16,7 @@ _MAX_ROWS_FOR_FOLDS = 5_000
 _DEFAULT_FOLDS = 5
 _HOLDOUT_ONE_IN = 8
 _MAX_HOLDOUT_ROWS = 20_000
+_HASHED_BYTES = 2**22
 
 
 def default_folds(n_rows: int) -> int:
@@ -21,27 +24,81 @@ def default_folds(n_rows: int) -> int:
     return _DEFAULT_FOLDS if n_rows <= _MAX_ROWS_FOR_FOLDS else 1
 
 
-def assign_folds(y: NDArray[Any], n_folds: int, seed: int) -> NDArray[np.int8]:
+def duplicate_groups(examples: Examples) -> NDArray[np.intp]:
+    """A number for each row, the same for rows with the same inputs and target."""
+    hashes, rng = np.zeros(len(examples.y), dtype=np.uint64), np.random.default_rng(0)
+    for array in (examples.x, examples.y):
+        rows = np.ascontiguousarray(array).reshape(len(array), -1)
+        words = rows.view(np.uint32) if rows.itemsize > 2 else rows
+        factors = rng.integers(2**63, size=words.shape[1], dtype=np.uint64) * np.uint64(2) + np.uint64(1)
+        step = max(1, _HASHED_BYTES // (8 * words.shape[1]))
+        for start in range(0, len(words), step):
+            hashes[start : start + step] += words[start : start + step].astype(np.uint64) @ factors
+    return np.unique(hashes, return_inverse=True)[1]
+
+
+def joined(first: NDArray[np.intp], second: NDArray[np.intp]) -> NDArray[np.intp]:
+    """The smallest groups that split no group of either grouping."""
+    groups = first
+    while True:
+        before = groups
+        for grouping in (second, first):
+            least = np.full(grouping.max() + 1, len(groups))
+            np.minimum.at(least, grouping, groups)
+            groups = least[grouping]
+        if (groups == before).all():
+            return np.unique(groups, return_inverse=True)[1]
+
+
+def assign_folds(y: NDArray[Any], n_folds: int, seed: int, groups: NDArray[np.intp] | None = None) -> NDArray[np.int8]:
     """The fold in which each row validates, or `ALWAYS_TRAINS`. One fold means a single holdout.
 
-    Rows are dealt out in order of their target, so every fold sees its whole range.
+    The rows of a group stay together. Groups are dealt out in order of their target, so each fold sees its range.
     """
-    if len(y) < MIN_ROWS:
-        raise InputError(f"There are only {len(y)} usable rows. A search needs at least {MIN_ROWS}.")
-    rng = np.random.default_rng(seed)
+    require_rows(len(y))
+    rng, is_classes = np.random.default_rng(seed), y.ndim == 1
+    groups = np.arange(len(y)) if groups is None else groups
     rows = rng.permutation(len(y))
-    is_classes = y.ndim == 1
-    if is_classes:
-        rows = rows[np.bincount(y)[y[rows]] > 1]  # a class's only row must be learned from
-    if len(rows) < max(n_folds, 2):
+    if is_classes:  # a class's only row, or only group, must be learned from
+        n_groups = np.bincount(np.unique(y * len(y) + groups) // len(y))
+        rows = rows[~np.isin(groups[rows], groups[n_groups[y] == 1])]
+    leaders = rows[np.sort(np.unique(groups[rows], return_index=True)[1])]
+    if len(leaders) < max(n_folds, 2):
         raise InputError(
-            f"Only {len(rows)} rows can be used for validation, too few for {n_folds} folds. "
-            "A class needs two rows or more; if the target is a quantity, use --task regression."
+            f"Only {len(leaders)} rows or groups can be used for validation, too few for {n_folds} folds. "
+            "A class needs two or more; if the target is a quantity, use --task regression."
         )
-    rows = rows[np.argsort(y[rows] if is_classes else y[rows, 0], kind="stable")]
+    dealt = groups[leaders[np.argsort(y[leaders] if is_classes else y[leaders, 0], kind="stable")]]
     n_piles = n_folds if n_folds > 1 else max(_HOLDOUT_ONE_IN, len(rows) // _MAX_HOLDOUT_ROWS)
-    n_piles = min(n_piles, len(rows))
-    piles = (np.arange(len(rows)) + rng.integers(n_piles)) % n_piles
-    folds = np.full(len(y), ALWAYS_TRAINS, dtype=np.int8)
-    folds[rows] = np.where(piles < n_folds, piles, ALWAYS_TRAINS)
-    return folds
+    piles = np.full(groups.max() + 1, n_piles)
+    piles[dealt] = _deal(np.bincount(groups)[dealt], min(n_piles, len(dealt)), rng)
+    return np.where(piles < n_folds, piles, ALWAYS_TRAINS).astype(np.int8)[groups]
+
+
+def hold_out_the_latest(times: NDArray[np.float64]) -> NDArray[np.int8]:
+    """Rows of one moment stay together, and those with no time train."""
+    require_rows(len(times))
+    known = np.sort(times[~np.isnan(times)])
+    if not len(known) or known[0] == known[-1]:
+        raise InputError("The time column needs at least two different values.")
+    n_held = max(1, min(len(known) // _HOLDOUT_ONE_IN, _MAX_HOLDOUT_ROWS))
+    start = max(known[-n_held], known[known > known[0]][0])
+    return np.where(times >= start, 0, ALWAYS_TRAINS).astype(np.int8)
+
+
+def require_rows(n_rows: int) -> None:
+    if n_rows < MIN_ROWS:
+        raise InputError(f"There are only {n_rows} usable rows. A search needs at least {MIN_ROWS}.")
+
+
+def _deal(sizes: NDArray[np.intp], n_piles: int, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Each in turn goes to the pile that has the fewest rows."""
+    first = int(rng.integers(n_piles))
+    if sizes.max() == 1:
+        return (np.arange(len(sizes)) + first) % n_piles
+    heap, piles = [(0, turn) for turn in range(n_piles)], []
+    for size in sizes.tolist():
+        n_rows, turn = heap[0]
+        heapq.heapreplace(heap, (n_rows + size, turn))
+        piles.append((turn + first) % n_piles)
+    return np.array(piles)

@@ -15,7 +15,8 @@ from treetune.inputs.dataset import Examples
 from treetune.inputs.errors import InputError, listing
 from treetune.inputs.images import ImageSource, decode_all, find_pictures
 from treetune.inputs.schema import TableSchema
-from treetune.inputs.tables import TableSource, find_column, read_table
+from treetune.inputs.table_data import read_test_table
+from treetune.inputs.tables import TableFile, TableSource
 from treetune.models.backbone_config import FrozenBackbone
 from treetune.models.explaining import Explaining, Member, Row
 from treetune.models.explanation import Explanation
@@ -167,10 +168,10 @@ class Predictor:
     def _one_row(self, data: Data, row: int) -> NDArray[Any]:
         """Only that row is read, so a fault in another does no harm."""
         if isinstance(self.schema, TableSchema):
-            frame = read_table(cast(TableSource, data))
-            _require_position(row, len(frame), "row")
-            return self.schema.encode(frame.iloc[[row]])
-        if isinstance(data, pd.DataFrame):
+            table = self.schema.read(cast(TableSource, data))
+            _require_position(row, len(table.cells), "row")
+            return self.schema.encode(table, rows=[row])
+        if isinstance(data, pd.DataFrame | TableFile):
             raise InputError("This model takes images, not a table.")
         items = find_pictures(data, self.schema.shape).items
         _require_position(row, len(items), "image")
@@ -179,15 +180,11 @@ class Predictor:
     def _labelled(self, table: TableSource) -> Examples:
         if not isinstance(self.schema, TableSchema):
             raise InputError("Only a model of tables can be measured anew. Leave out --measure.")
-        frame, target = read_table(table), self.schema.target
-        found = [find_column(frame, name) for name in target.names]
-        if None in found:
-            raise InputError(f"To measure the model, the data must also have the target: {listing(target.names)}.")
-        y, present = target.encode(frame[found])
-        known = y >= 0 if target.labels else np.ones(len(y), dtype=bool)
+        examples = read_test_table(table, self.schema, [])
+        known = examples.y >= 0 if self.schema.target.labels else np.ones(len(examples.y), dtype=bool)
         if known.sum() < 2:
             raise InputError("To measure the model, the data needs at least two rows with a target that it knows.")
-        return Examples(self.schema.encode(frame[present])[known], y[known])
+        return Examples(examples.x[known], examples.y[known])
 
     def _lens(self, member: Model) -> torch.nn.Module:
         frozen = [self._extractors[member.backbone]] if member.backbone else []
@@ -207,9 +204,12 @@ class Predictor:
     def _encode(self, data: Data) -> tuple[NDArray[Any], NDArray[np.bool_], dict[str, list[str]]]:
         """The readable rows, which those are, and the columns `file` and `error` where they apply."""
         if isinstance(self.schema, TableSchema):
-            x = self.schema.encode(read_table(cast(TableSource, data)))
+            table = self.schema.read(cast(TableSource, data))
+            x = self.schema.encode(table, notes := list(table.notes))
+            for note in notes:
+                warnings.warn(note, stacklevel=4)
             return x, np.ones(len(x), dtype=bool), {}
-        if isinstance(data, pd.DataFrame):
+        if isinstance(data, pd.DataFrame | TableFile):
             raise InputError("This model takes images, not a table.")
         pictures = find_pictures(data, self.schema.shape)
         decoded, names = decode_all(pictures.items, self.schema.shape), pictures.names

@@ -1,22 +1,24 @@
 """Everything that can be wrong with a job's input is found here, before Ray starts."""
 
-import hashlib
 import json
 import shutil
 import tempfile
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
-from treetune.inputs.errors import InputError
+from treetune.inputs.dialect import Dialect
+from treetune.inputs.errors import InputError, listing
 from treetune.inputs.image_data import prepare_images
 from treetune.inputs.images import holds_images
 from treetune.inputs.prepared import PreparedData
+from treetune.inputs.roles import Roles
 from treetune.inputs.schema import TableSchema, schema_to_json
 from treetune.inputs.table_data import prepare_table
-from treetune.inputs.tables import TableSource
+from treetune.inputs.tables import TableFile
 from treetune.models.metrics import get_metric
 from treetune.search.backbones import BackboneChoice
 from treetune.search.file_store import FileJobStore
@@ -25,9 +27,11 @@ from treetune.search.records import DataSummary, FamilyStanding, JobRecord, JobS
 from treetune.search.redaction import without_credentials
 from treetune.search.remote_data import fetch, is_uri
 from treetune.search.room import Node
-from treetune.search.spec import JobSpec
+from treetune.search.spec import DATA_KEYS, Frames, JobSpec
 from treetune.search.tracking_store import tracking_uri
 from treetune.search.workspace import JobFolder, check_name
+
+_TABLE_SETTINGS = ["target", "columns", *(field.name for field in (*fields(Dialect), *fields(Roles)))]
 
 
 @dataclass(frozen=True)
@@ -65,27 +69,20 @@ def unread_summary(job: JobRecord) -> JobSummary:
     return JobSummary(job=str(job.spec.name), tracking_uri=job.tracking_uri, budget=budget)
 
 
-def draft_job(
-    job: JobRecord, data: TableSource | None = None, test: TableSource | None = None, nodes: Sequence[Node] = ()
-) -> JobDraft:
-    """`data` and `test`, if given, stand in for the spec's paths. Without `nodes`, the job is for this machine."""
+def draft_job(job: JobRecord, frames: Frames | None = None, nodes: Sequence[Node] = ()) -> JobDraft:
+    """Without `nodes`, the job is for this machine."""
     spec = job.spec
     with tempfile.TemporaryDirectory() as downloads:
-        data, test = (
-            fetch(str(source), Path(downloads, role)) if is_uri(source) else source
-            for role, source in (
-                ("data", spec.data if data is None else data),
-                ("test", spec.test if test is None else test),
-            )
-        )
-        prepared = _prepare(spec, data, test)
+        paths = {key: at for key in DATA_KEYS if (at := getattr(spec, key))}
+        local = {key: fetch(at, Path(downloads, key)) if is_uri(at) else at for key, at in paths.items()}
+        prepared = _prepare(spec, {**local, **(frames or {})})
     backbones = BackboneChoice(spec, prepared.dataset, len(prepared.test.y) if prepared.test else 0, nodes)
     backbones.settle()
     plan = make_plan(backbones.spec, prepared.dataset.problem)
     read = {
         "spec": backbones.spec,
         "data_digest": prepared.dataset.digest(),
-        "split_digest": hashlib.sha256(prepared.dataset.folds.tobytes()).hexdigest(),
+        "split_digest": prepared.dataset.split_digest(),
         "data_schema": schema_to_json(prepared.schema),
         "backbones": {backbone.key: fetched.cost for backbone, fetched in backbones.needed.items()},
     }
@@ -97,11 +94,9 @@ def draft_job(
     return JobDraft(job.model_copy(update=read), summary, prepared, weights)
 
 
-def create_local_job(
-    folder: JobFolder, spec: JobSpec, data: TableSource | None, test: TableSource | None, started: float
-) -> FileJobStore:
+def create_local_job(folder: JobFolder, spec: JobSpec, frames: Frames, started: float) -> FileJobStore:
     """The caller then has the lease."""
-    draft, store = draft_job(new_record(spec, folder.name, started), data, test), FileJobStore(folder)
+    draft, store = draft_job(new_record(spec, folder.name, started), frames), FileJobStore(folder)
     draft.summary.state, draft.summary.seconds = "running", round(time.time() - started, 1)
     try:
         store.create(draft.record, draft.summary)
@@ -118,22 +113,33 @@ def create_local_job(
     return store
 
 
-def _prepare(spec: JobSpec, data: TableSource | None, test: TableSource | None) -> PreparedData:
-    if data is None:
+def _prepare(spec: JobSpec, sources: Mapping[str, Any]) -> PreparedData:
+    if "data" not in sources:
         raise InputError("No data was given. Name a table or a folder of images, or set 'data' in the job file.")
     task = spec.task or (get_metric(spec.metric).task if spec.metric else None)
-    if holds_images(data):
-        if spec.target or spec.columns:
+    if holds_images(data := sources["data"]):
+        for_tables = [name for name in _TABLE_SETTINGS if getattr(spec, name) not in (None, [], {}) or name in sources]
+        if for_tables:
             raise InputError(
-                "Images have no columns, so drop --target and --column. The folder or y_train is the label."
+                f"{listing(for_tables)} cannot be given for images, which have no columns. "
+                "The folder or y_train is the label."
             )
-        if test is not None and not isinstance(test, str | Path):
+        if not isinstance(test := sources.get("test"), str | Path | None):
             raise InputError("The test data for images is a folder or an .npz archive.")
         return prepare_images(data, task=task, test=test, side=spec.image_size, n_folds=spec.folds, seed=spec.seed)
     if spec.image_size:
         raise InputError("--image-size is for images, and this data is a table.")
+    tables = {key: TableFile(at, spec.dialect) if isinstance(at, str | Path) else at for key, at in sources.items()}
     return prepare_table(
-        data, spec.target, task=task, test=test, kinds=spec.columns, n_folds=spec.folds, seed=spec.seed
+        tables["data"],
+        spec.target,
+        task=task,
+        test=tables.get("test"),
+        kinds=spec.columns,
+        roles=Roles(tables.get("validation"), spec.group, spec.time, spec.weight),
+        missing=spec.missing,
+        n_folds=spec.folds,
+        seed=spec.seed,
     )
 
 
@@ -144,6 +150,7 @@ def _describe(prepared: PreparedData) -> DataSummary:
         rows=problem.n_rows,
         task=problem.task,
         columns={column.name: column.kind for column in columns},
+        readings={column.name: column.reading for column in columns if column.reading},
         image_shape=problem.image_shape,
         targets=list(target.names),
         classes=len(target.labels) or None,

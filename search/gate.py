@@ -34,12 +34,12 @@ def check_schema(model: SavedModel, champion: SavedModel, title: str) -> None:
     if type(new) is not type(old):
         faults.append("it takes tables" if isinstance(new, TableSchema) else "it takes images")
     elif isinstance(new, TableSchema) and isinstance(old, TableSchema):
-        kinds = {column.name: column.kind for column in old.used}
-        if added := [repr(column.name) for column in new.used if column.name not in kinds]:
+        kinds = {column.name: column.kind for column in old.inputs}
+        if added := [repr(column.name) for column in new.inputs if column.name not in kinds]:
             faults.append(f"it needs the new columns {listing(added)}")
         faults += [
             f"it reads {column.name!r} as a {column.kind} and not a {kinds[column.name]}"
-            for column in new.used
+            for column in new.inputs
             if kinds.get(column.name, column.kind) != column.kind
         ]
     if new.target.names != old.target.names:

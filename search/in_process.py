@@ -54,7 +54,7 @@ def search_in_process(spec: JobSpec, table: pd.DataFrame, pick: str) -> Found:
     with _as_a_worker(), tempfile.TemporaryDirectory(prefix="treetune") as scratch:
         started, folder = time.time(), JobFolder(Path(scratch, "search"))
         unread = JobRecord(treetune_version=version("treetune"), spec=spec, started=started, tracking_uri="")
-        draft, store = draft_job(unread, table), FileJobStore(folder)
+        draft, store = draft_job(unread, {"data": table}), FileJobStore(folder)
         job, dataset = draft.record, draft.prepared.dataset
         store.create(job, draft.summary)
         plan = make_plan(job.spec, dataset.problem)

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from treetune.search.cluster.addresses import FILE_VARIABLE, VARIABLES, current_cluster
 from treetune.search.file_store import FileJobStore
@@ -17,12 +17,9 @@ from treetune.search.offline import IMPATIENT_MLFLOW, offline_environment
 from treetune.search.processes import end_session, short_scratch, start_session
 from treetune.search.records import JobSummary
 from treetune.search.room import Node, check_satisfiable
-from treetune.search.spec import JobSpec
+from treetune.search.spec import Frames, JobSpec
 from treetune.search.tracking_store import TRACKING_URI_VARIABLE, tracking_uri
 from treetune.search.workspace import JobFolder, treetune_home
-
-if TYPE_CHECKING:
-    from treetune.inputs.tables import TableSource
 
 Watcher = Callable[[JobSummary], None]
 
@@ -31,8 +28,7 @@ _POLL_SECONDS = 0.25
 
 def search_locally(
     spec: JobSpec,
-    data: "TableSource | None",
-    test: "TableSource | None",
+    frames: Frames,
     started: float,
     watch: Watcher,
     address: str | None = None,
@@ -49,7 +45,7 @@ def search_locally(
     with _Coordinator(address) as coordinator:  # it imports its libraries while the data is read here
         from treetune.search.creation import create_local_job
 
-        store = create_local_job(folder, spec, data, test, started)
+        store = create_local_job(folder, spec, frames, started)
         coordinator.run(store, started, watch)
     return _outcome(store)
 

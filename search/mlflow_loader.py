@@ -44,7 +44,7 @@ class TreetuneModel:
         try:
             if self.predictor.takes_images:  # whose cells are too long for the sniffing of separators
                 return pd.read_csv(csv_input, dtype=str, na_filter=False)
-            return read_text_table(csv_input.read(), "The request")
+            return read_text_table(csv_input.read(), "The request", self.predictor.schema.names).cells
         except ValueError as error:
             raise _bad_request(error) from error
 

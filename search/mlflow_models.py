@@ -107,7 +107,7 @@ def _signature(saved: SavedModel) -> Any:
         outputs += [ColSpec("double", f"proba_{label}") for label in target.labels]
     if isinstance(saved.schema, ImageSchema):
         return ModelSignature(Schema([ColSpec(AnyType(), mlflow_loader.IMAGE_COLUMN)]), Schema([*outputs]))
-    names = [column.name for column in saved.schema.used]
+    names = [column.name for column in saved.schema.inputs]
     # A frame made from an array has the numbers 0, 1, ... for names, which MLflow would not match to "0", "1", ...
     named = not any(name.isdigit() for name in names)
     return ModelSignature(Schema([ColSpec(AnyType(), name) for name in names]) if named else None, Schema([*outputs]))

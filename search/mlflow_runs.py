@@ -14,6 +14,7 @@ from treetune.search.mlflow_models import log_model
 from treetune.search.records import JobRecord, JobState, JobSummary, Pick, Scores, TrialRecord
 from treetune.search.redaction import redacted
 from treetune.search.remote_data import shown
+from treetune.search.spec import DATA_KEYS
 from treetune.search.tracking_store import ensure_experiment, open_client
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class JobRun:
     def open(self) -> None:
         run_id, spec = self._parent(), self._job.spec
         self.client.update_run(run_id, "RUNNING")
-        spec = spec.model_copy(update={key: shown(at) for key in ("data", "test") if (at := getattr(spec, key))})
+        spec = spec.model_copy(update={key: shown(at) for key in DATA_KEYS if (at := getattr(spec, key))})
         given = spec.model_dump(exclude_none=True)
         tags = {"treetune.data_digest": self._job.data_digest, "treetune.state": "running"}
         tags |= {f"treetune.version.{library}": version(library) for library in _LIBRARIES}

@@ -93,6 +93,8 @@ class DataSummary(BaseModel):
     rows: int = 0
     task: str = ""
     columns: dict[str, str] = {}
+    readings: dict[str, str] = {}
+    """For the columns where there is more to say than the kind."""
     image_shape: tuple[int, int, int] | None = None
     targets: list[str] = []
     classes: int | None = None

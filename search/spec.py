@@ -1,5 +1,6 @@
 """What a user asks for: flags, Python arguments and job files all become one `JobSpec`."""
 
+import dataclasses
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,12 +9,17 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from treetune.inputs.dialect import NO_HEADER, DateOrder, Decimal, Dialect
 from treetune.inputs.errors import InputError, unknown_name
 from treetune.search.remote_data import is_uri
 
 DEFAULT_BUDGET = 60.0
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _MAX_JOB_FILE_BYTES = 1_000_000
+_MAX_NESTING = 12
+_MAX_VALUES = 200_000
+_NAMED_MARKS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": ".", "dot": "."}
+DATA_KEYS = ("data", "test", "validation")
 
 
 def parse_duration(value: object) -> object:
@@ -25,7 +31,7 @@ def parse_duration(value: object) -> object:
 
 
 def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str | int) else value
+    return [value] if isinstance(value, str | int | float) else value
 
 
 def _split_commas(value: object) -> object:
@@ -45,10 +51,22 @@ def _by_family(settings: object) -> object:
     return flat
 
 
+def _separator(value: object) -> object:
+    return _NAMED_MARKS.get(value.lower(), value) if isinstance(value, str) else value
+
+
+def _header_line(value: object) -> object:
+    return (
+        NO_HEADER if value is False or (str(value).lower() in ("none", "no", "false") and value is not None) else value
+    )
+
+
 def _path_as_text(value: object) -> object:
     return str(value) if isinstance(value, Path) else value
 
 
+Frames = Mapping[str, Any]
+"""DataFrames, by the key of `DATA_KEYS` whose path each stands in for."""
 Duration = Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(parse_duration)]
 Settings = Annotated[dict[str, Any], BeforeValidator(_by_family)]
 
@@ -60,7 +78,18 @@ class JobSpec(BaseModel):
     test: Annotated[str | None, BeforeValidator(_path_as_text)] = None
     target: Annotated[list[str], BeforeValidator(_as_list)] = []
     task: Literal["classification", "regression"] | None = None
-    columns: dict[str, Literal["number", "category", "ignored"]] = {}
+    columns: dict[str, Literal["number", "category", "date", "ignored"]] = {}
+    separator: Annotated[Annotated[str, Field(min_length=1, max_length=1)] | None, BeforeValidator(_separator)] = None
+    encoding: str | None = None
+    header: Annotated[Annotated[int, Field(ge=0)] | None, BeforeValidator(_header_line)] = None
+    sheet: str | None = None
+    decimal: Annotated[Decimal | None, BeforeValidator(_separator)] = None
+    date_order: DateOrder | None = None
+    missing: Annotated[list[str], BeforeValidator(_as_list)] = []
+    validation: Annotated[str | None, BeforeValidator(_path_as_text)] = None
+    group: str | None = None
+    time: str | None = None
+    weight: str | None = None
     image_size: Annotated[int, Field(ge=4, le=2048)] | None = None
     folds: Annotated[int, Field(ge=1, le=20)] | None = None
     budget: Duration = None
@@ -81,6 +110,10 @@ class JobSpec(BaseModel):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     name: str | None = None
     promote_as: str | None = None
+
+    @property
+    def dialect(self) -> Dialect:
+        return Dialect(**{field.name: getattr(self, field.name) for field in dataclasses.fields(Dialect)})
 
     @property
     def seconds(self) -> float:
@@ -114,7 +147,8 @@ def _read_job_file(path: Path) -> dict[str, Any]:
         if path.stat().st_size > _MAX_JOB_FILE_BYTES:
             raise InputError(f"The job file {path} is over 1 MB. Is it the data file?")
         # Every scalar stays text until its field is known, so a column called "no" or "007" keeps its name.
-        fields = yaml.load(path.read_bytes(), Loader=yaml.BaseLoader) or {}
+        _check_size(content := path.read_bytes(), path)
+        fields = yaml.load(content, Loader=yaml.BaseLoader) or {}
     except OSError as error:
         raise InputError(f"The job file {path} cannot be read: {error.strerror}.") from error
     except (yaml.YAMLError, RecursionError) as error:
@@ -122,7 +156,24 @@ def _read_job_file(path: Path) -> dict[str, Any]:
     if not isinstance(fields, dict):
         raise InputError(f"The job file {path} must hold settings such as 'budget: 5m', one to a line.")
     fields = {str(key).replace("-", "_"): value for key, value in fields.items() if value not in ("", "null", "~")}
-    for key in ("data", "test"):
+    for key in DATA_KEYS:
         if isinstance(fields.get(key), str) and not is_uri(fields[key]):
             fields[key] = str(path.parent / Path(fields[key]).expanduser())
     return fields
+
+
+def _check_size(content: bytes, path: Path) -> None:
+    """Before anything is built: a few lines of aliases can stand for billions of values."""
+    n_values, sizes, opened = 0, dict[str | None, int](), list[tuple[str | None, int]]()
+    for event in yaml.parse(content, Loader=yaml.BaseLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, n_values))
+            sizes[event.anchor] = _MAX_VALUES  # should it hold an alias of itself
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = n_values - before
+        n_values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(opened) > _MAX_NESTING or n_values > _MAX_VALUES:
+            raise InputError(
+                f"The job file {path} is nested more than {_MAX_NESTING} deep, or has more than {_MAX_VALUES:,} values."
+            )

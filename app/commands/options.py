@@ -6,12 +6,15 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import urlsplit
 
 from typer import Argument, Option
 
 from treetune.inputs.errors import InputError
+
+if TYPE_CHECKING:
+    from treetune.inputs.tables import TableSource
 
 Command = Callable[..., None]
 
@@ -63,8 +66,12 @@ def job_options(
     readable: Annotated[bool | None, Option("--readable", help="Spend the whole budget on one hard tree.")] = None,
     metric: Annotated[str | None, Option(metavar="NAME", help="Default: log_loss, or rmse.")] = None,
     columns: Annotated[
-        list[str] | None, Option("--column", metavar="COL=KIND", help="Read as number, category or ignored.")
+        list[str] | None, Option("--column", metavar="COL=KIND", help="Read as number, category, date or ignored.")
     ] = None,
+    validation: Annotated[str | None, Option(metavar="DATA", help="Validate on these rows.")] = None,
+    group: Annotated[str | None, Option(metavar="COL", help="Keep rows with the same value in one fold.")] = None,
+    time: Annotated[str | None, Option(metavar="COL", help="Validate on the latest rows.")] = None,
+    weight: Annotated[str | None, Option(metavar="COL", help="How much each row counts.")] = None,
     image_size: Annotated[int | None, Option(metavar="PIXELS", help="Bring images to this square.")] = None,
     folds: Annotated[int | None, Option(metavar="N", help="Cross-validation folds; 1 is one holdout.")] = None,
     workers: Annotated[int | None, Option(metavar="N", help="Default: one for each core.")] = None,
@@ -83,6 +90,28 @@ def job_options(
     settings["set"] = dict(_assignment(pin, "--set", "FAMILY.PARAM=VALUE") for pin in set or [])
     settings["columns"] = dict(_assignment(column, "--column", "COL=KIND") for column in columns or [])
     return JobOptions(settings, config)
+
+
+def dialect_options(
+    separator: Annotated[str | None, Option(metavar="CHAR", help="Between cells, or 'tab'. Default: found.")] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Such as cp1252. Default: found.")] = None,
+    header: Annotated[str | None, Option(metavar="LINE|none", help="Where the names are. Default: found.")] = None,
+    sheet: Annotated[str | None, Option(metavar="NAME", help="Of a workbook.")] = None,
+    decimal: Annotated[str | None, Option(metavar=".|,", help="The mark in numbers such as 1.234.")] = None,
+    date_order: Annotated[str | None, Option(metavar="dmy|mdy", help="Of dates such as 01/02/2024.")] = None,
+    missing: Annotated[list[str] | None, Option(metavar="VALUE", help="Stands for a gap; once for each.")] = None,
+) -> dict[str, Any]:
+    return {name: value for name, value in locals().items() if value is not None}
+
+
+def with_dialect(path: str, settings: dict[str, Any]) -> "TableSource":
+    """The bare path if nothing is set, since it may be that of images."""
+    if not settings:
+        return path
+    from treetune.inputs.tables import TableFile
+    from treetune.search.spec import make_spec
+
+    return TableFile(path, make_spec(settings).dialect)
 
 
 def address_options(

@@ -1,17 +1,21 @@
 """Putting models into MLflow's registry, and browsing it."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+from treetune.commands.options import dialect_options, taking, with_dialect
+
 Alias = Annotated[str, Option(help="The alias to move.")]
 
 
+@taking(dialect=dialect_options)
 def promote(
     pick: Annotated[str, Argument(metavar="JOB[:PICK]", help="PICK: best, single, small, readable or a trial.")],
     name: Annotated[str, Option("--as", metavar="NAME", help="The registered model's name.")],
+    dialect: dict[str, Any],
     alias: Alias = "champion",
     data: Annotated[str | None, Option(metavar="FILE", help="Labelled data to compare with the champion on.")] = None,
     force: Annotated[bool, Option("--force", help="Even if it is worse, or does not fit the callers.")] = False,
@@ -19,7 +23,7 @@ def promote(
     """Check a pick, and register it in MLflow's model registry."""
     from treetune import api
 
-    promotion = api.promote(pick, name, alias, data=data, force=force)
+    promotion = api.promote(pick, name, alias, data=None if data is None else with_dialect(data, dialect), force=force)
     print(f"{pick} is version {promotion.version} of {name}, at {promotion.model_uri}")
     if promotion.comparison:
         print(f"It replaces version {promotion.previous}: {promotion.comparison}.")

@@ -4,13 +4,22 @@ import json
 import sys
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
 from treetune.commands.common import STARTED, Json, complain
-from treetune.commands.options import Budget, JobOptions, Name, address_options, is_jobs_api, job_options, taking
+from treetune.commands.options import (
+    Budget,
+    JobOptions,
+    Name,
+    address_options,
+    dialect_options,
+    is_jobs_api,
+    job_options,
+    taking,
+)
 from treetune.inputs.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,8 +27,8 @@ if TYPE_CHECKING:
     from treetune.search.records import JobSummary
 
 
-@taking(job=job_options, ray=address_options)
-def search(job: JobOptions, ray: str | None, as_json: Json = False) -> None:
+@taking(job=job_options, dialect=dialect_options, ray=address_options)
+def search(job: JobOptions, dialect: dict[str, Any], ray: str | None, as_json: Json = False) -> None:
     """Search for the best neural tree, and log every trial to MLflow.
 
     It runs on this machine unless --address names a Ray: its Jobs API or, on one of its nodes, HOST:PORT or auto.
@@ -27,13 +36,14 @@ def search(job: JobOptions, ray: str | None, as_json: Json = False) -> None:
     from treetune.api import search_in_foreground
     from treetune.search.spec import make_spec
 
-    spec = make_spec(job.settings, job.file)
-    show_to_the_end(lambda watch: search_in_foreground(spec, None, None, STARTED, watch, ray), as_json)
+    spec = make_spec(job.settings | dialect, job.file)
+    show_to_the_end(lambda watch: search_in_foreground(spec, {}, STARTED, watch, ray), as_json)
 
 
-@taking(job=job_options, ray=address_options)
+@taking(job=job_options, dialect=dialect_options, ray=address_options)
 def submit(
     job: JobOptions,
+    dialect: dict[str, Any],
     ray: str | None,
     wait: Annotated[bool, Option("--wait", help="Follow the job to its end. Ctrl-C leaves it running.")] = False,
     as_json: Json = False,
@@ -44,7 +54,7 @@ def submit(
 
     if ray and not is_jobs_api(ray):
         raise InputError(f"--address is that of Ray's Jobs API, as in http://HOST:8265, unlike {ray}.")
-    store = submission.submit(make_spec(job.settings, job.file), None, None, STARTED)
+    store = submission.submit(make_spec(job.settings | dialect, job.file), {}, STARTED)
     hint = f"See 'treetune status {store.name}' and 'treetune logs {store.name} --follow'."
     if wait:
         try:
@@ -71,7 +81,7 @@ def demo(budget: Budget = "40s", name: Name = None, as_json: Json = False) -> No
     frame = table.data.assign(diagnosis=table.target_names[table.target])
     train, test = train_test_split(frame, test_size=0.2, stratify=table.target, random_state=0)
     spec = make_spec({"target": "diagnosis", "budget": budget, "name": name or time.strftime("demo-%Y%m%d-%H%M%S")})
-    show_to_the_end(lambda watch: search_locally(spec, train, test, STARTED, watch), as_json)
+    show_to_the_end(lambda watch: search_locally(spec, {"data": train, "test": test}, STARTED, watch), as_json)
 
 
 def show_to_the_end(run: Callable[["Watcher"], "JobSummary"], as_json: bool, good_end: str = "finished") -> None:

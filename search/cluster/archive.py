@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 UPLOADS_EXPERIMENT = "treetune-data"
 _STATE = "state"
 _TRIALS = f"{_STATE}/trials"
-_SMALL_INPUTS = ("data/folds.npy", "data/problem.json", "data/samples.json")
+_SMALL_INPUTS = ("data/split.npz", "data/problem.json", "data/samples.json")
 _LARGE_INPUTS = ("data/[xy].npy", "test/[xy].npy", "backbone-*.safetensors")
 _CONTENT = "content"
 

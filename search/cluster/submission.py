@@ -6,7 +6,6 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from treetune.inputs.errors import InputError
 from treetune.search.attendance import renewing
@@ -20,11 +19,8 @@ from treetune.search.records import JobSummary
 from treetune.search.redaction import without_credentials
 from treetune.search.remote_data import check_uri, is_uri
 from treetune.search.room import Demand, check_satisfiable
-from treetune.search.spec import JobSpec
+from treetune.search.spec import DATA_KEYS, Frames, JobSpec
 from treetune.search.workspace import JobFolder, name_taken
-
-if TYPE_CHECKING:
-    from treetune.inputs.tables import TableSource
 
 PYTHON_VARIABLE = "TREETUNE_PYTHON"
 _POLL_SECONDS = 0.5
@@ -32,9 +28,7 @@ _LEASE_GRACE_SECONDS = 5.0  # when Redis comes back, a live coordinator renews i
 _RAY_CHECK_SECONDS = 3.0
 
 
-def submit(
-    spec: JobSpec, data: "TableSource | None", test: "TableSource | None", started: float, address: str | None = None
-) -> RedisJobStore:
+def submit(spec: JobSpec, frames: Frames, started: float, address: str | None = None) -> RedisJobStore:
     """Whatever can be known to be wrong is raised here, and then nothing of the job is left."""
     cluster = current_cluster(ray=address).require("ray", "redis", "mlflow")
     ray, store = RayApi(cluster), RedisJobs(cluster).job(JobFolder.unused(spec.name).name)
@@ -49,10 +43,10 @@ def submit(
     job = new_record(spec, store.name, started)
     with tempfile.TemporaryDirectory() as scratch:
         folder = JobFolder(Path(scratch))
-        if _is_read_by_the_cluster(spec, test):
+        if _is_read_by_the_cluster(spec, frames):
             summary = unread_summary(job)
         else:
-            draft = draft_job(job, data, test, nodes)
+            draft = draft_job(job, frames, nodes)
             draft.write_files(folder)
             job, summary = draft.record.model_copy(update={"uploads": large_inputs(folder)}), draft.summary
         run = JobRun(job)
@@ -120,13 +114,14 @@ def release_if_stillborn(store: RedisJobStore) -> None:
             ghost.release()
 
 
-def _is_read_by_the_cluster(spec: JobSpec, test: "TableSource | None") -> bool:
-    if not is_uri(spec.data):
+def _is_read_by_the_cluster(spec: JobSpec, frames: Frames) -> bool:
+    if "data" in frames or not is_uri(spec.data):
         return False
-    if (spec.test or test is not None) and not is_uri(spec.test):
-        raise InputError("The cluster reads the data from its URI, so the test data needs a URI too.")
-    for uri in filter(None, (spec.data, spec.test)):
-        check_uri(uri)
+    for key in DATA_KEYS:
+        if key in frames or ((at := getattr(spec, key)) and not is_uri(at)):
+            raise InputError(f"The cluster reads the data from its URI, so the {key} data needs a URI too.")
+        if at:
+            check_uri(at)
     return True
 
 

@@ -98,11 +98,6 @@ def test_many_columns_are_ranked_without_any_validation_label():
     assert first.n_folds == 5
 
 
-def test_dates_with_dots_are_not_taken_for_numbers():
-    dates = [f"{1 + n % 28}.12.2020" for n in range(400)]
-    assert kinds(prepare_table(customers().assign(day=dates), ["churn"]))["day"] == "category"
-
-
 def test_large_close_numbers_stay_apart():
     data = prepare_table(customers().assign(age=1_700_000_000 + 2 * np.arange(400)), ["churn"])
     assert len(np.unique(data.dataset.examples.x[:, 0])) == 400
@@ -132,7 +127,7 @@ def test_a_comma_separates_targets_unless_a_column_has_it():
         (lambda frame: frame[["churn"]], ["churn"], "No column is left"),
         (lambda frame: frame.assign(churn=frame.churn.mask(frame.index > 99)), ["churn"], "missing in 300 of 400"),
         (lambda frame: frame.assign(age=[*map(str, range(399)), "1O"]), ["churn"], r"'1O' \(row 400\)"),
-        (lambda frame: frame.assign(age=["NA", *(f"{n % 50},5" for n in range(399))]), ["churn"], "ambiguous.*'0,5'"),
+        (lambda frame: frame.assign(age=[f"{n + 1},500" for n in range(400)]), ["churn"], "'1,500'.*--decimal"),
     ],
 )
 def test_bad_data_is_refused_with_its_cause(change, targets, message):

@@ -28,7 +28,7 @@ def test_every_format_gives_the_same_dataset_as_the_frame(name, tmp_path):
     frame = customers(n_rows=120).rename(columns={"age": "âge"})
     WRITERS[name](frame, tmp_path / name)
     from_file, from_frame = prepare_table(tmp_path / name, ["churn"]), prepare_table(frame, ["churn"])
-    assert from_file.schema == from_frame.schema
+    assert from_file.schema.columns == from_frame.schema.columns
     np.testing.assert_array_equal(from_file.dataset.examples.x, from_frame.dataset.examples.x)
 
 
@@ -53,20 +53,21 @@ def test_a_broken_file_is_refused_with_its_cause(content, message, tmp_path):
 
 def test_rows_keep_their_line_numbers_across_empty_lines(tmp_path):
     (tmp_path / "table.csv").write_text("\na,b\n1,2\n\n3,4\n")
-    assert read_table(tmp_path / "table.csv").index.tolist() == [3, 5]
+    assert read_table(tmp_path / "table.csv").cells.index.tolist() == [3, 5]
 
 
-def test_a_row_of_gaps_is_still_a_row(tmp_path):
+def test_an_empty_row_is_skipped_and_named(tmp_path):
     (tmp_path / "table.csv").write_text("a,b\n1,2\n,\n3,4\n")
-    assert len(read_table(tmp_path / "table.csv")) == 3
+    table = read_table(tmp_path / "table.csv")
+    assert (len(table.cells), table.notes[0].endswith("line 3.")) == (2, True)
 
 
 def test_a_named_column_with_no_values_is_kept(tmp_path):
     (tmp_path / "table.csv").write_text("a,b,\n1,,\n")
-    assert read_table(tmp_path / "table.csv").columns.tolist() == ["a", "b"]
+    assert read_table(tmp_path / "table.csv").cells.columns.tolist() == ["a", "b"]
 
 
 def test_the_users_frame_is_not_changed():
     frame = pd.DataFrame({0: [1], 1: [2]}, index=["x"])
-    assert read_table(frame).columns.tolist() == ["0", "1"]
+    assert read_table(frame).cells.columns.tolist() == ["0", "1"]
     assert (frame.columns.tolist(), frame.index.tolist()) == ([0, 1], ["x"])

@@ -20,7 +20,7 @@ from treetune.workers.trial import Trial
 def new_job(started=None, **options):
     pins = {"treenet.epochs": 1, "treenet.width": 4}
     spec = make_spec({"target": "churn", "families": "treenet", "folds": 1, "set": pins, **options})
-    store = create_local_job(JobFolder.unused("job"), spec, customers(n_rows=60), None, started or time.time())
+    store = create_local_job(JobFolder.unused("job"), spec, {"data": customers(n_rows=60)}, started or time.time())
     return take_up(store)
 
 

@@ -1,0 +1,137 @@
+"""Which way to read a column, from how its training cells look."""
+
+import re
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from treetune.inputs.cells import places
+from treetune.inputs.columns import Column, ColumnKind, Spelling, not_dates, not_numbers, same_unit
+from treetune.inputs.conventions import Conventions
+from treetune.inputs.dates import PARTS, holds_dates, read_dates
+from treetune.inputs.errors import InputError
+from treetune.inputs.levels import count_levels, in_order, merging_note
+from treetune.inputs.numbers import Numbers, holds_no_numbers, read_numbers
+
+MAX_CATEGORIES = 10_000
+_MOSTLY = 0.9
+_FEW_VALUES = 20
+_ROWS_TO_SPOT_AN_ID = 30
+_WORDS_OF_FREE_TEXT = 6
+_ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|index|idx|key|no|nr|row|serial)\.?$)|[a-z](Id|ID)$|^#$|^Unnamed: 0$")
+
+
+def guess_column(cells: pd.Series, kind: ColumnKind | None, conventions: Conventions, notes: list[str]) -> Column:
+    """The column as `kind`, or as it looks if that is None."""
+    name, is_guess = str(cells.name), kind is None
+    if kind == "ignored":
+        return Column(name, "ignored")
+    if kind == "category" or (is_guess and _is_categorical_type(cells)):
+        return _category(cells, notes, verbatim=True)
+    if kind == "date" or (is_guess and holds_dates(cells)):
+        return _date(cells, conventions, notes)
+    if is_guess and holds_no_numbers(cells):
+        return _category(cells, notes)
+    numbers = read_numbers(cells)
+    if is_guess and are_codes(numbers):
+        return _category(cells, notes)
+    remedy = f"Correct those cells, or read it as categories with --column '{name}=category'."
+    spelling, values = spelling_of(cells, numbers, conventions, remedy)
+    return _number(name, values, spelling, is_guess, notes)
+
+
+def are_codes(numbers: Numbers) -> bool:
+    """Many different numbers with a few stray words are numbers with typos. Few, as in "2", "4", "5more", are not."""
+    present = numbers.by_point[~np.isnan(numbers.by_point)]
+    if not numbers.unreadable.any() and len(set(map(same_unit, numbers.units))) <= 1:
+        return bool(numbers.doubtful_suffixes().any()) and len(np.unique(present)) <= _FEW_VALUES
+    n_strays = numbers.unreadable.sum()
+    return bool(len(present) < _MOSTLY * (len(present) + n_strays) or len(np.unique(present)) <= _FEW_VALUES)
+
+
+def spelling_of(
+    cells: pd.Series, numbers: Numbers, conventions: Conventions, remedy: str
+) -> tuple[Spelling, NDArray[np.float64]]:
+    if (strays := numbers.unreadable | numbers.doubtful_suffixes()).any():
+        raise not_numbers(str(cells.name), cells[strays], remedy)
+    units = {same_unit(unit): row for unit, row in numbers.units.items()}
+    if len(units) > 1:
+        rows = sorted(units.values())[:2]
+        raise InputError(
+            f"Column {cells.name!r} mixes units, as in {cells.iloc[rows[0]]!r} and {cells.iloc[rows[1]]!r} "
+            f"({places(cells.index[rows])}). {remedy}"
+        )
+    decimal = conventions.decimal(cells, numbers)
+    values = numbers.values(decimal)
+    is_fraction = not units and bool(np.nanmax(np.abs(values), initial=0) <= 1)
+    if not decimal and (values[~np.isnan(values)] % 1).any():
+        decimal = "."  # typed numbers, as programs write them
+    return Spelling(decimal, next(iter(units), ""), is_fraction), values
+
+
+def _is_categorical_type(cells: pd.Series) -> bool:
+    return isinstance(cells.dtype, pd.CategoricalDtype) or pd.api.types.infer_dtype(cells) == "boolean"
+
+
+def _left_out(name: str, reason: str, notes: list[str], keep_as: ColumnKind | None = None) -> Column:
+    remedy = f" To keep it: --column '{name}={keep_as}'." if keep_as else ""
+    notes.append(f"Column {name!r} is left out: {reason}.{remedy}")
+    return Column(name, "ignored")
+
+
+def _number(name: str, numbers: NDArray[np.float64], spelling: Spelling, is_guess: bool, notes: list[str]) -> Column:
+    present = numbers[~np.isnan(numbers)]
+    if is_guess and not len(present):
+        return _left_out(name, "it is empty", notes)
+    if is_guess and len(present) == len(numbers):
+        if present.min() == present.max():
+            return _left_out(name, "it never varies", notes)
+        if len(present) >= _ROWS_TO_SPOT_AN_ID and _is_row_id(name, present):
+            return _left_out(name, "it numbers the rows", notes, keep_as="number")
+    elif is_guess and present.min() == present.max():
+        notes.append(f"Column {name!r} has one value and gaps, so all that it tells is whether it is filled.")
+    crowded = len(present) and np.ptp(present) < 1e-2 * np.abs(present).min()
+    return Column(name, "number", origin=float(present.min()) if crowded else 0.0, spelling=spelling)
+
+
+def _is_row_id(name: str, numbers: NDArray[np.float64]) -> bool:
+    if (numbers % 1).any():
+        return False
+    if _ID_NAME.search(name) or name == "column 1":
+        return len(np.unique(numbers)) == len(numbers)
+    is_year = 1000 < numbers[0] < numbers[-1] < 2200
+    return bool((np.diff(numbers) == 1).all() and not is_year)
+
+
+def _date(cells: pd.Series, conventions: Conventions, notes: list[str]) -> Column:
+    name, dates = str(cells.name), read_dates(cells)
+    if dates.unreadable.any():
+        raise not_dates(name, cells[dates.unreadable], f"Correct them, or give --column '{name}=category' or =ignored.")
+    order, present = conventions.date_order(cells, dates), dates.day_first.notna()
+    varying = [part for part in PARTS if len(pd.unique(dates.part(part, order)[present])) > 1]
+    if varying == ["year", "hour"] and np.ptp(dates.part("year", order)[present]) < 1 / 366:
+        varying = ["hour"]
+    if not varying:
+        return _left_out(name, "it never varies", notes)
+    return Column(name, "date", date_order=order, date_parts=tuple(varying))
+
+
+def _category(cells: pd.Series, notes: list[str], verbatim: bool = False) -> Column:
+    name = str(cells.name)
+    counts, merged = count_levels(cells, verbatim)
+    if not counts:
+        return _left_out(name, "it is empty", notes)
+    if not verbatim and max(counts.values()) == len(cells):
+        return _left_out(name, "it never varies", notes)
+    if not verbatim and counts.total() >= _ROWS_TO_SPOT_AN_ID and len(counts) > counts.total() / 2:
+        if np.mean([text.count(" ") + 1 for text in counts]) >= _WORDS_OF_FREE_TEXT:
+            return _left_out(name, "it is free text", notes, keep_as="category")
+        if len(counts) > _MOSTLY * counts.total():
+            return _left_out(name, "nearly every row has its own value, like an id", notes, keep_as="category")
+    if merged:
+        notes.append(merging_note(name, merged))
+    if len(counts) > MAX_CATEGORIES:
+        notes.append(f"Column {name!r} keeps its {MAX_CATEGORIES:,} commonest values of {len(counts):,}.")
+    commonest = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_CATEGORIES]
+    return Column(name, "category", levels=in_order(commonest))
