@@ -120,7 +120,9 @@ class Trial:
         if not np.isfinite(predictions).all():
             raise DivergedError("Training diverged: some predictions are not finite. Lower learning_rate.")
         seconds_per_row = (time.perf_counter() - started) / len(rows)
-        figures = measure(model, dataset.problem, validation, predictions, seconds_per_row, started - began)
+        figures = measure(
+            model, dataset.problem, validation, predictions, seconds_per_row, started - began, number == 0
+        )
         return _Fold(model, fit, validation, predictions, seconds_per_row, figures)
 
     def _rung_is_due(self, progress: float) -> bool:
