@@ -29,7 +29,7 @@ ABLATIONS = {
 }
 CIFAR_EPOCHS = {15_000: 10, 2_500: 30, 250: 100}
 CIFAR_MODELS: dict[str, dict[str, Any]] = {"ANT": {}, "Fixed CNN": {"root_depth": 3, "max_levels": 0}}
-SPLITTING = {"router": "conv_mlp", "solver": "linear", "width": 16, "kernel": 5, "min_gain": 0, "max_levels": 4}
+SPLITTING = {"router": "conv_mlp", "solver": "linear", "width": 16, "kernel": 5, "min_gain": -1, "max_levels": 3}
 ROUTED_MODELS: dict[str, dict[str, Any]] = {
     "Narrow ANT": {**SPLITTING, "transformer": "conv"},
     "No transformers": {**SPLITTING, "transformer": "none", "max_levels": 2},

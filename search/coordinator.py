@@ -36,7 +36,7 @@ _PUBLISH_SECONDS = 1.0
 _CANCEL_CHECK_SECONDS = 0.2
 _PROMOTION_SECONDS = 8.0
 _BASELINE_PATIENCE = (1.0, 60.0)
-_MLFLOW_PATIENCE = (2.0, 60.0)  # at the end of a job that someone waits for, within what is left of its budget
+_MLFLOW_PATIENCE = (2.0, 35.0)  # at the end of a job that someone waits for, within what is left of its budget
 
 
 class Runner(Protocol):

@@ -35,7 +35,7 @@ class ANTConfig(EmbeddingConfig, ImageConfig):
     max_levels: int = 10
     """The most splits and deepenings along one path."""
     min_gain: float = 0.005
-    """The share of the validation loss that a candidate must save."""
+    """The share of the validation loss that a candidate must save. Below 0, it forces growth."""
     inherit: bool = True
     """Start a candidate's solvers from the leaf's own where their input is the same. The paper does not."""
     growth_epochs: int = 10
@@ -61,7 +61,8 @@ class ANTConfig(EmbeddingConfig, ImageConfig):
         require_positive(self, "router_share", "kernel", "candidate_seeds")
         require_within(self, 1, 5, "candidate_widths")
         require_within(self, 0, 10**6, "pool_every", "cache_mb")
-        require_within(self, 0, 0.9, "dropout", "min_gain")
+        require_within(self, 0, 0.9, "dropout")
+        require_within(self, -1, 0.9, "min_gain")
         require_within(self, 0.05, 0.9, "growth_share")
         require_within(self, 0, 30, "max_levels", "root_depth")
 

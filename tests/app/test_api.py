@@ -28,7 +28,7 @@ def test_the_picks_survive_an_mlflow_that_refuses_every_write(tmp_path, monkeypa
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/broken.db")
     result = treetune.run(customers("multiclass"), "tier", metric="oracle_accuracy", **QUICK)
     assert (result.state, result.run_id) == ("finished", None)
-    assert "the picks are safe on disk" in result.warnings[-1]
+    assert "which is safe on disk" in result.warnings[-1]
     best = result.picks["best"]
     assert best.val_error == pytest.approx(1 - best.val_oracle_accuracy)
     assert set(treetune.load(best.model_uri).predict(customers())) == {"007", "12", "B"}

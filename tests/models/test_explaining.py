@@ -156,7 +156,7 @@ def test_an_ant_explains_an_image():
         ({"data": customers(n_rows=3), "row": 3}, "no row number 3: there are 3"),
         ({"data": customers().drop(columns="age")}, "lacks columns"),
         ({"member": 1}, "no member 1"),
-        ({"measure": customers()}, "must also have the target: tier"),
+        ({"measure": customers()}, "lacks the target: 'tier'"),
         ({"measure": customers().assign(tier="other")}, "at least two rows"),
     ],
 )

@@ -4,6 +4,7 @@ import math
 import pytest
 
 import treetune
+from treetune.api import Settings
 from treetune.inputs.errors import InputError
 from treetune.search.spec import JobSpec, make_spec
 
@@ -47,4 +48,4 @@ def test_a_bad_job_file_is_refused_with_its_cause(text, message, tmp_path):
 
 
 def test_python_says_all_that_a_job_file_can():
-    assert set(JobSpec.model_fields) <= set(inspect.signature(treetune.run).parameters)
+    assert set(JobSpec.model_fields) <= {*inspect.signature(treetune.run).parameters, *Settings.__annotations__}

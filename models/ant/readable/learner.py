@@ -31,7 +31,7 @@ class ReadableLearner(Learner[ReadableConfig]):
         tree = fitting.best_tree()
         reached = torch.cat([tree.leaf_of(x) for x, _ in data.train.chunks()])
         tree.rules = replace(tree.rules, support=tuple(reached.bincount(minlength=tree.n_leaves).tolist()))
-        return Fit(tree, fitting.metrics)
+        return Fit(tree, fitting.metrics, {"growth.json": []})  # an ANT's, though it takes no such steps
 
 
 def _within(config: ReadableConfig, problem: Problem, max_params: int | None) -> ReadableConfig:
