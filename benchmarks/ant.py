@@ -23,7 +23,6 @@ SARCOS_SEEDS = range(3)
 SARCOS_TRAINING = {"preset": "sarcos", "growth_epochs": 30, "epochs": 150, "batch_size": 128, "learning_rate": 0.003}
 ABLATIONS = {
     "ANT": {},
-    "ANT, `gaussian`": {"gaussian": True},
     "No routers": {"router": "none"},
     "No transformers": {"transformer": "none"},
 }

@@ -35,14 +35,23 @@ def cluster(slots: int) -> Iterator[None]:
         command("down")
 
 
-def sleeper(template: Any, seconds: float) -> Any:
-    """Reports what a real trial does: two rungs, and then the weights and predictions of `template`."""
+def sleeper(template: Any, seconds: float, slots: int, arrived: Path) -> Any:
+    """Reports what a real trial does: two rungs, and then the weights and predictions of `template`.
+
+    The first wave waits until every worker's process has started, which on a few cores takes minutes.
+    """
+    arrived.mkdir()
 
     def sleep_trial(config: dict[str, Any], shared: list[Any]) -> None:
         from ray import tune
 
         from treetune.workers.messages import Report, Rung
 
+        if (number := config["order"].number) < slots:
+            (arrived / str(number)).touch()
+            while len(list(arrived.iterdir())) < slots:
+                time.sleep(0.5)
+            time.sleep(seconds * number / slots)
         slept, error = 0.0, 0.3 + 0.1 * float(np.random.default_rng(config["order"].seed).random())
         result = replace(template, scores=template.scores | {"log_loss": error})
         for news, share in [(Rung(0, 0.5, 1, ()), 0.35), (Rung(1, 0.5, 1, ()), 0.3), (result, 0.35)]:
@@ -94,7 +103,8 @@ def run_job(home: Path, slots: int, n_trials: int, seconds: float) -> Clocks:
     with renewing(store):
         connect(current_cluster().ray_nodes)
         store.join_queue(demand := Demand(slots, 0.0))
-        runner = RayRunner(Admission(demand, store.demands_ahead), folder, home / "tune", sleeper(template, seconds))
+        trainable = sleeper(template, seconds, slots, home / "arrived")
+        runner = RayRunner(Admission(demand, store.demands_ahead), folder, home / "tune", trainable)
         Coordinator(Post(store, folder, time.time(), archive_trial=archive_trial, mlflow_patience=600), runner).run()
     summary = store.read_summary()
     if summary.trials.complete != n_trials or not summary.in_mlflow:
@@ -104,10 +114,10 @@ def run_job(home: Path, slots: int, n_trials: int, seconds: float) -> Clocks:
 
 def main(slots: int, n_trials: int, seconds: float) -> None:
     with scratch_home() as home, cluster(slots), Stopwatch() as watch:
-        clocks = run_job(home, slots, n_trials + slots, seconds)  # the slots stay full up to the last counted trial
+        clocks = run_job(home, slots, n_trials + slots + 1, seconds)  # the slots stay full up to the last counted trial
     print_header("Trials", "Slots busy", "Coordinator's CPU ms a trial")
     busy = []
-    for first in range(WINDOW // 2, n_trials, WINDOW):
+    for first in range(slots, n_trials, WINDOW):
         last = min(first + WINDOW, n_trials)
         busy.append((last - first) * seconds / slots / (clocks.wall[last] - clocks.wall[first]))
         print_row(
@@ -120,7 +130,7 @@ def main(slots: int, n_trials: int, seconds: float) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--slots", type=int, default=64)
-    parser.add_argument("--trials", type=int, default=1050)
+    parser.add_argument("--trials", type=int, default=1064)
     parser.add_argument("--seconds", type=float, default=10.0)
     options = parser.parse_args()
     main(options.slots, options.trials, options.seconds)

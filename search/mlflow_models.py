@@ -32,6 +32,7 @@ _REQUIREMENTS = (
     "pyarrow",
     "safetensors",
     "charset-normalizer",
+    "openpyxl",
     "pillow",
     "psutil",
     "scikit-learn",

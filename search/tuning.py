@@ -23,7 +23,8 @@ _TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
-    "TUNE_FORCE_TRIAL_CLEANUP_S": "0",  # a trial that is given up has nothing to save
+    # An actor that does not stop is then killed. With less than 10, Tune would do nothing else while it waits for one.
+    "TUNE_FORCE_TRIAL_CLEANUP_S": "11",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # the study is the record
     "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the searcher sets the limit
     "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
@@ -75,7 +76,8 @@ class _Scheduler(FIFOScheduler):
                     self._trials.lose(number, "The worker that it waited for left the cluster.")
                     tune_controller.stop_trial(live[number])
                     pending.remove(number)
-        return live[pending[0]] if pending else None
+        # It gets any idle actor. An older trial has one of its own starting, which would be thrown away.
+        return live[pending[-1]] if pending else None
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         return self.CONTINUE if self._trials.hear(trial.config[ORDER].number, result[REPORT]) else self.STOP

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -54,8 +55,12 @@ class Host:
     def write(self, path, text):
         self.run("sh", "-c", 'mkdir -p "$(dirname "$0")" && cat >"$0"', path, given=text)
 
-    def wait_until(self, *command, environment=None):
-        wait_for(lambda: self.run(*command, expect=None, environment=environment).returncode == 0)
+    def wait_until(self, *command, environment=None, pause=1.0):
+        def succeeds():
+            time.sleep(pause)
+            return self.run(*command, expect=None, environment=environment).returncode == 0
+
+        wait_for(succeeds, 400)
 
     def power_off(self):
         """SIGKILL for every process of the host."""

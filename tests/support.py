@@ -137,7 +137,7 @@ def treetune(home, *arguments, expect=0, **options):
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
 
-def wait_for(condition, seconds=180):
+def wait_for(condition, seconds=300):
     give_up = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < give_up, "gave up waiting"

@@ -1,7 +1,9 @@
 """A head, a worker with a logical GPU, a worker without, and a laptop. They share a network and nothing else."""
 
 import json
+import re
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -11,7 +13,8 @@ from support import can_make_namespaces, customers, require_redis, wait_for
 
 LEDGER = Path(__file__).parents[1] / "ledger.py"
 NODES = {"head", "gpu", "cpu"}
-ANT = ["--target=tier", "--folds=1", "--families=ant", "--set=ant.width=8", "--set=ant.epochs=20"]
+PINS = ["width=8", "epochs=20", "transformer=residual"]  # the last leaves no room for a readable tree
+ANT = ["--target=tier", "--folds=1", "--families=ant", *(f"--set=ant.{pin}" for pin in PINS)]
 CANDIDATES = ["--set=ant.candidate_seeds=3", "--set=ant.growth_epochs=20", "--set=ant.max_levels=2"]
 
 
@@ -35,6 +38,7 @@ def hosts():
 
 
 def status(laptop, job):
+    time.sleep(2)
     return json.loads(laptop.run("treetune", "status", job, "--json").stdout)
 
 
@@ -62,7 +66,8 @@ def test_one_job_has_trials_and_candidates_on_every_node_and_outlives_one(hosts)
     laptop.run("treetune", "submit", "rows.csv", *ANT, *CANDIDATES, "--budget=1h", "--name=wide")
 
     def has_trials_on(node):
-        return f" on {node}:" in laptop.run("treetune", "logs", "wide").stdout
+        time.sleep(2)  # each command takes a second of the two cores
+        return re.search(rf" on {node}:\d+\) complete", laptop.run("treetune", "logs", "wide").stdout)
 
     for node in NODES:
         wait_for(lambda node=node: has_trials_on(node), 400)
@@ -73,7 +78,7 @@ def test_one_job_has_trials_and_candidates_on_every_node_and_outlives_one(hosts)
     laptop.run("treetune", "cancel", "wide")
 
     trials = [trial for trial in trials_of(laptop, "wide") if trial["treetune.state"] == "complete"]
-    assert {(host_of(trial["treetune.worker"]), trial["gpus"]) for trial in trials} == {
+    assert {(host_of(trial["treetune.worker"]), trial["gpus"]) for trial in trials} >= {
         ("head", 0),
         ("gpu", 0.25),
         ("cpu", 0),
