@@ -18,6 +18,7 @@ from treetune.search.workspace import JobFolder, jobs_folder
 
 _FILES = {"record": "job.json", "summary": "summary.json"}
 _RESERVE_BYTES = 2**20
+_FULL_DISK_BYTES = 8 * _RESERVE_BYTES
 
 
 def write_atomically(path: Path, text: str, mode: int = 0o666) -> None:
@@ -82,6 +83,16 @@ class FileJobStore(JobStore):
             return birth(holder) == lease["started"] and holder.status() != psutil.STATUS_ZOMBIE
         except (KeyError, psutil.NoSuchProcess):
             return False
+
+    def status(self) -> JobSummary:
+        """A coordinator may have had no room left to say that the disk is full."""
+        summary = super().status()
+        if summary.state == "interrupted" and shutil.disk_usage(self.folder.path).free < _FULL_DISK_BYTES:
+            summary.error = (
+                f"The disk is full, under {self.folder.path}. Free some space, "
+                f"and go on with 'treetune resume {self.name}'."
+            )
+        return summary
 
     def read_journal(self) -> list[str]:
         """A last line without its end was cut off by a crash or a full disk, and does not count."""

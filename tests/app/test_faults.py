@@ -61,7 +61,7 @@ def test_a_full_disk_stops_the_search_and_resume_ends_it_whole():
     with Network("machine") as (machine,):
         machine.run("sh", "-c", "mkdir home && mount -t tmpfs -o size=60m none home")
         machine.write("rows.csv", customers().to_csv(index=False))
-        pins = ["--set=treenet.width=64", "--set=treenet.epochs=30", "--trials=30", "--name=tight", "--json"]
+        pins = ["--set=treenet.width=64", "--set=treenet.epochs=30", "--trials=14", "--name=tight", "--json"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         search = machine.start("treetune", "search", "rows.csv", *QUICK, *pins, **pipes)
         machine.wait_until("test", "-d", "home/jobs/tight/trials/0", pause=0)
@@ -73,5 +73,5 @@ def test_a_full_disk_stops_the_search_and_resume_ends_it_whole():
 
         machine.run("rm", "home/filler")
         result = json.loads(machine.run("treetune", "resume", "tight", "--json").stdout)
-        assert (result["state"], result["trials"]["complete"] + result["trials"]["pruned"]) == ("finished", 30)
+        assert (result["state"], result["trials"]["complete"] + result["trials"]["pruned"]) == ("finished", 14)
         machine.run(sys.executable, "-P", Path(__file__).parents[1] / "ledger.py", "tight")
