@@ -7,13 +7,16 @@ LINKED := $(VENV)/.linked-$(firstword $(shell echo $(CURDIR) $(SOURCES) | cksum)
 PIP := PYTHONWARNINGS='ignore:Editable installation' $(BIN)/pip
 EDITABLE := --quiet --config-settings editable_mode=strict --editable
 
-.PHONY: demo test lint install
+.PHONY: demo test test-all lint install
 
 demo: install
 	$(BIN)/treetune demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2 --dist=loadgroup -m 'not slow'
+
+test-all: test
+	$(BIN)/pytest -m slow
 
 lint: install
 	$(BIN)/ruff check .
@@ -23,7 +26,7 @@ lint: install
 
 install: $(LINKED)
 
-$(VENV)/.installed: pyproject.toml
+$(VENV)/.installed: pyproject.toml setup.py
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(PIP) install --quiet --upgrade pip
 	$(PIP) install $(EDITABLE) '.[dev]'

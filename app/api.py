@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from treetune.display import SearchDisplay
 from treetune.search import jobs
+from treetune.search.cluster.addresses import is_jobs_api
 from treetune.search.errors import SearchFailedError
 from treetune.search.launch import Watcher, search_locally
 from treetune.search.records import JobSummary
@@ -27,6 +28,7 @@ class Settings(TypedDict, total=False):
     families: str | Sequence[str] | None
     set: Mapping[str, Any] | None
     space: Mapping[str, Any] | None
+    sampler: str | None
     max_params: int | None
     max_latency_ms: float | None
     readable: bool | None
@@ -163,7 +165,7 @@ def search_in_foreground(
     watch: Watcher,
     address: str | None,
 ) -> JobSummary:
-    if not (address and address.startswith(("http://", "https://"))):
+    if not (address and is_jobs_api(address)):
         return search_locally(spec, frames, started, watch, address)
     from treetune.search.cluster import submission
 

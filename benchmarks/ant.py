@@ -16,7 +16,7 @@ from treetune.inputs.image_data import prepare_images
 from treetune.inputs.prepared import PreparedData
 from treetune.inputs.table_data import prepare_table
 from treetune.models.metrics import accuracy, mse
-from treetune.search.baselines import fit_baselines
+from treetune.search.baselines import fit_baseline
 from treetune.search.tracking_store import open_client
 
 SARCOS_SEEDS = range(3)
@@ -85,7 +85,7 @@ def sarcos(data: Path) -> None:
         print_row([name, multi, f"{seeds[:, 0].min():.2f} to {seeds[:, 0].max():.2f}", single, params, f"{leaves:.1f}"])
     prepared = sarcos_data(data)
     test, problem = held_out_test(prepared), prepared.dataset.problem
-    linear = mse(test.y, fit_baselines(prepared.dataset)["linear"].predict(test.x))
+    linear = mse(test.y, fit_baseline(prepared.dataset, "linear").predict(test.x))
     print_row(["Linear", linear, "", "", (len(problem.features) + 1) * problem.n_outputs, ""])
 
 

@@ -1,6 +1,7 @@
-"""Training one config without Ray, for comparisons that do not depend on the clock."""
+"""Training one config without Ray."""
 
 import dataclasses
+import math
 import multiprocessing
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -27,12 +28,14 @@ T = TypeVar("T")
 _features: dict[tuple[str, FrozenBackbone], Features] = {}
 
 
-def train(data: PreparedData, family: str, pins: dict[str, Any], seed: int = 0) -> tuple[Predictor, TrialResult]:
+def train(
+    data: PreparedData, family: str, pins: dict[str, Any], seed: int = 0, seconds: float = math.inf
+) -> tuple[Predictor, TrialResult]:
     """The family's first starter under `pins`: what `--families FAMILY --trials 1 --set ...` trains."""
     problem = data.dataset.problem
     plan = make_plan(make_spec({"families": family, "set": {family: pins}}), problem)
     searched = plan.families[family]
-    order = TrialOrder(0, family, searched.config(searched.starters()[0]), plan.metric.name, seed)
+    order = TrialOrder(0, family, searched.config(searched.starters()[0]), plan.metric.name, seed, seconds)
     dataset, backbone = data.dataset, searched.family.frozen_backbone(order.config)
     if backbone is not None:
         dataset = dataclasses.replace(dataset, features={backbone.key: frozen_features(dataset, backbone)})

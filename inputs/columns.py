@@ -17,7 +17,6 @@ from treetune.inputs.numbers import read_numbers
 ColumnKind = Literal["number", "category", "date", "ignored"]
 
 _FLOAT32_LIMIT = 1e30
-_SAME_UNIT = {"usd": "$", "us$": "$", "eur": "€", "gbp": "£", "jpy": "¥", "inr": "₹"}
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Spelling:
             if (strays := numbers.unreadable & np.isnan(truths)).any() or np.nanmax(np.abs(values), initial=0) > 1:
                 raise not_numbers(str(cells.name), cells[strays if strays.any() else numbers.unreadable], remedy)
             values = np.where(numbers.unreadable, truths, values)
-        units = {same_unit(unit): row for unit, row in numbers.units.items()}
+        units = numbers.units
         if odd := [row for unit, row in units.items() if unit != (self.unit or next(iter(units)))]:
             raise InputError(
                 f"Column {cells.name!r} is in {self.unit or 'one unit'}, but has {str(cells.iloc[odd[0]])!r} "
@@ -90,10 +89,6 @@ class Column:
         order = conventions.date_order(cells, dates, self.date_order)
         parts = zip(self.date_parts, self.features, strict=True)
         return [dates.part(part, order) - feature.origin for part, feature in parts]
-
-
-def same_unit(unit: str) -> str:
-    return _SAME_UNIT.get(unit.casefold(), unit.casefold())
 
 
 def not_numbers(name: str, strays: pd.Series, remedy: str) -> InputError:

@@ -12,7 +12,7 @@ from treetune.inputs.numbers import Numbers, read_numbers
 from treetune.inputs.tables import Table
 
 _SURVEYED_ROWS = 1000
-_POINT_CURRENCIES = {"$", "£", "US$", "USD", "GBP"}
+_POINT_CURRENCIES = {"$", "£"}
 
 
 class Conventions:

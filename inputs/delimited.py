@@ -16,7 +16,7 @@ import pyarrow.csv
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.headers import Grid, Names
-from treetune.inputs.limits import MAX_COLUMNS, check_shape
+from treetune.inputs.limits import MAX_COLUMNS, check_shape, check_table_fits
 
 _SEPARATORS = "\t;|, "  # a comma or a space is the likeliest to stand inside a cell, so they come last
 _SNIFFED_ROWS = 60
@@ -67,16 +67,17 @@ def split(text: str, separator: str | None, names: Names, source: object) -> Gri
         text = re.sub(r"(?<!,),+$", "", text, flags=re.MULTILINE)  # padding, from being saved again with commas
     head = list(islice(_rows(text[:_SNIFFED_CHARACTERS], separator), _SNIFFED_ROWS))
     check_shape(1, width := max(map(len, head), default=1), source)
+    check_table_fits(text.count(separator) // max(width - 1, 1), width, source)
     cells = _split_even(text, separator, width) if all(len(row) == width for row in head) else None
     if cells is not None:
         return Grid(cells.set_axis(pd.RangeIndex(first_line, first_line + len(cells), name="line")), separator)
     return _split_ragged(text, separator, first_line, source)
 
 
-def _rows(text: str, separator: str, strict: bool = False) -> "Iterator[list[str]]":
+def _rows(text: str, separator: str) -> Iterator[list[str]]:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     lines = map(str.strip, io.StringIO(text)) if separator == " " else io.StringIO(text)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def _sniff(sample: str, names: Names) -> str:

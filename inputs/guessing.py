@@ -7,10 +7,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from treetune.inputs.cells import places
-from treetune.inputs.columns import Column, ColumnKind, Spelling, not_dates, not_numbers, same_unit
+from treetune.inputs.columns import Column, ColumnKind, Spelling, not_dates, not_numbers
 from treetune.inputs.conventions import Conventions
 from treetune.inputs.dates import PARTS, holds_dates, read_dates
 from treetune.inputs.errors import InputError
+from treetune.inputs.headers import unnamed
 from treetune.inputs.levels import count_levels, in_order, merging_note
 from treetune.inputs.numbers import Numbers, holds_no_numbers, read_numbers
 
@@ -44,7 +45,7 @@ def guess_column(cells: pd.Series, kind: ColumnKind | None, conventions: Convent
 def are_codes(numbers: Numbers) -> bool:
     """Many different numbers with a few stray words are numbers with typos. Few, as in "2", "4", "5more", are not."""
     present = numbers.by_point[~np.isnan(numbers.by_point)]
-    if not numbers.unreadable.any() and len(set(map(same_unit, numbers.units))) <= 1:
+    if not numbers.unreadable.any() and len(numbers.units) <= 1:
         return bool(numbers.doubtful_suffixes().any()) and len(np.unique(present)) <= _FEW_VALUES
     n_strays = numbers.unreadable.sum()
     return bool(len(present) < _MOSTLY * (len(present) + n_strays) or len(np.unique(present)) <= _FEW_VALUES)
@@ -55,8 +56,7 @@ def spelling_of(
 ) -> tuple[Spelling, NDArray[np.float64]]:
     if (strays := numbers.unreadable | numbers.doubtful_suffixes()).any():
         raise not_numbers(str(cells.name), cells[strays], remedy)
-    units = {same_unit(unit): row for unit, row in numbers.units.items()}
-    if len(units) > 1:
+    if len(units := numbers.units) > 1:
         rows = sorted(units.values())[:2]
         raise InputError(
             f"Column {cells.name!r} mixes units, as in {cells.iloc[rows[0]]!r} and {cells.iloc[rows[1]]!r} "
@@ -98,7 +98,7 @@ def _number(name: str, numbers: NDArray[np.float64], spelling: Spelling, is_gues
 def _is_row_id(name: str, numbers: NDArray[np.float64]) -> bool:
     if (numbers % 1).any():
         return False
-    if _ID_NAME.search(name) or name == "column 1":
+    if _ID_NAME.search(name) or name == unnamed(1):
         return len(np.unique(numbers)) == len(numbers)
     is_year = 1000 < numbers[0] < numbers[-1] < 2200
     return bool((np.diff(numbers) == 1).all() and not is_year)

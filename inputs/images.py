@@ -10,17 +10,16 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 from PIL import Image
 
 from treetune.inputs.errors import InputError, listing
+from treetune.inputs.limits import require_memory
 from treetune.inputs.pixels import SUFFIXES, ImageShape, Picture, UnreadableImageError, decode
 
 ImageSource: TypeAlias = str | Picture | NDArray[Any] | Sequence[str | Picture | NDArray[Any]]
 
 _CHANNEL_COUNTS = (1, 3, 4)
-_MEMORY_SHARE = 0.4  # a job holds the images twice: as a file, and in Ray's store
 
 
 @dataclass(frozen=True)
@@ -114,7 +113,7 @@ def read_archive(path: Path, names: Sequence[str], first_only: bool = False) -> 
     try:
         with zipfile.ZipFile(path) as archive:
             held = [name for name in names if f"{name}.npy" in archive.namelist()][: 1 if first_only else None]
-            require_memory(sum(archive.getinfo(f"{name}.npy").file_size for name in held), "Use fewer images.")
+            require_memory(sum(archive.getinfo(f"{name}.npy").file_size for name in held), "The images", "Use fewer.")
             return {name: np.lib.format.read_array(archive.open(f"{name}.npy"), allow_pickle=False) for name in held}
     except FileNotFoundError:
         raise InputError(f"There is no file {path}. Check the path.") from None
@@ -144,17 +143,11 @@ def array_pictures(array: NDArray[Any], name: str) -> Pictures:
     return Pictures([f"{name}[{n}]" for n in range(len(array))], array.astype(np.uint8, copy=False))
 
 
-def require_memory(n_bytes: int, remedy: str) -> None:
-    limit = _MEMORY_SHARE * psutil.virtual_memory().total
-    if n_bytes > limit:
-        raise InputError(f"The images would take {n_bytes / 1e9:.1f} GB, and {limit / 1e9:.1f} GB fit here. {remedy}")
-
-
 def decode_all(items: Sequence[Picture] | NDArray[np.uint8], shape: ImageShape) -> Decoded:
     channels, height, width = shape
     if isinstance(items, np.ndarray) and items.shape[1:] == (height, width, channels):
         return Decoded(np.ascontiguousarray(items), {})
-    require_memory(len(items) * channels * height * width, "Use fewer images, or a smaller --image-size.")
+    require_memory(len(items) * channels * height * width, "The images", "Use fewer, or a smaller --image-size.")
     x = np.empty((len(items), height, width, channels), dtype=np.uint8)
 
     def decode_one(place: int) -> str | None:

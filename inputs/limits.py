@@ -1,4 +1,6 @@
-"""The largest tables that are read. Each limit is checked before the memory is spent."""
+"""The largest inputs that are read. Each limit is checked before the memory is spent."""
+
+import psutil
 
 from treetune.inputs.errors import InputError
 
@@ -8,6 +10,19 @@ MAX_CELLS = 2_000_000_000
 MAX_WORKBOOK_CELLS = 50_000_000
 _ALWAYS_UNPACKED_BYTES = 256 * 2**20
 _MAX_PACKING_RATIO = 300  # real tables pack 3 to 100 times, and nothing but padding a thousand
+_MEMORY_SHARE = 0.4  # a job holds its data twice: as a file, and in Ray's store
+_BYTES_A_CELL = 8  # while a table is read; 4 afterwards
+
+
+def require_memory(n_bytes: int, what: object, remedy: str) -> None:
+    limit = _MEMORY_SHARE * psutil.virtual_memory().total
+    if n_bytes > limit:
+        raise InputError(f"{what} would take {n_bytes / 1e9:.1f} GB, and {limit / 1e9:.1f} GB fit here. {remedy}")
+
+
+def check_table_fits(n_rows: int, n_columns: int, source: object) -> None:
+    check_shape(n_rows, n_columns, source)
+    require_memory(_BYTES_A_CELL * n_rows * n_columns, source, "Use a sample of its rows.")
 
 
 def most_unpacked_bytes(packed: int) -> int:

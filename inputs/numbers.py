@@ -29,6 +29,7 @@ _DIGITS = {
 }
 _MAYBE_THOUSANDS = r"^[-+]?([1-9]\d{0,2}\.\d{3}|\d+)$"
 _OTHER_SIGNS = str.maketrans("\u2212\u2013\u2019", "--'")
+_SAME_UNIT = {"usd": "$", "us$": "$", "eur": "€", "gbp": "£", "jpy": "¥", "inr": "₹"}
 _GLIMPSE = 300
 _ODD_SHARE = 0.02
 
@@ -156,4 +157,5 @@ def _read_cell(value: object) -> _Cell | None:
         return None
     if exponent and not np.isnan(by_point) and "," not in digits:
         by_comma = by_point  # written by a program, which says nothing of the other cells
-    return _Cell(by_point, by_comma, (found["currency"] or "") + (found["unit"] or "").rstrip(".").casefold())
+    unit = ((found["currency"] or "") + (found["unit"] or "").rstrip(".")).casefold()
+    return _Cell(by_point, by_comma, _SAME_UNIT.get(unit, unit))

@@ -12,16 +12,17 @@ from treetune.inputs.errors import InputError
 ALWAYS_TRAINS = -1
 MIN_ROWS = 10
 
-_MAX_ROWS_FOR_FOLDS = 5_000
+_ALWAYS_FOLDED_ROWS, _MAX_FOLDED_ROWS, _MAX_FOLDED_CELLS = 5_000, 25_000, 750_000
 _DEFAULT_FOLDS = 5
 _HOLDOUT_ONE_IN = 8
 _MAX_HOLDOUT_ROWS = 20_000
 _HASHED_BYTES = 2**22
 
 
-def default_folds(n_rows: int) -> int:
-    """One small validation set misleads the search, so small tables are cross-validated."""
-    return _DEFAULT_FOLDS if n_rows <= _MAX_ROWS_FOR_FOLDS else 1
+def default_folds(n_rows: int, n_columns: int) -> int:
+    """Folds let an ensemble learn from every row and be judged on all, where five models a trial can be afforded."""
+    most_rows = np.clip(_MAX_FOLDED_CELLS // n_columns, _ALWAYS_FOLDED_ROWS, _MAX_FOLDED_ROWS)
+    return _DEFAULT_FOLDS if n_rows <= most_rows else 1
 
 
 def duplicate_groups(examples: Examples) -> NDArray[np.intp]:

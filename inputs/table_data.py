@@ -171,8 +171,8 @@ def _split(
         own = read_groups(rows.column(roles.group, "group column"))
         # Where chance makes rows of different groups alike, joining them all could leave nothing to split.
         groups = own if groups is None or (both := joined(own, groups)).max() < own.max() / 2 else both
-        n_folds = n_folds or min(default_folds(len(y)), int(groups.max()) + 1)
-    n_folds = n_folds or default_folds(len(y))
+        n_folds = n_folds or min(default_folds(*x.shape), int(groups.max()) + 1)
+    n_folds = n_folds or default_folds(*x.shape)
     if n_folds == 1 or x.shape[1] <= _MANY_COLUMNS or (groups is not None and groups.max() < n_folds):
         folds = assign_folds(y, n_folds, seed, groups)
         return folds, folds != 0

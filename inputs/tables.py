@@ -21,7 +21,7 @@ from treetune.inputs.cells import folded
 from treetune.inputs.dialect import Dialect
 from treetune.inputs.errors import InputError, listing
 from treetune.inputs.headers import Grid, Names, to_table, unnamed
-from treetune.inputs.limits import MAX_FILE_BYTES, check_shape, check_unpacked_size
+from treetune.inputs.limits import MAX_FILE_BYTES, check_table_fits, check_unpacked_size
 from treetune.inputs.workbooks import read_sheet
 
 _BLOCK_BYTES = 2**24
@@ -51,7 +51,7 @@ class Table:
 
 def read_table(source: TableSource, names: Names | None = None) -> Table:
     if isinstance(source, pd.DataFrame):
-        check_shape(len(source), len(source.columns), "The frame")
+        check_table_fits(len(source), len(source.columns), "The frame")
         return _checked(Table(source.set_axis(pd.RangeIndex(1, len(source) + 1, name="row"))))
     file = TableFile(source) if isinstance(source, str | Path) else source
     if not isinstance(file, TableFile):
@@ -101,7 +101,7 @@ def _read_file(path: Path, dialect: Dialect, names: Names) -> Table:
     content, notes = _content(path), list[str]()
     if content.startswith(b"PAR1"):
         file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
-        check_shape(file.metadata.num_rows, file.metadata.num_columns, path)
+        check_table_fits(file.metadata.num_rows, file.metadata.num_columns, path)
         frame = file.read().to_pandas()
         named_index = [name for name in frame.index.names if name is not None and name not in frame]
         return Table(read_table(frame.reset_index(named_index) if named_index else frame).cells, dialect)

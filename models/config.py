@@ -5,11 +5,15 @@ from typing import Literal, get_args
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
-from treetune.models.space import Choice, Float, Space
+from treetune.models.space import Choice, Float, Int, Params, Space
 
 Decay = Literal["cosine", "constant", "step"]
+OptimizerName = Literal["adamw", "soap"]
 Augmentation = Literal["none", "shift", "shift_flip"]
 NumberEmbedding = Literal["none", "periodic", "bins"]
+NumberScale = Literal["robust", "rank"]
+
+_BATCH_SIZES = {32: 400, 64: 1_200, 128: 3_000, 256: 12_000, 384: 50_000}  # each for tables below so many rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +23,7 @@ class TrainingConfig:
     batch_size: int = 256
     learning_rate: float = 3e-3
     weight_decay: float = 0.01
+    optimizer: OptimizerName = "adamw"
     decay: Decay = "cosine"
     """`step` divides the rate by ten every 50 epochs."""
 
@@ -31,10 +36,13 @@ class TrainingConfig:
 class EmbeddingConfig(TrainingConfig):
     """For families that put dense layers on a table."""
 
+    numbers: NumberScale = "robust"
     embedding: NumberEmbedding = "none"
     frequency: float = 0.3
     """The spread of the periodic embedding's first frequencies."""
     n_bins: int = 16
+    exact_values: bool = False
+    """Also learn a vector for each common value of a number, as for a category."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -69,10 +77,39 @@ def likely_augmentation(problem: Problem) -> Augmentation:
 
 def embedding_space() -> Space:
     return {
+        "numbers": Choice(get_args(NumberScale)),
+        "exact_values": Choice((False, True)),
         "embedding": Choice(get_args(NumberEmbedding)),
-        "frequency": Float(0.05, 3.0, log=True, when={"embedding": ("periodic",)}),
+        "frequency": Float(0.1, 8.0, log=True, when={"embedding": ("periodic",)}),
         "n_bins": Choice((8, 16, 32, 48), when={"embedding": ("bins",)}),
     }
+
+
+def training_space(problem: Problem) -> Space:
+    """Of dense or convolutional layers."""
+    if problem.image_shape:
+        return {
+            "learning_rate": Float(1e-3, 2e-2, log=True),
+            "weight_decay": Float(1e-3, 1.0, log=True),
+            "epochs": Int(20, 400, log=True),
+        }
+    usual = _table_batch_size(problem)
+    return {
+        "optimizer": Choice(("soap",)),
+        "batch_size": Choice((usual // 2, usual, usual * 2)),
+        "learning_rate": Float(3e-3, 5e-2, log=True),
+        "weight_decay": Float(1e-2, 1.0, log=True),
+        "epochs": Int(4, 120, log=True),
+    }
+
+
+def table_training(problem: Problem) -> Params:
+    """A start that suits dense layers on most tables."""
+    return {"batch_size": _table_batch_size(problem), "learning_rate": 0.02, "weight_decay": 0.1, "epochs": 15}
+
+
+def _table_batch_size(problem: Problem) -> int:
+    return next((size for size, rows in _BATCH_SIZES.items() if problem.n_rows < rows), 512)
 
 
 def require_positive(config: object, *names: str) -> None:

@@ -7,13 +7,15 @@ from treetune.models.config import EmbeddingConfig
 
 D_NUMBER = 4
 D_CATEGORY = 8
-N_WAVES = 16
+D_VALUE = 2
+N_WAVES = 8
+N_VALUES = 128
 _MAX_ONE_HOT = 16
 
 
 @dataclass(frozen=True)
 class DenseLayout:
-    """An encoded row is: scaled numbers, their ranks, indicators, then codes for embedding."""
+    """An encoded row is: scaled numbers, their ranks, indicators, codes of large categories, then perhaps of values."""
 
     numbers: list[int]
     flagged: list[int]
@@ -46,9 +48,10 @@ class DenseLayout:
 
     def embedding_width(self, config: EmbeddingConfig) -> int:
         n_numbers, _, n_indicators, n_embedded = self.widths
-        a_number = 1 if config.embedding == "none" else 1 + D_NUMBER
+        a_number = 1 + D_NUMBER * (config.embedding != "none") + D_VALUE * config.exact_values
         return n_numbers * a_number + n_indicators + n_embedded * D_CATEGORY
 
     def embedding_parameters(self, config: EmbeddingConfig) -> int:
         a_number = {"none": 0, "periodic": N_WAVES * (2 + D_NUMBER), "bins": config.n_bins * D_NUMBER}
-        return len(self.numbers) * a_number[config.embedding] + self.n_embedded_values * D_CATEGORY
+        vectors = len(self.numbers) * (a_number[config.embedding] + (N_VALUES + 1) * D_VALUE * config.exact_values)
+        return vectors + self.n_embedded_values * D_CATEGORY + self.embedding_width(config)

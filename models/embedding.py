@@ -7,7 +7,9 @@ from torch import Tensor, nn
 
 from treetune.inputs.problem import Problem
 from treetune.models.config import EmbeddingConfig
-from treetune.models.dense_layout import D_CATEGORY, D_NUMBER, N_WAVES, DenseLayout
+from treetune.models.dense_layout import D_CATEGORY, D_NUMBER, D_VALUE, N_VALUES, N_WAVES, DenseLayout
+
+_RANK_SPREAD = math.sqrt(12)  # gives evenly spread ranks a variance of one
 
 
 class PeriodicBasis(nn.Module):
@@ -38,12 +40,16 @@ class BinBasis(nn.Module):
 
 
 class TableEmbedding(nn.Module):
-    """Scaled numbers and indicators as they are, beside learned vectors for numbers and large categories."""
+    """Scaled numbers and indicators as they are, beside learned vectors for numbers and large categories.
+
+    Each output has a learned gain, by which training can quickly turn down a column that is only noise.
+    """
 
     def __init__(self, problem: Problem, config: EmbeddingConfig) -> None:
         super().__init__()
         layout = DenseLayout.of(problem)
-        self._widths = layout.widths
+        self._widths = [*layout.widths, len(layout.numbers) * config.exact_values]
+        self._by_rank = config.numbers == "rank"
         self.d_out, n_numbers = layout.embedding_width(config), len(layout.numbers)
         self.basis: PeriodicBasis | BinBasis | None = None
         if n_numbers and config.embedding != "none":
@@ -55,13 +61,22 @@ class TableEmbedding(nn.Module):
         if layout.embedded:
             self.categories = nn.Embedding(layout.n_embedded_values, D_CATEGORY, padding_idx=0)
             self.categories.weight.data.mul_(0.1)
+        self.values: nn.Embedding | None = None
+        if n_numbers and config.exact_values:
+            self.values = nn.Embedding(n_numbers * (N_VALUES + 1), D_VALUE)
+            self.values.weight.data.zero_()
+        self.gains = nn.Parameter(torch.ones(self.d_out))
 
     def forward(self, x: Tensor) -> Tensor:
-        scaled, ranks, indicators, codes = x.split(self._widths, 1)
+        scaled, ranks, indicators, codes, values = x.split(self._widths, 1)
+        if self._by_rank:
+            scaled = (ranks - 0.5) * _RANK_SPREAD
         parts = [scaled, indicators]
         if self.basis is not None:
             basis = self.basis(scaled.T.contiguous(), ranks.T.contiguous())
             parts.append(torch.bmm(self.weight, basis).flatten(0, 1).T)
         if self.categories is not None:
             parts.append(self.categories(codes.long()).flatten(1))
-        return torch.cat(parts, 1)
+        if self.values is not None:
+            parts.append(self.values(values.long()).flatten(1))
+        return torch.cat(parts, 1) * self.gains

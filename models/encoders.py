@@ -9,12 +9,13 @@ from torch import Tensor, nn
 from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
 from treetune.inputs.relevance import group_sums, target_matrix
-from treetune.models.dense_layout import DenseLayout
+from treetune.models.dense_layout import N_VALUES, DenseLayout
 
 MISSING_RANK = -0.25
 _N_KNOTS = 48
 _SOFT_LIMIT = 3.0
 _PRIOR_ROWS = 10
+_COMMON_ROWS, _COMMON_SHARE = 4, 0.7
 
 
 class Encoder(nn.Module, ABC):
@@ -58,6 +59,30 @@ class QuantileRanks(nn.Module):
         return ((x[..., None] - self.starts) / self.widths).clamp(0, 1).sum(-1) / self.n_pieces
 
 
+class CommonValues(nn.Module):
+    """A code for each of a number's commonest values, and one for all its others, if those few fill most rows."""
+
+    values: Tensor
+    first_codes: Tensor
+    places: Tensor
+
+    def __init__(self, n_columns: int) -> None:
+        super().__init__()
+        self.register_buffer("values", torch.full((n_columns, N_VALUES), torch.inf))
+        self.register_buffer("first_codes", torch.arange(n_columns) * (N_VALUES + 1.0), persistent=False)
+        self.register_buffer("places", torch.arange(1.0, N_VALUES + 1), persistent=False)
+
+    def fit(self, x: np.ndarray) -> None:
+        for place, column in enumerate(x.T):
+            values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+            common = np.argsort(-counts, kind="stable")[: min(N_VALUES, (counts >= _COMMON_ROWS).sum())]
+            if counts[common].sum() > _COMMON_SHARE * counts.sum():
+                self.values[place, : len(common)] = torch.from_numpy(values[common])
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ((x[..., None] == self.values) * self.places).sum(-1) + self.first_codes
+
+
 class CategoryTable(nn.Module):
     """A fitted value for each category of each column. A missing cell is a category of its own."""
 
@@ -88,9 +113,10 @@ class DenseEncoder(Encoder):
     seen: Tensor
     hot_values: Tensor
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, exact_values: bool = False) -> None:
         super().__init__()
         self.layout = layout = DenseLayout.of(problem)
+        self.common = CommonValues(len(layout.numbers)) if exact_values else None
         self.ranks = QuantileRanks(len(layout.numbers))
         self.codes = CategoryTable([problem.features[place].n_categories for place in layout.embedded])
         self._hot_columns = layout.flagged + [place for place, _ in layout.one_hot]
@@ -105,6 +131,8 @@ class DenseEncoder(Encoder):
     def fit(self, training: Examples) -> None:
         numbers = training.x[:, self.layout.numbers]
         self.ranks.fit(numbers)
+        if self.common is not None:
+            self.common.fit(numbers)
         for place, values in enumerate(numbers.T):
             values = values[~np.isnan(values)].astype(np.float64)
             if len(values):
@@ -118,11 +146,13 @@ class DenseEncoder(Encoder):
 
     def forward(self, x: Tensor) -> Tensor:
         numbers = x[:, self.layout.numbers]
+        values = [] if self.common is None else [self.common(numbers)]
         numbers = torch.where(numbers.isnan(), self.centre, numbers)
         scaled = ((numbers - self.centre) / self.spread).clamp(-1e6, 1e6)
         squashed = scaled * torch.rsqrt(1 + (scaled / _SOFT_LIMIT).square())
         indicators = self._indicators(x) * self.seen
-        return torch.cat([squashed, self.ranks(numbers), indicators, self.codes(x[:, self.layout.embedded])], 1)
+        codes = self.codes(x[:, self.layout.embedded])
+        return torch.cat([squashed, self.ranks(numbers), indicators, codes, *values], 1)
 
     def _indicators(self, x: Tensor) -> Tensor:
         cells = x[:, self._hot_columns]

@@ -47,7 +47,7 @@ class Predictor:
             self._extractors = {
                 backbone: FeatureExtractor(backbone, saved.backbones[backbone.key]) for backbone in used
             }
-        except SafetensorError as error:
+        except (SafetensorError, RuntimeError) as error:  # the second, if they do not fit the config
             raise InputError(f"The model's weights are damaged: {error}") from error
 
     @classmethod

@@ -1,16 +1,13 @@
 """The families. One listed here is searched, saved, loaded and put through the contract tests."""
 
+from importlib import import_module
 from typing import Any
 
 from treetune.inputs.errors import unknown_name
-from treetune.models.ant.family import ANTFamily
-from treetune.models.dndt.family import DNDTFamily
 from treetune.models.family import Family
-from treetune.models.prototree.family import ProtoTreeFamily
-from treetune.models.treenet.family import TreeNetFamily
 
-_ALL: list[Family[Any]] = [TreeNetFamily(), DNDTFamily(), ANTFamily(), ProtoTreeFamily()]
-FAMILIES = {family.name: family for family in _ALL}
+_FOLDERS = ("treenet", "dndt", "ant", "prototree")
+FAMILIES: dict[str, Family[Any]] = {name: import_module(f"treetune.models.{name}.family").FAMILY for name in _FOLDERS}
 
 
 def get_family(name: str) -> Family[Any]:

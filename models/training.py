@@ -14,12 +14,12 @@ from treetune.models.config import TrainingConfig
 from treetune.models.deadline import Deadline
 from treetune.models.layers import fast_convolutions
 from treetune.models.neural_tree import Trainee
-from treetune.models.optimizer import AdamW
+from treetune.models.optimizer import Optimizer
 from treetune.models.rows import Rows, TrainingData
 
 _WARM_UP = 0.05
 _STEP_DECAY_EPOCHS = 50
-_MAX_VALIDATIONS = 25
+_MAX_VALIDATIONS = 15
 _LEAST_PART = 2  # batch norm needs two rows
 _FORWARD_SHARE = 0.4  # of the time that a training step takes
 # The first steps are slow. Without this head start they would let the clock steer a run that has time to spare.
@@ -56,7 +56,7 @@ def train(
     """
     device = data.device
     module.to(device.where)
-    optimizer = AdamW(module, config.weight_decay)
+    optimizer = Optimizer(module, config.weight_decay, config.optimizer)
     best = _BestWeights(module, data.validation)
     if may_keep_start:
         best.validate()

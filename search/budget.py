@@ -14,7 +14,7 @@ _LEAST_USEFUL_SECONDS = 1.5
 _OVERRUN_SECONDS = 1.5
 _ENSEMBLE_TRIALS = 6
 _SCORING_GRACE = 0.08
-_TRIAL_SECONDS_IN_A_MINUTE = {"table": 10, "image": 110}
+_TRIAL_SECONDS_IN_A_MINUTE = {"table": 14, "image": 110}
 
 
 @dataclass(frozen=True)

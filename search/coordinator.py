@@ -6,8 +6,9 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from typing import Any, Protocol
 
@@ -83,9 +84,10 @@ class Coordinator:
         self._tracker = Tracker(JobRun(self._job, self._summary.run_id))
         self._artifacts: dict[int, dict[str, Any]] = {}
         self._published = self._cancel_checked = 0.0
-        study = Study(self._store)
+        self._uploader = ThreadPoolExecutor(1, "uploader")
+        study, archive = Study(self._store), post.archive_trial and partial(self._archive, post.archive_trial)
         self._trials = Trials(
-            self._folder, study, self._job, problem, self._plan, self._budget, self._on_trial_end, self._on_stored
+            self._folder, study, self._job, problem, self._plan, self._budget, self._on_trial_end, archive
         )
         background = ThreadPoolExecutor(1)
         if self._test is not None:
@@ -142,7 +144,9 @@ class Coordinator:
         if complete and not shortfall:
             self._make_picks()
         elif state == "finished":
-            self._summary.error = shortfall or self._why_no_model()
+            self._summary.error = (
+                shortfall or f"{self._trials.why_none_finished()} See 'treetune logs {self._store.name}'."
+            )
             return "failed"
         elif shortfall and not self._summary.error:
             self._summary.error = shortfall
@@ -194,6 +198,7 @@ class Coordinator:
         return "interrupted" if self._post.is_orphaned() else None
 
     def _on_step(self) -> None:
+        self._trials.settle()
         if time.time() - self._cancel_checked > _CANCEL_CHECK_SECONDS:
             self._cancel_checked = time.time()
             if self._stopped_by() or self._trials.is_out_of_time():
@@ -201,9 +206,8 @@ class Coordinator:
         if time.time() - self._published > _PUBLISH_SECONDS:
             self._publish()
 
-    def _on_stored(self, number: int) -> None:
-        if archive_trial := self._post.archive_trial:
-            self._tracker.write_now_if_up(lambda run: archive_trial(run, number))
+    def _archive(self, copy: Callable[[JobRun, int], None], number: int) -> Future[None]:
+        return self._uploader.submit(self._tracker.write_now_if_up, lambda run: copy(run, number))
 
     def _on_trial_end(self, ended: EndedTrial) -> None:
         self._artifacts[ended.record.number] = ended.artifacts
@@ -224,11 +228,6 @@ class Coordinator:
         patience = least if self._stopped_by() else min(max(self._budget.seconds_left / 2, least), most)
         summary.baselines, missing = self._baselines.finish(patience)
         summary.warnings = [warning for warning in summary.warnings if not is_baseline_warning(warning)] + missing
-
-    def _why_no_model(self) -> str:
-        reasons = Counter(record.reason for record in self._trials.records)
-        commonest = reasons.most_common(1)[0][0] if reasons else "None was started."
-        return f"No trial finished. {commonest} See 'treetune logs {self._store.name}'."
 
     def _count_trials(self) -> None:
         self._summary.trials = TrialCounts.model_validate(Counter(record.state for record in self._trials.records))

@@ -11,7 +11,7 @@ from treetune.search.job_store import JobStore
 from treetune.search.jobs import cluster_jobs, status
 from treetune.search.mlflow_runs import JobRun
 from treetune.search.records import JobRecord
-from treetune.search.tracking_store import delete_artifacts
+from treetune.search.tracking_store import artifacts_at
 from treetune.search.workspace import JobFolder
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def _delete_unregistered_models(run: JobRun) -> list[str]:
         elif any(v.run_id == run.run_id and (v.source or "").startswith("runs:/") for v in versions):
             continue  # a runs:/ source names a model in a way that only MLflow resolves
         elif found := client.search_logged_models([run.experiment_id], f"model_id = '{output.model_id}'"):
-            delete_artifacts(client, found[0].artifact_location)
+            artifacts_at(client, found[0].artifact_location).delete_artifacts()
             client.delete_logged_model(output.model_id)
     return kept
 

@@ -10,6 +10,9 @@ from treetune.models.space import Choice, Int, Params, Range, Space
 
 Sampler = Callable[[str, Range], Any]
 
+_CHANGED_SHARE = 0.3
+_STEP = 0.2  # of a range
+
 
 def draw(space: Space, sample: Sampler) -> Params:
     drawn: Params = {}
@@ -40,6 +43,22 @@ def at_random(rng: random.Random) -> Sampler:
             value = math.exp(rng.uniform(math.log(options.low), math.log(options.high)))
         else:
             value = rng.uniform(options.low, options.high)
+        return nearest(options, round(value) if isinstance(options, Int) else value)
+
+    return sample
+
+
+def near(origin: Params, rng: random.Random) -> Sampler:
+    """Keeps most of `origin`. A number that changes takes a small step, and an option becomes any other."""
+    anywhere = at_random(rng)
+
+    def sample(name: str, options: Range) -> Any:
+        if name in origin and rng.random() > _CHANGED_SHARE:
+            return nearest(options, origin[name])
+        if name not in origin or isinstance(options, Choice):
+            return anywhere(name, options)
+        step, low, high = rng.gauss(0, _STEP), options.low, options.high
+        value = origin[name] * (high / low) ** step if options.log else origin[name] + (high - low) * step
         return nearest(options, round(value) if isinstance(options, Int) else value)
 
     return sample

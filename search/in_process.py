@@ -66,7 +66,7 @@ def search_in_process(spec: JobSpec, table: pd.DataFrame, pick: str) -> Found:
             _run(order, dataset, trials)
 
         if not trials.complete:
-            raise SearchFailedError(f"No trial finished. {trials.records[-1].reason}")
+            raise SearchFailedError(trials.why_none_finished())
         if shortfall := plan.limits.shortfall(trials.complete):
             raise SearchFailedError(shortfall)
         picks = save_picks(folder, trials.complete, dataset, None, plan.metric, plan.limits)
@@ -89,7 +89,7 @@ def _run(order: TrialOrder, dataset: Dataset, trials: Trials) -> None:
         return
     except Exception as error:  # one config's fault does not end the search
         logger.debug("Trial %d failed", order.number, exc_info=True)
-        outcome = TrialFailure(f"{type(error).__name__}: {error}")
+        outcome = TrialFailure.of(error)
     trials.hear(order.number, Report(outcome, time.time() - started))
 
 

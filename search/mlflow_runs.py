@@ -2,6 +2,7 @@
 
 import json
 import math
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -15,7 +16,7 @@ from treetune.search.records import JobRecord, JobState, JobSummary, Pick, Score
 from treetune.search.redaction import redacted
 from treetune.search.remote_data import shown
 from treetune.search.spec import DATA_KEYS
-from treetune.search.tracking_store import ensure_experiment, open_client
+from treetune.search.tracking_store import artifacts_at, ensure_experiment, open_client
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -33,6 +34,7 @@ class JobRun:
         self._job, self.run_id = job, run_id
         self._children: dict[int, str] = {}
         self._ended: set[int] = set()
+        self._artifact_uris: dict[str, str] = {}
         self._in_doubt = True
 
     @cached_property
@@ -91,8 +93,7 @@ class JobRun:
         status, end_time = _RUN_STATUS.get(record.state, "KILLED"), _ms(record.started + record.seconds)
         try:
             self._log(run_id, {"family": record.family, **record.config}, _trial_metrics(record), curve=curve)
-            for name, document in ended.artifacts.items():
-                self.client.log_text(run_id, json.dumps(document, indent=1), name)
+            self._log_documents(run_id, ended.artifacts)
         except Exception as error:
             if is_final_refusal(error):
                 self.client.set_terminated(run_id, status, end_time)
@@ -157,13 +158,23 @@ class JobRun:
             for run in runs:
                 number = int(run.data.tags["treetune.trial"])
                 self._children[number] = run.info.run_id
+                self._artifact_uris[run.info.run_id] = run.info.artifact_uri
                 if run.info.status != "RUNNING":
                     self._ended.add(number)
             self._in_doubt = bool(page := runs.token)
 
     def _create_run(self, name: str, kind: str, started: float, tags: Mapping[str, str | None]) -> str:
         tags = {"treetune.job": str(self._job.spec.name), "treetune.kind": kind, **tags}
-        return str(self.client.create_run(self.experiment_id, _ms(started), tags, name).info.run_id)
+        created = self.client.create_run(self.experiment_id, _ms(started), tags, name).info
+        self._artifact_uris[created.run_id] = created.artifact_uri
+        return str(created.run_id)
+
+    def _log_documents(self, run_id: str, documents: Mapping[str, Any]) -> None:
+        """The client's `log_text` would first fetch the whole run, only to learn where its artifacts are."""
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, document in documents.items():
+                (path := Path(scratch, name)).write_text(json.dumps(document, indent=1))
+                artifacts_at(self.client, self._artifact_uris[run_id]).log_artifact(str(path))
 
     def _log(
         self,

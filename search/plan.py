@@ -87,6 +87,9 @@ class Plan:
     readable: FamilyPlan | None = None
     """What yields the `readable` pick. It is searched beside `families` unless it is one of them."""
     limits: Limits = field(default_factory=Limits)
+    is_random: bool = False
+    is_timed: bool = False
+    """Whether the clock alone ends the search."""
 
 
 def check_names(spec: JobSpec) -> None:
@@ -109,9 +112,10 @@ def make_plan(spec: JobSpec, problem: Problem) -> Plan:
     if metric.task != problem.task:
         raise InputError(f"The metric {metric.name} is for {metric.task}, and this task is {problem.task}.")
     asked_for = {*spec.families, *(key.partition(".")[0] for key in [*spec.set, *spec.space])}
+    manner = Limits.of(spec), spec.sampler == "random", spec.trials is None
     if spec.readable:
         whole = _only_readable(spec, problem, metric)
-        return Plan(metric, {whole.family.name: whole}, (), whole, Limits.of(spec))
+        return Plan(metric, {whole.family.name: whole}, (), whole, *manner)
     plans, refusals, readable = {}, [], None
     for name, family in FAMILIES.items():
         has_no_oracle = metric.name == ORACLE_ACCURACY and not family.has_heads
@@ -137,7 +141,7 @@ def make_plan(spec: JobSpec, problem: Problem) -> Plan:
     if readable and readable not in plans.values() and spec.trials is not None and spec.trials <= len(plans):
         _refuse_readable_settings(plans[readable.family.name].family, spec, f"--trials {spec.trials} leaves it no room")
         readable = None
-    return Plan(metric, plans, tuple(refusals), readable, Limits.of(spec))
+    return Plan(metric, plans, tuple(refusals), readable, *manner)
 
 
 def _family_plan(family: Family[Any], spec: JobSpec, problem: Problem, left_out: Collection[str]) -> FamilyPlan:

@@ -11,8 +11,8 @@ import numpy as np
 from treetune.inputs.errors import listing
 from treetune.inputs.problem import Problem
 from treetune.models.config import TrainingConfig
-from treetune.models.explanation import Figure, Table, short_number
-from treetune.models.metrics import ORACLE_ACCURACY, get_metric
+from treetune.models.explanation import Table, short_number
+from treetune.models.metrics import get_metric
 from treetune.models.registry import FAMILIES
 from treetune.reports.cells import error_figure
 from treetune.reports.charts import Axis, Chart, Point, Series, Style
@@ -22,14 +22,13 @@ from treetune.search.front import COSTS, Cost, pareto_front
 from treetune.search.records import JobSummary, TrialRecord
 
 READABLE = "readable ant"
-_INK = "#1c2330"
+INK = "#1c2330"
 _COST_NAMES = {"params": "parameters", "latency_ms": "milliseconds a row"}
 _NOT_STRUCTURE = {field.name for field in fields(TrainingConfig)}
 _LEAST_TRIALS = 4
 _PAUSE_SECONDS = 30
-_MOST_DOTS = 400
+MOST_DOTS = 400
 _MOST_EFFECT_DOTS = 80
-_MOST_LISTED = 20
 _WORDS = {"log_loss": "log loss", "rmse": "RMSE", "mse": "MSE", "mae": "MAE", "r2": "R²", "f1": "F1", "roc_auc": "AUC"}
 
 
@@ -41,8 +40,8 @@ def error_name(metric: str) -> str:
 class TrialCharts:
     def __init__(self, summary: JobSummary, records: Sequence[TrialRecord], problem: Problem) -> None:
         self._summary, self._records, self._problem = summary, records, problem
-        self._scored = [record for record in records if record.state != "failed" and math.isfinite(record.rank[0])]
-        self._complete = sorted((r for r in self._scored if r.state == "complete"), key=lambda record: record.rank)
+        self.scored = [record for record in records if record.state != "failed" and math.isfinite(record.rank[0])]
+        self.complete = sorted((r for r in self.scored if r.state == "complete"), key=lambda record: record.rank)
         self._colours = dict(zip([*FAMILIES, READABLE], PALETTE, strict=False))
         self._picked = defaultdict(list)
         for name, pick in summary.picks.items():
@@ -50,9 +49,9 @@ class TrialCharts:
                 self._picked[pick.trials[0]].append(name)
 
     def fronts(self) -> Section | None:
-        if not self._complete:
+        if not self.complete:
             return None
-        fronts = {cost: pareto_front(self._complete, cost) for cost in COSTS}
+        fronts = {cost: pareto_front(self.complete, cost) for cost in COSTS}
         numbers = {cost: {record.number for record in front} for cost, front in fronts.items()}
         rows = tuple(
             (
@@ -66,7 +65,7 @@ class TrialCharts:
                 ),
                 ", ".join(self._picked.get(record.number, ())),
             )
-            for record in self._complete
+            for record in self.complete
             if any(record.number in own for own in numbers.values())
         )
         header = (
@@ -84,13 +83,13 @@ class TrialCharts:
             "cost. An arrow is a trial above the chart, and dashed lines are baselines and the ensemble."
         )
         charts = [self._front_chart(cost, front) for cost, front in fronts.items()]
-        return Section("The front", [note], self._legend(self._complete), charts, tables=[table])
+        return Section("The front", [note], self._legend(self.complete), charts, tables=[table])
 
     def _front_chart(self, cost: Cost, front: Sequence[TrialRecord]) -> Chart:
-        line = Series("steps", _INK, [Point(getattr(record, cost), record.rank[0]) for record in front])
-        shown = _thinned(self._complete, _MOST_DOTS, keep={*self._picked, *(record.number for record in front)})
+        line = Series("steps", INK, [Point(getattr(record, cost), record.rank[0]) for record in front])
+        shown = _thinned(self.complete, MOST_DOTS, keep={*self._picked, *(record.number for record in front)})
         dots = self._dots(shown, lambda record: getattr(record, cost), labelled=True)
-        y = self._error_axis(self._complete, self._levels, keep=self._picked)
+        y = self._error_axis(self.complete, self._levels, keep=self._picked)
         return Chart(
             f"Error against {_COST_NAMES[cost]}", Axis(_COST_NAMES[cost], "log"), y, [line, *dots], self._levels
         )
@@ -101,24 +100,24 @@ class TrialCharts:
         reasons = Counter((r.state, r.reason or "") for r in self._records if r.state != "complete")
         rows = tuple((state, n, reason[:300]) for (state, reason), n in reasons.most_common(8))
         tables = [Table("Trials that did not complete", ("State", "Trials", "Why"), rows)] if rows else []
-        if not self._scored:
+        if not self.scored:
             return Section("Progress", tables=tables)
         ended = _seconds_at_end(self._records)
         best: list[Point] = []
-        for record in sorted(self._complete, key=lambda record: ended[record.number]):
+        for record in sorted(self.complete, key=lambda record: ended[record.number]):
             if not best or record.rank[0] < best[-1].y:
                 best.append(Point(ended[record.number], record.rank[0]))
-        dots = self._dots(_thinned(self._scored, _MOST_DOTS), lambda record: ended[record.number])
+        dots = self._dots(_thinned(self.scored, MOST_DOTS), lambda record: ended[record.number])
         x = Axis("seconds of searching", limits=(0, max(ended.values())))
-        y = self._error_axis(self._scored, self._levels)
-        chart = Chart("Each trial as it ended", x, y, [Series("steps", _INK, best), *dots], self._levels, width=620)
+        y = self._error_axis(self.scored, self._levels)
+        chart = Chart("Each trial as it ended", x, y, [Series("steps", INK, best), *dots], self._levels, width=620)
         note = "The line is the best model so far. A ring is a pruned trial, at its error when it was stopped."
-        return Section("Progress", [note], self._legend(self._scored), [chart], tables=tables)
+        return Section("Progress", [note], self._legend(self.scored), [chart], tables=tables)
 
     def effects(self) -> Section | None:
         parts = []
         for group in self._colours:
-            own = [record for record in self._scored if _group(record) == group]
+            own = [record for record in self.scored if _group(record) == group]
             if len(own) < _LEAST_TRIALS:
                 parts += [Section(group, ["It had too few trials to compare."])] if own else []
                 continue
@@ -159,88 +158,11 @@ class TrialCharts:
             names = sorted(map(str, distinct))
             x, places = Axis(names=names), {number: names.index(str(value)) for number, value in values.items()}
         own = [record for record in records if record.number in values]
-        best = {places[r.number]: r.rank[0] for r in reversed(self._complete) if r.number in values}
+        best = {places[r.number]: r.rank[0] for r in reversed(self.complete) if r.number in values}
         line = [Point(*pair) for pair in sorted(best.items())] if not x.names and len(distinct) <= 10 else []
         dots = self._dots(_thinned(own, _MOST_EFFECT_DOTS), lambda record: places[record.number])
         width = 528 if len(x.names) * max(map(len, x.names), default=0) > 28 else 250
         return Chart(name, x, y, [Series("line", "#8d99ae", line), *dots], width=width, height=150)
-
-    def heads(self) -> Section | None:
-        with_heads = [r for r in self._complete if ORACLE_ACCURACY in r.scores and "k" in r.config]
-        if not with_heads:
-            return None
-
-        def k_of(record: TrialRecord) -> float:
-            specialises = record.config["loss"] in ("mcl", "cmcl") and record.config["k"] < record.config["heads"]
-            return record.config["k"] if specialises else math.inf
-
-        ks = sorted(set(map(k_of, with_heads)))
-        names, series = ["all heads" if k == math.inf else str(k) for k in ks], []
-        legend = [("the heads' mean", PALETTE[0]), ("oracle: some head is right", PALETTE[1])]
-        best_by_k = []
-        for score, (_, colour) in zip(("accuracy", ORACLE_ACCURACY), legend, strict=True):
-            points = [
-                Point(
-                    ks.index(k_of(r)),
-                    r.scores[score],
-                    f"Trial {r.number}, {r.config['heads']} heads: {r.scores[score]:.1%}",
-                )
-                for r in with_heads
-            ]
-            best_by_k.append([max(point.y for point in points if point.x == place) for place in range(len(ks))])
-            line = [Point(place, best) for place, best in enumerate(best_by_k[-1])]
-            series += [Series("line", colour, line), Series("dots", colour, points[:_MOST_DOTS])]
-        rows = tuple(
-            (name, sum(k_of(r) == k for r in with_heads), Figure(f"{mean:.1%}"), Figure(f"{oracle:.1%}"))
-            for name, k, mean, oracle in zip(names, ks, *best_by_k, strict=True)
-        )
-        notes = [
-            "Each row trains the k heads that are best on it. "
-            "A small k makes specialists: worse together, and better to choose from."
-        ]
-        if len({record.config["heads"] for record in with_heads}) > 1:
-            notes[0] += " These trials also differ in their number of heads, and more heads help the oracle."
-        if len(ks) == 1:
-            notes.append("Only one k was completed. To compare them, search with `--set treenet.loss=mcl`.")
-        chart = Chart(
-            "Each complete trial", Axis("k", names=names), Axis("validation accuracy", "percent"), series, height=240
-        )
-        table = Table("The best at each k", ("k", "Trials", "Mean", "Oracle"), rows)
-        return Section("TreeNet: ensemble-mean and oracle accuracy against k", notes, legend, [chart], tables=[table])
-
-    def growth(self, artifacts: Mapping[int, dict[str, Any]]) -> Section | None:
-        ranked = sorted(self._scored, key=lambda record: (record.state != "complete", record.rank))
-        grown = [(r, steps) for r in ranked if (steps := artifacts.get(r.number, {}).get("growth.json"))]
-        if not grown:
-            return None
-        record, steps = grown[0]
-        kinds = {"split": PALETTE[0], "deepen": PALETTE[1]}
-        tried: dict[str, list[Point]] = {kind: [] for kind in kinds}
-        line, rows = [Point(0, steps[0]["val_loss_before"])], []
-        for number, step in enumerate(steps, start=1):
-            losses = {
-                kind: [c["val_loss"] for c in step["candidates"] if c["kind"] == kind and c["val_loss"] is not None]
-                for kind in kinds
-            }
-            for kind, own in losses.items():
-                tried[kind] += [Point(number, loss, f"{kind}: {short_number(loss)}") for loss in own]
-            won = losses.get(step["decision"])
-            line.append(Point(number, step.get("val_loss_rescored", min(won)) if won else line[-1].y))
-            figures = [error_figure(min(own)) if own else None for own in ([line[-2].y], *losses.values())]
-            rows.append((number, step.get("path") or "root", *figures, step["decision"]))
-        series = [Series("steps", _INK, line), *(Series("dots", colour, tried[kind]) for kind, colour in kinds.items())]
-        chart = Chart(f"Trial {record.number}", Axis("step", "whole"), Axis("validation loss"), series, height=260)
-        more = f"The first {_MOST_LISTED} of {len(rows)} steps." if len(rows) > _MOST_LISTED else ""
-        table = Table(
-            "Its decisions", ("Step", "Leaf", "Before", "Split", "Deepen", "Decision"), tuple(rows[:_MOST_LISTED]), more
-        )
-        counts = Counter(step["decision"] for _, own in grown for step in own)
-        note = (
-            "The best ANT that grew, on its first fold. At each leaf it tries a split and a deepening, and takes the "
-            f"better if that lowers the loss enough; the line is the tree. All ANT trials together: {counts['split']} "
-            f"split, {counts['deepen']} deepened and {counts['keep']} kept."
-        )
-        return Section("ANT: growth", [note], list(kinds.items()), [chart], tables=[table])
 
     @property
     def _error_label(self) -> str:

@@ -8,9 +8,10 @@ from treetune.inputs.dataset import Dataset
 from treetune.models.explanation import Cell, Figure, Table, counted
 from treetune.reports.cells import error_figure
 from treetune.reports.report_page import Section, as_html
-from treetune.search.baselines import CART_LEAVES
+from treetune.search.baseline_models import CART_LEAVES
 from treetune.search.records import JobSummary, Scores, TrialRecord
 from treetune.search.report_errors import errors_section
+from treetune.search.report_families import growth_section, heads_section
 from treetune.search.report_trials import TrialCharts, error_name
 from treetune.search.workspace import JobFolder
 
@@ -41,8 +42,8 @@ def render_report(
         "The front": trials.fronts,
         "Progress": trials.progress,
         "Errors": lambda: errors_section(folder, summary, dataset),
-        "Heads": trials.heads,
-        "Growth": lambda: trials.growth(artifacts),
+        "Heads": lambda: heads_section(trials.complete),
+        "Growth": lambda: growth_section(trials.scored, artifacts),
         "Structure": trials.effects,
     }
     sections = []

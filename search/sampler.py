@@ -1,72 +1,46 @@
-"""What to try next: each family's starters, then TPE, with more trials for the families that lead."""
+"""What to try next: the starters, then TPE and variations of the best, with more trials for the families that lead."""
 
+import math
 import random
-import warnings
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from functools import partial
-from itertools import zip_longest
+from dataclasses import replace
 from typing import Any
 
 import optuna
-from optuna.distributions import BaseDistribution
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import FrozenTrial
 
-from treetune.inputs.errors import InputError
-from treetune.models.config import TrainingConfig
 from treetune.models.family import READABLE
-from treetune.models.space import Choice, Int, Params, Range
-from treetune.search.drawing import draw
-from treetune.search.limits import Limits
-from treetune.search.plan import FamilyPlan, Plan
+from treetune.models.space import Params
+from treetune.search.family_sampler import FamilySampler
+from treetune.search.plan import Plan
+from treetune.search.proposal import Proposal, kind_of
 from treetune.search.records import TrialRecord
 
-_RANDOM_TRIALS = 2
-_SAMPLING_ATTEMPTS = 10
 _FAILURES_TO_DROP_A_FAMILY = 3
 _TRIALS_FOR_EACH_READABLE = 16
+_FAR_BEHIND = 1.25
 # A readable tree is one model, which gains more from a long trial than from a choice among short ones.
 _FIRST_READABLE_TIME, _ONLY_READABLE_TIME = 0.4, 4.0
-# TPE's time grows with its history, so it sees only the best trials and the latest.
-_BEST_REMEMBERED, _LATEST_REMEMBERED, _MOST_REMEMBERED = 20, 40, 80
-
-
-@dataclass(frozen=True)
-class Proposal:
-    family: str
-    config: TrainingConfig
-    params: dict[str, Any]
-    """By "family.parameter", as are the distributions."""
-    distributions: dict[str, BaseDistribution]
-    time_factor: float = field(default=1.0, compare=False)
-    """Its time, as a multiple of an ordinary trial's."""
-
-    @property
-    def kind(self) -> str:
-        return _kind(self.family, asdict(self.config))
-
-
-def _kind(family: str, config: Mapping[str, Any]) -> str:
-    """A family's readable form has a space and a history of its own."""
-    return f"{family}.{READABLE}" if config.get(READABLE) else family
+# With many lanes TPE has learned little between two trials, and would take most of the coordinator's time.
+_LANES_FOR_EACH_VARIATION = 8
 
 
 class Sampler:
-    def __init__(self, plan: Plan, seed: int) -> None:
+    def __init__(self, plan: Plan, seed: int, n_lanes: int = 1) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self._plan, self._rng = plan, random.Random(seed)
-        plans = {_kind(name, {READABLE: family is plan.readable}): family for name, family in plan.families.items()}
+        plans = {kind_of(name, {READABLE: family is plan.readable}): family for name, family in plan.families.items()}
         self._contenders = list(plans)
-        rounds = zip_longest(*([(kind, s) for s in family.starters()] for kind, family in plans.items()))
+        self._starters = _in_order({kind: family.starters() for kind, family in plans.items()}, plan.is_timed)
         self._aside = None
         """The readable form, if it is searched beside the contenders for the best pick."""
         if plan.readable and plan.readable not in plans.values():
-            self._aside = _kind(plan.readable.family.name, {READABLE: True})
+            self._aside = kind_of(plan.readable.family.name, {READABLE: True})
             plans[self._aside] = plan.readable
-        self._models = {kind: _FamilyModel(kind, family, plan.limits, self._rng) for kind, family in plans.items()}
+        self._models = {kind: FamilySampler(kind, family, plan.limits, self._rng) for kind, family in plans.items()}
         self._n_begun: Counter[str] = Counter()
-        self._starters = deque(starter for one_each in rounds for starter in one_each if starter)
+        self._tpe_one_in = 2 + n_lanes // _LANES_FOR_EACH_VARIATION
         self._tried: list[dict[str, Any]] = []
         self._to_repeat: list[Proposal] = []
         self._repeated: list[Proposal] = []
@@ -95,7 +69,7 @@ class Sampler:
         """A trial from before the job was resumed. What failed then gets a new chance."""
         if record.state != "failed":
             self._tried.append(trial.params)
-            self._n_begun[kind := _kind(record.family, record.config)] += 1
+            self._n_begun[kind := kind_of(record.family, record.config)] += 1
             self._models[kind].observe(trial, record)
 
     def repeat(self, proposal: Proposal) -> None:
@@ -115,105 +89,44 @@ class Sampler:
         return proposal if n_own else replace(proposal, time_factor=_FIRST_READABLE_TIME)
 
     def _contender(self, kinds: list[str], records: Sequence[TrialRecord]) -> Proposal:
+        if self._plan.is_random:
+            return self._models[self._rng.choice(kinds)].at_random()
         standings = {kind: self._standing(kind, records) for kind in kinds}
+        least = min((error for excess, error in standings.values() if error and not excess), default=math.inf)
+
+        def is_far_behind(kind: str) -> bool:
+            return standings[kind][1] > _FAR_BEHIND * least
+
         while self._starters:
             kind, params = self._starters.popleft()
-            if kind not in kinds or standings[kind][0]:  # starters aim at accuracy, so after one misses the limits
-                continue  # the others would too
+            # Starters aim at accuracy, so after one misses the limits, or is far behind, the others would be too.
+            if kind not in kinds or standings[kind][0] or (self._plan.is_timed and is_far_behind(kind)):
+                continue
             if (proposal := self._models[kind].fixed(params)).params not in self._tried:
                 return proposal
         # Leaders get most of the trials, and no family gets none.
         ranked = sorted(kinds, key=standings.__getitem__)
         kind = self._rng.choices(ranked, weights=[1 / rank**1.5 for rank in range(1, len(ranked) + 1)])[0]
-        return self._models[kind].sample()
+        model = self._models[kind]
+        return model.vary() if self._n_begun[kind] % self._tpe_one_in else model.sample()
 
     def _standing(self, kind: str, records: Sequence[TrialRecord]) -> tuple[float, float]:
         """The best trial's excess over the limits, and its error. A kind with no result yet leads."""
-        own = (r for r in records if r.state == "complete" and _kind(r.family, r.config) == kind)
+        own = (
+            r for r in records if r.state != "failed" and r.error is not None and kind_of(r.family, r.config) == kind
+        )
         return min(((self._plan.limits.excess(record), record.rank[0]) for record in own), default=(0.0, 0.0))
 
     def _works(self, kind: str, records: Sequence[TrialRecord]) -> bool:
-        has_worked = any(r.state == "complete" and _kind(r.family, r.config) == kind for r in records)
+        has_worked = any(r.state == "complete" and kind_of(r.family, r.config) == kind for r in records)
         return len(self._failures[kind]) < _FAILURES_TO_DROP_A_FAMILY * (3 if has_worked else 1)
 
 
-class _FamilyModel:
-    """TPE over one family's space, in a study of its own that lives in memory."""
-
-    def __init__(self, name: str, plan: FamilyPlan, limits: Limits, rng: random.Random) -> None:
-        self._name, self._plan, self._limits, self._rng = name, plan, limits, rng
-        self._start([])
-
-    def starter_or_sample(self, place: int) -> Proposal:
-        starters = self._plan.starters()
-        return self.fixed(starters[place]) if place < len(starters) else self.sample()
-
-    def sample(self) -> Proposal:
-        for _ in range(_SAMPLING_ATTEMPTS):
-            trial, params = self._ask()
-            if self._plan.refusal(params) is None:
-                return Proposal(self._plan.family.name, self._plan.config(params), trial.params, trial.distributions)
-            self.observe(trial, None)
-        starters = self._plan.starters()
-        return self.fixed(starters[0] if starters else self._plan.any_feasible(self._rng))
-
-    def fixed(self, params: Params) -> Proposal:
-        self._study.enqueue_trial({f"{self._name}.{name}": value for name, value in params.items()})
-        trial, params = self._ask()
-        return Proposal(self._plan.family.name, self._plan.config(params), trial.params, trial.distributions)
-
-    def observe(self, tried: Proposal | FrozenTrial, record: TrialRecord | None) -> None:
-        """Without a record the config was turned down. TPE ranks it, and any beyond the limits, after the rest."""
-        error = record.error if record else None
-        is_complete = record is not None and record.state == "complete"
-        observed = optuna.trial.create_trial(
-            state=TrialState.COMPLETE if is_complete else TrialState.PRUNED,
-            value=error if is_complete else None,
-            intermediate_values={} if is_complete or error is None else {0: error},
-            params=tried.params,
-            distributions=tried.distributions,
-            constraints=self._limits.constraints(record.params, record.latency_ms) if record else self._refused(tried),
-        )
-        self._history.append(observed)
-        self._study.add_trial(observed)
-        if len(self._history) > _MOST_REMEMBERED:
-            older, latest = self._history[:-_LATEST_REMEMBERED], self._history[-_LATEST_REMEMBERED:]
-            older.sort(key=_rank)
-            self._start(older[:_BEST_REMEMBERED] + latest)
-
-    def _refused(self, tried: Proposal | FrozenTrial) -> dict[str, float]:
-        """If it is too large then by how much, which shows the way down."""
-        family, prefix = self._plan.family, f"{self._name}."
-        try:
-            config = family.configure({name.removeprefix(prefix): value for name, value in tried.params.items()})
-        except InputError:
-            return {"valid": 1.0}
-        return {"valid": 1.0, **self._limits.constraints(family.least_parameters(config, self._plan.problem), 0.0)}
-
-    def _start(self, history: list[FrozenTrial]) -> None:
-        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-            # Parameters are modelled one by one, as many are drawn only with a certain loss or module.
-            sampler = optuna.samplers.TPESampler(
-                seed=self._rng.getrandbits(32), n_startup_trials=_RANDOM_TRIALS, multivariate=False
-            )
-        self._study, self._history = optuna.create_study(sampler=sampler), history
-        self._study.add_trials(history)
-
-    def _ask(self) -> tuple[FrozenTrial, Params]:
-        trial = self._study.ask()
-        params = draw(self._plan.space, partial(_suggest, trial, self._name))
-        return self._study.tell(trial, state=TrialState.FAIL), params  # ignored, until `observe` adds its result
-
-
-def _rank(trial: FrozenTrial) -> tuple[float, float]:
-    excess = sum(max(value, 0) for value in trial.constraints.values())
-    return excess, float("inf") if trial.value is None else trial.value
-
-
-def _suggest(trial: optuna.Trial, family: str, name: str, options: Range) -> Any:
-    name = f"{family}.{name}"
-    if isinstance(options, Choice):
-        return trial.suggest_categorical(name, options.options)
-    if isinstance(options, Int):
-        return trial.suggest_int(name, options.low, options.high, log=options.log)
-    return trial.suggest_float(name, options.low, options.high, log=options.log)
+def _in_order(starters: Mapping[str, list[Params]], is_timed: bool) -> deque[tuple[str, Params]]:
+    """The families take turns. Against the clock, one that offers more starters comes sooner and more often."""
+    placed = [
+        ((place + 2) / len(own) if is_timed else place, kind, params)
+        for kind, own in starters.items()
+        for place, params in enumerate(own)
+    ]
+    return deque((kind, params) for _, kind, params in sorted(placed, key=lambda entry: entry[0]))

@@ -103,6 +103,7 @@ class JobSpec(BaseModel):
     """Pinned values, by "family.parameter"."""
     space: Settings = {}
     """Ranges, by "family.parameter": a list of options, or {low, high, log}."""
+    sampler: Literal["guided", "random"] = "guided"
     max_params: Annotated[int, Field(ge=1)] | None = None
     max_latency_ms: Annotated[float, Field(gt=0)] | None = None
     readable: bool = False

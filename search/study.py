@@ -11,8 +11,8 @@ from optuna.storages.journal import BaseJournalBackend
 from optuna.trial import TrialState
 
 from treetune.search.job_store import JobStore
+from treetune.search.proposal import Proposal
 from treetune.search.records import TrialRecord
-from treetune.search.sampler import Proposal
 from treetune.workers.messages import CurvePoint
 
 STUDY_NAME = "job"

@@ -18,6 +18,7 @@ from treetune.search.workspace import treetune_home
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.store.artifact.artifact_repo import ArtifactRepository
 
 TRACKING_URI_VARIABLE = VARIABLES["mlflow"]
 _LOGIN_VARIABLES = (VARIABLES["mlflow_username"], VARIABLES["mlflow_password"])
@@ -80,10 +81,10 @@ def ensure_experiment(client: "MlflowClient", name: str) -> str:
     return str(found.experiment_id)
 
 
-def delete_artifacts(client: "MlflowClient", location: str, path: str | None = None) -> None:
+def artifacts_at(client: "MlflowClient", location: str) -> "ArtifactRepository":
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-    get_artifact_repository(location, tracking_uri=client.tracking_uri).delete_artifacts(path)
+    return get_artifact_repository(location, tracking_uri=client.tracking_uri)
 
 
 def patiently(work: Callable[[], None], seconds: float) -> None:

@@ -3,8 +3,9 @@
 import logging
 import shutil
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
@@ -14,9 +15,10 @@ from treetune.inputs.schema import schema_from_json
 from treetune.models.deadline import Deadline
 from treetune.search.budget import Budget
 from treetune.search.plan import Plan
+from treetune.search.proposal import Proposal
 from treetune.search.pruning import Pruner
 from treetune.search.records import JobRecord, TrialRecord, TrialState, total_size
-from treetune.search.sampler import Proposal, Sampler
+from treetune.search.sampler import Sampler
 from treetune.search.study import EndedTrial, Study
 from treetune.search.trial_store import store_trial
 from treetune.search.workspace import JobFolder
@@ -45,7 +47,10 @@ class _Running:
 
 
 class Trials:
-    """`on_stored` gets a complete trial's number once its files are in `folder`, and before the study is told."""
+    """`archive` starts to copy a complete trial's files from `folder` to a durable place.
+
+    The trial's lane is free from then on, but the study is told only by the first `settle` after the copy is done.
+    """
 
     def __init__(
         self,
@@ -56,20 +61,22 @@ class Trials:
         plan: Plan,
         budget: Budget,
         on_end: Callable[[EndedTrial], None],
-        on_stored: Callable[[int], None] = lambda number: None,
+        archive: Callable[[int], Future[None]] | None = None,
     ) -> None:
         self.records: list[TrialRecord] = []
         self.complete: list[TrialRecord] = []
         self._folder, self._study, self._spec, self._problem = folder, study, job.spec, problem
         self._schema = schema_from_json(job.data_schema)
-        self._plan, self._budget, self._on_end, self._on_stored = plan, budget, on_end, on_stored
+        self._plan, self._budget, self._on_end, self._archive = plan, budget, on_end, archive
         self._pruner = Pruner(plan.limits, by_latency=bool(job.spec.seconds < float("inf") or job.spec.max_latency_ms))
         self._running: dict[int, _Running] = {}
+        self._archiving: deque[tuple[Future[None], _Running, EndedTrial]] = deque()
         self._first_ordered = float("inf")
         self._n_counted = 0
         self._longest = 0.0
         recovered = study.recover()
-        self._sampler = Sampler(plan, job.spec.seed + (len(recovered) << 32))  # a resumed job must draw anew
+        seed = job.spec.seed + (len(recovered) << 32)  # a resumed job must draw anew
+        self._sampler = Sampler(plan, seed, budget.lanes)
         for trial, ended in recovered:
             self._recover(ended.record)
             self._sampler.recall(trial, ended.record)
@@ -85,9 +92,10 @@ class Trials:
 
     @property
     def wants_more(self) -> bool:
-        if self._spec.trials is not None and self._n_counted + len(self._running) >= self._spec.trials:
+        n_open = len(self._running) + len(self._archiving)
+        if self._spec.trials is not None and self._n_counted + n_open >= self._spec.trials:
             return False
-        return not (self.complete or self._running) or self._next_allowance()[1] is not None
+        return not (self.complete or n_open) or self._next_allowance()[1] is not None
 
     def begin(self, gpus: float = 0.0) -> TrialOrder | None:
         """The next trial, or None if no more are needed unless a running one fails."""
@@ -155,7 +163,15 @@ class Trials:
                 hung.append(number)
         return hung
 
+    def settle(self, wait: bool = False) -> None:
+        """Record the complete trials whose files are now durable."""
+        while self._archiving and (wait or self._archiving[0][0].done()):
+            copy, running, ended = self._archiving.popleft()
+            copy.result()
+            self._record(running, ended)
+
     def stop_running(self, reason: str, state: TrialState) -> None:
+        self.settle(wait=True)
         for number, running in list(self._running.items()):
             self._end(number, state, time.time() - running.ordered, reason=reason)
 
@@ -165,9 +181,13 @@ class Trials:
         waited = time.time() - max(self._first_ordered, self._budget.started + self._budget.seconds)
         return bool(self.complete) or waited > _PATIENCE_FOR_A_FIRST_MODEL
 
+    def why_none_finished(self) -> str:
+        reasons = Counter(record.reason for record in self.records)
+        return f"No trial finished. {reasons.most_common(1)[0][0] if reasons else 'None was started.'}"
+
     def _next_allowance(self, factor: float = 1.0) -> tuple[Deadline, float | None]:
-        deadline = self._budget.training_deadline(self.complete)
-        return deadline, self._budget.allowance(deadline, self._n_counted, self._problem.input_kind, factor)
+        deadline, n_ended = self._budget.training_deadline(self.complete), self._n_counted + len(self._archiving)
+        return deadline, self._budget.allowance(deadline, n_ended, self._problem.input_kind, factor)
 
     def _hang_seconds(self, order: TrialOrder) -> float:
         if order.seconds == float("inf"):
@@ -183,7 +203,6 @@ class Trials:
 
     def _complete(self, number: int, result: TrialResult, seconds: float) -> None:
         store_trial(self._folder.trial(number), result, self._schema, self._problem)
-        self._on_stored(number)
         self._end(number, "complete", seconds, result=result)
 
     def _end(
@@ -217,11 +236,19 @@ class Trials:
             record.error, record.params, record.latency_ms = rung.error, rung.params, rung.latency_ms
         last = result or rung
         ended = EndedTrial(record, last.curve, last.artifacts) if last else EndedTrial(record)
-        self._study.end(ended)
+        if result is not None and self._archive:
+            self._archiving.append((self._archive(number), running, ended))
+        else:
+            self._record(running, ended)
         del self._running[number]
-        self._sampler.tell(proposal, record)
+
+    def _record(self, running: _Running, ended: EndedTrial) -> None:
+        record = ended.record
+        self._study.end(ended)
+        self._sampler.tell(running.proposal, record)
         where = f"{record.family}, on {record.worker}" if record.worker else record.family
-        logger.info("Trial %d (%s) %s after %.1f s: %s", number, where, state, seconds, reason or record.error)
+        outcome = record.reason or record.error
+        logger.info("Trial %d (%s) %s after %.1f s: %s", record.number, where, record.state, record.seconds, outcome)
         self._count(ended)
 
     def _count(self, ended: EndedTrial) -> None:

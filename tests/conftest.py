@@ -11,6 +11,14 @@ from treetune.search.offline import keep_mlflow_offline
 keep_mlflow_offline()  # some tests import MLflow themselves
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a search, or a module's fixtures, go to one of xdist's processes, which runs it once."""
+    for item in items:
+        searches = {"finished_search", "image_search"} & {*item.fixturenames}
+        item.add_marker(pytest.mark.xdist_group(min(searches, default=item.path.stem)))
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("TREETUNE_HOME", str(tmp_path / "home"))

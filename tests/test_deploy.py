@@ -79,6 +79,7 @@ def start_postgres(host, environment):
     host.start(*user, "sh", "-c", script, environment=environment)
 
 
+@pytest.mark.slow
 def test_the_services_run_a_job_natively_with_a_kuberay_worker_among_them(secrets):
     require_redis()
     if not can_make_namespaces():

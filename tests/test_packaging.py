@@ -15,7 +15,7 @@ def test_the_wheel_holds_treetune_alone_and_runs_the_demo_outside_the_checkout(t
     source, site = tmp_path / "source", tmp_path / "site"
     for folder in FOLDERS:
         shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    for file in ("pyproject.toml", "README.md"):
+    for file in ("pyproject.toml", "setup.py", "README.md"):
         shutil.copy(ROOT / file, source)
     subprocess.run(
         [sys.executable, "-m", "build", "--no-isolation", source], check=True, capture_output=True, cwd=tmp_path

@@ -67,10 +67,14 @@ class TrialResult:
 class TrialFailure:
     reason: str
 
+    @staticmethod
+    def of(error: Exception) -> "TrialFailure":
+        return TrialFailure(f"{type(error).__name__}: {error}")
+
 
 @dataclass(frozen=True)
 class Report:
-    news: Rung | TrialResult | TrialFailure
+    news: Rung | TrialResult | TrialFailure = field(repr=False)  # Tune formats every result for its debug log
     seconds: float
     """Since the worker started the trial."""
     worker: str = ""

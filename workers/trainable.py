@@ -49,7 +49,7 @@ def run_trial(config: dict[str, TrialOrder], shared: list["ray.ObjectRef[Any]"])
         if device.is_broken():
             raise
         traceback.print_exc()
-        outcome = TrialFailure(f"{type(error).__name__}: {error}")
+        outcome = TrialFailure.of(error)
     report(outcome)
 
 

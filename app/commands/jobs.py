@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from treetune.commands.common import STARTED, Json, complain
-from treetune.commands.options import address_options, is_jobs_api, taking
+from treetune.commands.options import address_options, taking
 from treetune.commands.search import show_to_the_end
 
 JobName = Annotated[str, Argument(metavar="JOB")]
@@ -81,6 +81,7 @@ def cancel(job: JobName, as_json: Json = False) -> None:
 def resume(job: JobName, ray: str | None, as_json: Json = False) -> None:
     """Go on with a job that was interrupted or cancelled, and follow it to its end."""
     from treetune.search import jobs
+    from treetune.search.cluster.addresses import is_jobs_api
 
     store, node_address = jobs.find_job(job), None if ray and is_jobs_api(ray) else ray
     if store.is_leased():

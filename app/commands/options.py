@@ -61,6 +61,7 @@ def job_options(
     trials: Annotated[int | None, Option(metavar="N", help="Stop after N trials. With neither: 60s.")] = None,
     families: Annotated[str | None, Option(metavar="A,B", help="Default: all that suit the data.")] = None,
     set: Annotated[list[str] | None, Option("--set", metavar="FAMILY.PARAM=VALUE", help="Pin a parameter.")] = None,
+    sampler: Annotated[str | None, Option(metavar="guided|random", help="Default: guided.")] = None,
     max_params: Annotated[int | None, Option(metavar="N", help="No pick has more parameters.")] = None,
     max_latency_ms: Annotated[float | None, Option(metavar="X", help="No pick is slower on one row.")] = None,
     readable: Annotated[bool | None, Option("--readable", help="Spend the whole budget on one hard tree.")] = None,
@@ -121,7 +122,7 @@ def address_options(
     cluster: Annotated[Path | None, Option(metavar="FILE", help="A file of addresses and secrets.")] = None,
 ) -> str | None:
     """Flags overrule the environment, where everything below looks. Returns `--address`."""
-    from treetune.search.cluster.addresses import FILE_VARIABLE, VARIABLES
+    from treetune.search.cluster.addresses import FILE_VARIABLE, VARIABLES, is_jobs_api
 
     if cluster is not None:
         os.environ[FILE_VARIABLE] = str(cluster.absolute())
@@ -134,10 +135,6 @@ def address_options(
         if url and (part != "ray" or is_jobs_api(url)):
             os.environ[VARIABLES[part]] = url
     return address
-
-
-def is_jobs_api(address: str) -> bool:
-    return address.startswith(("http://", "https://"))
 
 
 def _assignment(text: str, flag: str, form: str) -> tuple[str, str]:

@@ -16,7 +16,6 @@ from treetune.commands.options import (
     Name,
     address_options,
     dialect_options,
-    is_jobs_api,
     job_options,
     taking,
 )
@@ -50,6 +49,7 @@ def submit(
 ) -> None:
     """Send a search to a cluster, and print the job's id."""
     from treetune.search.cluster import submission
+    from treetune.search.cluster.addresses import is_jobs_api
     from treetune.search.spec import make_spec
 
     if ray and not is_jobs_api(ray):

@@ -10,7 +10,7 @@ from treetune.models.ant.readable.config import ReadableConfig
 from treetune.models.ant.readable.family import ReadableANTFamily
 from treetune.models.ant.sizes import root_parameters
 from treetune.models.backbone_config import suits_pretrained
-from treetune.models.config import Augmentation, embedding_space, likely_augmentation
+from treetune.models.config import Augmentation, embedding_space, likely_augmentation, table_training, training_space
 from treetune.models.family import Family
 from treetune.models.space import Choice, Float, Int, Params, Space
 
@@ -52,10 +52,8 @@ class ANTFamily(Family[Any]):
             "root_depth": Int(1, 3),
             **embedding_space(),
             "dropout": Choice((0.0, 0.1, 0.25)),
-            "learning_rate": Float(1e-3, 2e-2, log=True),
-            "weight_decay": Float(1e-3, 1.0, log=True),
-            "growth_epochs": Int(3, 20, log=True),
-            "epochs": Int(20, 400, log=True),
+            **training_space(problem),
+            "growth_epochs": Int(2, 20, log=True),
         }
 
     def suits(self, problem: Problem) -> bool:
@@ -65,15 +63,11 @@ class ANTFamily(Family[Any]):
     def starters(self, problem: Problem) -> list[Params]:
         if problem.image_shape:
             return _image_starters(problem)
+        training = table_training(problem) | {"width": 64, "growth_epochs": 3, "learning_rate": 0.01}
         return [
-            {
-                "embedding": "periodic",
-                "root_depth": 2,
-                "learning_rate": 0.008,
-                "weight_decay": 0.1,
-                "epochs": 150,
-            },
-            {"embedding": "bins", "width": 32, "dropout": 0.1, "learning_rate": 0.005, "epochs": 50},
+            {**training, "embedding": "periodic", "frequency": 0.5, "root_depth": 2},
+            {**training, "numbers": "rank", "embedding": "bins", "width": 32},
+            {**training, "embedding": "periodic", "frequency": 1.5, "router": "mlp", "transformer": "dense"},
         ]
 
     def least_parameters(self, config: ANTConfig, problem: Problem) -> int:
@@ -115,3 +109,6 @@ def _image_starters(problem: Problem) -> list[Params]:
     plain = {**training, "router": "conv_mlp", "transformer": "conv", "solver": "linear", "width": 32, "kernel": 5}
     deep = {**training, "router": "conv", "transformer": "double_conv", "solver": "gap", "width": 32, "kernel": 3}
     return [deep, plain] if augment == "shift_flip" else [plain, deep]
+
+
+FAMILY = ANTFamily()

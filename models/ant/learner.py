@@ -27,7 +27,9 @@ class ANTLearner(Learner[ANTConfig]):
     explainer = ANTExplainer
 
     def encoder(self) -> Encoder:
-        return ImageEncoder(self.problem, self.config) if self.problem.image_shape else DenseEncoder(self.problem)
+        if self.problem.image_shape:
+            return ImageEncoder(self.problem, self.config)
+        return DenseEncoder(self.problem, self.config.exact_values)
 
     def build(self, structure: dict[str, Any]) -> ANT:
         return Parts(self.config, self.problem).tree(structure)

@@ -74,6 +74,9 @@ class SoftBinning(nn.Module):
         sharpness = 1 / self.temperature
         if self.log_sharpness is not None:
             sharpness = sharpness * self.log_sharpness.exp()
+        if max(self.n_cuts) == 1 == min(self.n_cuts) and not (hard or self.gumbel):
+            above = torch.addcmul(-self.padded_cuts() * sharpness, x, sharpness).sigmoid()  # the softmax of two
+            return [torch.stack([1 - one, one], 1) for one in above.unbind(1)]
         scores = bin_scores(x * sharpness, self.padded_cuts() * sharpness)
         if hard or (self.gumbel and not self.training):
             bins = torch.zeros_like(scores).scatter_(-2, scores.argmax(-2, keepdim=True), 1.0)

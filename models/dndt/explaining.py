@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from treetune.inputs.columns import Column
 from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
+from treetune.models.dndt.bins import Bin, bins_between, either
 from treetune.models.dndt.trees import BinnedTrees, JointForest
 from treetune.models.dndt.usage import column_usage
 from treetune.models.encoders import RankEncoder
@@ -26,60 +25,9 @@ _MOST_LEAVES_TO_DRAW_ALL = 24
 _BUSIEST_LEAVES = 12
 _RANKING_ROWS = 64
 _LISTED_CUTS = 5
-_LISTED_LEVELS = 6
 _LISTED_TREES = 5
-_NO_PIECE = 1e34
 Leaf = tuple[int, ...]
 """A bin for each of a tree's inputs."""
-
-
-@dataclass(frozen=True)
-class Bin:
-    """The cells of one column that lie between two neighbouring cuts."""
-
-    column: Column
-    above: float = -math.inf
-    at_most: float = math.inf
-    """Both as the dataset holds numbers, which is less the column's origin."""
-    levels: tuple[str, ...] = ()
-    missing: bool = False
-    new: bool = False
-    """Whether it takes the categories that training never saw."""
-    whole: bool = False
-    """Whether the column held whole numbers in training, so that the bin can be named by them."""
-
-    @property
-    def has_numbers(self) -> bool:
-        return not self.column.levels and self.above < self.at_most
-
-    @property
-    def is_empty(self) -> bool:
-        return not (self.has_numbers or self.levels or self.missing or self.new)
-
-    def text(self, say_missing: bool) -> str:
-        parts = [_either(self.levels)] if self.levels else [self._range] if self.has_numbers else []
-        if self.missing and (say_missing or not parts):
-            parts.append("missing")
-        return " or ".join(parts) or "a new value"
-
-    @property
-    def _range(self) -> str:
-        first, last = float(np.floor(self.above)) + 1, float(np.floor(self.at_most))
-        is_whole = self.whole and first <= last
-        bounds, digits = ((first, last), 15) if is_whole else ((self.above, self.at_most), 4)
-        low, high = (column_value(self.column, bound, digits) for bound in bounds)
-        if self.above == -math.inf:
-            return "any number" if self.at_most == math.inf else f"≤ {high}"
-        if self.at_most == math.inf:
-            return f"{'≥' if is_whole else '>'} {low}"
-        return low if is_whole and first == last else f"{low} to {high}"
-
-    def as_json(self) -> dict[str, Any]:
-        described = {"column": self.column.name, "missing": self.missing}
-        if self.column.levels:
-            return {**described, "levels": self.levels, "new_levels": self.new}
-        above, at_most = (b + self.column.origin if math.isfinite(b) else None for b in (self.above, self.at_most))
-        return {**described, "numbers": {"above": above, "at_most": at_most} if self.has_numbers else None}
 
 
 class DNDTExplainer(Explainer[BinnedTrees]):
@@ -167,30 +115,9 @@ class DNDTExplainer(Explainer[BinnedTrees]):
         return [[cuts[:n] for cuts, n in zip(tree, self.tree.binning.n_cuts, strict=True)] for tree in padded]
 
     def _bins(self, tree: int, place: int) -> list[Bin]:
-        """The inverse of `RankEncoder`, for the intervals between one input's cuts."""
-        encoder, number = self.model.scaling.encoder, int(self.tree.columns[tree, place])
+        encoder = self.model.scaling.encoder
         assert isinstance(encoder, RankEncoder)
-        column, cuts = self.columns[number], self._cuts[tree][place]
-        among_its_kind = sum(bool(other.levels) == bool(column.levels) for other in self.columns[:number])
-        if column.levels:
-            start = int(encoder.positions.offsets[among_its_kind])
-            positions = encoder.positions.values[start : start + len(column.levels) + 2].numpy()
-            new, *known, missing = np.searchsorted(cuts, positions)
-            levels = np.array(column.levels, dtype=object)
-            return [
-                Bin(column, levels=tuple(levels[np.equal(known, n)]), missing=bool(missing == n), new=bool(new == n))
-                for n in range(len(cuts) + 1)
-            ]
-        bounds = [-math.inf, *(_value_at(encoder, among_its_kind, cut) for cut in cuts), math.inf]
-        missing = np.searchsorted(cuts, float(encoder.missing[among_its_kind]))
-        knots = encoder.ranks.starts[among_its_kind]
-        whole = (
-            bool((knots % 1 == 0).all() and (encoder.ranks.widths[among_its_kind] % 1 == 0).all())
-            and column.origin % 1 == 0
-        )
-        return [
-            Bin(column, bounds[n], bounds[n + 1], missing=bool(missing == n), whole=whole) for n in range(len(cuts) + 1)
-        ]
+        return bins_between(self._cuts[tree][place], encoder, self.columns, int(self.tree.columns[tree, place]))
 
     def _text(self, one: Bin, column: int) -> str:
         return one.text(say_missing=not self.figures or self.figures["has_missing"][column])
@@ -285,7 +212,7 @@ class DNDTExplainer(Explainer[BinnedTrees]):
             column, cuts, importance = by_name[summary["column"]], summary["cuts"], summary["importance"]
             if len(cuts) > _LISTED_CUTS:
                 cuts = np.quantile(cuts, (np.arange(_LISTED_CUTS) + 0.5) / _LISTED_CUTS, method="nearest").tolist()
-            groups = [_either(group) for group in summary["groups"]]
+            groups = [either(group) for group in summary["groups"]]
             parts = (
                 groups
                 if len(groups) > 1
@@ -300,23 +227,6 @@ class DNDTExplainer(Explainer[BinnedTrees]):
         return Table("Cuts", ("Column", "Importance", *(["Trees"] if is_forest else []), "Cuts"), tuple(rows), note)
 
 
-def _either(levels: Sequence[str]) -> str:
-    more = len(levels) - _LISTED_LEVELS
-    return " or ".join([*levels[:_LISTED_LEVELS], *([f"{more} more"] if more > 0 else [])])
-
-
 def _centred(scores: Tensor, trees: BinnedTrees) -> Tensor:
     """What all classes share changes no probability."""
     return scores - scores.mean(-1, keepdim=True) if trees.task == "classification" else scores
-
-
-def _value_at(encoder: RankEncoder, number: int, rank: float) -> float:
-    """The largest value of that numeric column whose rank is at most `rank`."""
-    ranks = encoder.ranks
-    pieces = float(ranks.n_pieces[number])
-    if rank < 0 or rank >= 1:
-        return -math.inf if rank < 0 else math.inf
-    piece, part = divmod(rank * pieces, 1)
-    start = float(ranks.starts[number, int(piece)])
-    # A column of one value has no pieces, and all its ranks are 0.
-    return start + part * float(ranks.widths[number, int(piece)]) if start < _NO_PIECE else math.inf

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from treetune.models.learner import Learner
 
 _MAX_CUTS = 5
+_FOREST_STEPS = 150
 _SEARCHED_COLUMNS = 12
 _SEARCHED_LEAVES = 4096
 _MAX_BATCH_VALUES = 250_000_000
@@ -81,17 +82,19 @@ class DNDTFamily(Family[DNDTConfig]):
             "gumbel": Choice((False, True)),
             "learning_rate": Float(0.005, 0.2, log=True),
             "weight_decay": Float(1e-4, 0.3, log=True),
-            "epochs": Int(20, 300, log=True),
+            "epochs": Int(10, 300, log=True),
         }
 
     def starters(self, problem: Problem) -> list[Params]:
+        steps_an_epoch = math.ceil(problem.n_rows / DNDTConfig.batch_size)
         leading = [*_searched_columns(problem).items()][:5]
         cuts = dict.fromkeys((f"cuts.{name}" for name in _searched_columns(problem)), 0)
         cuts |= {f"cuts.{name}": min(most, 2) for name, most in leading}
+        forest: Params = {"mode": "joint", "epochs": math.ceil(max(15, _FOREST_STEPS / steps_an_epoch))}
         return [
-            {"mode": "joint", "trees": 128, "columns_per_tree": 4, "temperature": 0.1, "epochs": 80},
+            {**forest, "trees": 96, "columns_per_tree": 5, "temperature": 0.04, "learning_rate": 0.05},
             {"mode": "tree", **cuts, "learning_rate": 0.05, "epochs": 60},
-            {"mode": "joint", "trees": 128, "columns_per_tree": 2, "temperature": 0.05, "epochs": 40},
+            {**forest, "trees": 128, "columns_per_tree": 2, "temperature": 0.05},
         ]
 
     def least_parameters(self, config: DNDTConfig, problem: Problem) -> int:
@@ -139,3 +142,6 @@ def _trees_that_fit(drawn: Params) -> int:
     if drawn["mode"] == "vote":
         return 16
     return int(_SEARCHED_LEAVES // (drawn.get("forest_cuts", 1) + 1) ** drawn.get("columns_per_tree", 1))
+
+
+FAMILY = DNDTFamily()

@@ -120,6 +120,10 @@ class JointForest(BinnedTrees):
     """Many small trees whose scores are summed and trained together."""
 
     def forward(self, x: Tensor, hard: bool = False) -> Tensor:
-        leaves = kronecker(self.bins(x, hard)).flatten(0, 1)
+        n_trees, n_leaves, n_outputs = self.weight.shape
+        if n_outputs**2 < n_leaves:
+            total = self.tree_scores(x, hard).sum(0)
+        else:  # each tree's scores for many classes would be larger than its leaves' memberships
+            total = (self.weight.flatten(0, 1).T @ kronecker(self.bins(x, hard)).flatten(0, 1)).T
         # Dividing by √trees keeps a good learning rate about the same for any size of forest.
-        return (self.weight.flatten(0, 1).T @ leaves).T / math.sqrt(len(self.weight))
+        return total / math.sqrt(n_trees)

@@ -128,3 +128,6 @@ class ProtoTreeFamily(Family[ProtoTreeConfig]):
 
 def _least_depth(problem: Problem) -> int:
     return min(math.ceil(math.log2(problem.n_outputs)), _MAX_DEPTH)
+
+
+FAMILY = ProtoTreeFamily()

@@ -21,6 +21,8 @@ from treetune.models.config import (
     likely_augmentation,
     require_positive,
     require_within,
+    table_training,
+    training_space,
 )
 from treetune.models.dense_layout import DenseLayout
 from treetune.models.family import Family
@@ -35,6 +37,19 @@ Diversity = Literal["random_starts", "bagging", "both"]
 _NEED_CLASSES = ("probability_averaged", "cmcl")
 _QUICK_LEAST_SIDE = 16
 _AVERAGED = ("score_averaged", "probability_averaged")
+# They differ in how finely they see a number, so that each adds to an ensemble of those before it.
+_BINS: Params = {"numbers": "rank", "embedding": "bins", "n_bins": 32}
+_WAVES: Params = {"embedding": "periodic", "depth": 3, "share_depth": 2}
+_TABLE_STARTERS: list[Params] = [
+    {**_BINS, "depth": 2, "share_depth": 2, "heads": 4, "width": 96},
+    {**_WAVES, "frequency": 0.3, "share_depth": 3, "heads": 4, "epochs": 25},
+    {**_WAVES, "frequency": 1.0, "numbers": "rank", "depth": 2, "heads": 4},
+    {**_BINS, "exact_values": True, "depth": 2, "width": 64, "epochs": 8},
+    {**_WAVES, "frequency": 2.5, "width": 64, "learning_rate": 0.01},
+    {**_BINS, "n_bins": 16, "depth": 3, "share_depth": 2, "dropout": 0.1, "epochs": 40},
+    {**_WAVES, "frequency": 0.2, "width": 256, "activation": "silu", "learning_rate": 0.01, "epochs": 60},
+    {**_WAVES, "frequency": 0.6, "loss": "mcl", "heads": 3, "k": 2, "width": 96},
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +59,8 @@ class TreeNetConfig(EmbeddingConfig, BackboneConfig):
     share_depth: int = 1
     """How many of the `depth` hidden layers all heads share. With 0 the heads are an ordinary ensemble."""
     width: int = 128
+    activation: Literal["relu", "silu"] = "relu"
+    """Of a table's layers."""
     dropout: float = 0.0
     loss: LossName = "independent"
     k: int = 1
@@ -80,9 +97,7 @@ class TreeNetFamily(Family[TreeNetConfig]):
             "beta": Float(0.25, 1.25, when={"loss": ("cmcl",)}),
             "diversity": Choice(get_args(Diversity), when={"loss": ("independent", "mcl", "cmcl")}),
             "dropout": Choice((0.0, 0.1, 0.25)),
-            "learning_rate": Float(1e-3, 2e-2, log=True),
-            "weight_decay": Float(1e-3, 1.0, log=True),
-            "epochs": Int(20, 400, log=True),
+            **training_space(problem),
         }
 
     def starters(self, problem: Problem) -> list[Params]:
@@ -100,25 +115,7 @@ class TreeNetFamily(Family[TreeNetConfig]):
                 {**shared, "share_depth": 2, "dropout": 0.1},
                 {**shared, "share_depth": 3, "dropout": 0.25, "diversity": "both"},
             ]
-        return [
-            {
-                "embedding": "periodic",
-                "frequency": 0.3,
-                "learning_rate": 0.008,
-                "weight_decay": 0.1,
-                "epochs": 150,
-            },
-            {"embedding": "bins", "depth": 2, "dropout": 0.1, "learning_rate": 0.004, "epochs": 40},
-            {
-                "embedding": "none",
-                "share_depth": 2,
-                "learning_rate": 0.01,
-                "weight_decay": 0.1,
-                "epochs": 300,
-            },
-            {"embedding": "periodic", "frequency": 2.0, "learning_rate": 0.005, "epochs": 100},
-            {"embedding": "periodic", "loss": "mcl", "k": 2, "learning_rate": 0.005, "epochs": 100},
-        ]
+        return [table_training(problem) | {"heads": 2} | starter for starter in _TABLE_STARTERS]
 
     def least_parameters(self, config: TreeNetConfig, problem: Problem) -> int:
         if problem.image_shape:
@@ -171,7 +168,8 @@ def _table_layers() -> Space:
     return {
         "depth": Int(1, 4),
         "share_depth": Int(0, 4, at_most="depth"),
-        "width": Choice((16, 32, 64, 128, 256)),
+        "width": Choice((16, 32, 64, 96, 128, 256)),
+        "activation": Choice(("relu", "silu")),
         **embedding_space(),
     }
 
@@ -185,3 +183,6 @@ def _image_layers(problem: Problem) -> Space:
         "width": Choice((8, 16, 32), when={"backbone": (SMALL,)}),
         "batch_size": Choice((64, 128)),
     }
+
+
+FAMILY = TreeNetFamily()

@@ -29,7 +29,7 @@ class TreeNetLearner(Learner[TreeNetConfig]):
 
     def encoder(self) -> Encoder:
         if self.problem.image_shape is None:
-            return DenseEncoder(self.problem)
+            return DenseEncoder(self.problem, self.config.exact_values)
         if self.config.frozen is None:
             return ImageEncoder(self.problem, self.config)
         return FeatureEncoder(None if self.config.tuned_stages else nn.AdaptiveAvgPool2d(1))
@@ -50,6 +50,7 @@ class TreeNetLearner(Learner[TreeNetConfig]):
                 share_depth=config.share_depth,
                 width=config.width,
                 dropout=config.dropout,
+                activation=nn.ReLU if config.activation == "relu" else nn.SiLU,
                 stem=partial(TableEmbedding, problem, config),
                 task=problem.task,
                 objective=objective,

@@ -57,6 +57,7 @@ class TreeNet(NeuralTree):
         share_depth: int = 1,
         width: int = 128,
         dropout: float = 0.0,
+        activation: Callable[[], nn.Module] = nn.SiLU,
         stem: Callable[[], nn.Module] = nn.Identity,
         task: Task = "classification",
         objective: Objective | None = None,
@@ -73,7 +74,7 @@ class TreeNet(NeuralTree):
             d = width if layer else d_in
             shared = layer < share_depth
             linear = nn.Linear(d, width) if shared else HeadwiseLinear(n_heads, d, width)
-            (trunk if shared else heads).extend(nn.Sequential(linear, nn.SiLU(), nn.Dropout(dropout)))
+            (trunk if shared else heads).extend(nn.Sequential(linear, activation(), nn.Dropout(dropout)))
         heads.append(HeadwiseLinear(n_heads, width if depth else d_in, n_outputs))
         return cls(trunk, heads, n_heads, task, objective)
 

@@ -62,6 +62,11 @@ class Cluster:
         return yaml.safe_dump({name: value for name, value in asdict(self).items() if value}, sort_keys=False)
 
 
+def is_jobs_api(address: str) -> bool:
+    """Otherwise it is the address at which a node joins Ray."""
+    return urlsplit(address).scheme in _SCHEMES["ray"]
+
+
 def default_cluster_file() -> Path:
     return treetune_home() / "cluster.yaml"
 

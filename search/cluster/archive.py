@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING
 
 from treetune.search.errors import ClusterError
 from treetune.search.records import JobRecord
-from treetune.search.tracking_store import delete_artifacts, ensure_experiment
+from treetune.search.tracking_store import artifacts_at, ensure_experiment
 from treetune.search.workspace import JobFolder
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+
+    from treetune.search.creation import JobDraft
 
 UPLOADS_EXPERIMENT = "treetune-data"
 _STATE = "state"
@@ -52,7 +54,7 @@ class Uploads:
 
     def delete(self, digest: str) -> None:
         for run_id in self._runs(digest):
-            delete_artifacts(self._client, self._client.get_run(run_id).info.artifact_uri)
+            artifacts_at(self._client, self._client.get_run(run_id).info.artifact_uri).delete_artifacts()
             self._client.delete_run(run_id)
 
     def _runs(self, digest: str, status: str | None = None) -> list[str]:
@@ -65,10 +67,12 @@ def digest_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def large_inputs(folder: JobFolder) -> dict[str, str]:
-    """For `JobRecord.uploads`."""
+def stage_inputs(draft: "JobDraft", folder: JobFolder) -> JobRecord:
+    """Write the job's files, and return its record with the digests of those to upload."""
+    draft.write_files(folder)
     paths = [path for pattern in _LARGE_INPUTS for path in sorted(folder.path.glob(pattern))]
-    return {path.relative_to(folder.path).as_posix(): digest_of(path) for path in paths}
+    uploads = {path.relative_to(folder.path).as_posix(): digest_of(path) for path in paths}
+    return draft.record.model_copy(update={"uploads": uploads})
 
 
 class JobArchive:
@@ -128,7 +132,7 @@ class JobArchive:
             self.get_trial(number)
 
     def delete(self) -> None:
-        delete_artifacts(self._client, self._client.get_run(self._run_id).info.artifact_uri, _STATE)
+        artifacts_at(self._client, self._client.get_run(self._run_id).info.artifact_uri).delete_artifacts(_STATE)
 
     def _download(self, name: str, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from treetune.search.attendance import attending
 from treetune.search.cluster.addresses import VARIABLES, current_cluster
-from treetune.search.cluster.archive import JobArchive, large_inputs
+from treetune.search.cluster.archive import JobArchive, stage_inputs
 from treetune.search.cluster.ray_api import check_treetune_version
 from treetune.search.cluster.redis_store import PATIENCE_SECONDS, RedisJobs, RedisJobStore
 from treetune.search.offline import IMPATIENT_MLFLOW, offline_environment
@@ -86,8 +86,7 @@ def _read_data(store: RedisJobStore, folder: JobFolder, job: JobRecord) -> JobRe
     logger.info("Reading the data")
     draft, before = draft_job(job, nodes=live_nodes()), store.read_summary()
     shutil.rmtree(folder.path)
-    draft.write_files(folder)
-    job = draft.record.model_copy(update={"uploads": large_inputs(folder)})
+    job = stage_inputs(draft, folder)
     archive = JobArchive(open_client(job.tracking_uri), str(before.run_id), folder)
     patiently(lambda: archive.put_inputs(job), PATIENCE_SECONDS)
     store.write_summary(draft.summary.model_copy(update=before.model_dump(include={"run_id", "seconds"})))

@@ -10,7 +10,7 @@ from pathlib import Path
 from treetune.inputs.errors import InputError
 from treetune.search.attendance import renewing
 from treetune.search.cluster.addresses import current_cluster
-from treetune.search.cluster.archive import JobArchive, large_inputs
+from treetune.search.cluster.archive import JobArchive, stage_inputs
 from treetune.search.cluster.ray_api import RayApi
 from treetune.search.cluster.redis_store import RedisJobs, RedisJobStore
 from treetune.search.errors import ClusterError
@@ -47,8 +47,7 @@ def submit(spec: JobSpec, frames: Frames, started: float, address: str | None = 
             summary = unread_summary(job)
         else:
             draft = draft_job(job, frames, nodes)
-            draft.write_files(folder)
-            job, summary = draft.record.model_copy(update={"uploads": large_inputs(folder)}), draft.summary
+            job, summary = stage_inputs(draft, folder), draft.summary
         run = JobRun(job)
         store.create(job, summary)
         try:

@@ -12,10 +12,14 @@ QUICK = {"families": "treenet", "trials": 2, "folds": 1, "set": {"treenet.epochs
 def test_a_search_on_a_frame_honours_the_tracking_uri_and_leaves_the_users_state_alone(tmp_path, home, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///relative.db")
-    before, rows = dict(os.environ), customers("several")
-    result = treetune.run(rows, ["spend", "visits"], test=customers("several", seed=1), metric="r2", **QUICK)
-    assert dict(os.environ) == before
-    assert mlflow.active_run() is None
+    rows = customers("several")
+    with mlflow.start_run() as own:
+        before = dict(os.environ)
+        result = treetune.run(rows, ["spend", "visits"], test=customers("several", seed=1), metric="r2", **QUICK)
+        assert dict(os.environ) == before
+        assert mlflow.active_run() is own
+    assert not mlflow.get_run(own.info.run_id).data.metrics
+    assert "mlflow.parentRunId" not in mlflow.get_run(result.run_id).data.tags
     assert result.tracking_uri == f"sqlite:///{tmp_path}/relative.db"
     assert not (home / "mlflow.db").exists()
     assert result.picks["best"].test_error < 0.2

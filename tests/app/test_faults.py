@@ -11,6 +11,7 @@ from hosts import Network
 from ledger import audit, complete_trials
 from support import can_make_namespaces, customers, find_processes, n_complete, start, still_alive, treetune, wait_for
 
+pytestmark = pytest.mark.slow
 QUICK = ["--target=churn", "--folds=1", "--families=treenet", "--set=treenet.depth=2", "--set=treenet.heads=2"]
 
 

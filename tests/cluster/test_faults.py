@@ -13,6 +13,7 @@ from support import find_processes, start, wait_for
 import treetune
 from treetune.search.jobs import find_job
 
+pytestmark = pytest.mark.slow
 JOB = "hardy"
 TRIAL = "ray::ImplicitFunc"
 

@@ -11,6 +11,7 @@ import yaml
 from hosts import Network
 from support import can_make_namespaces, customers, require_redis, wait_for
 
+pytestmark = pytest.mark.slow
 LEDGER = Path(__file__).parents[1] / "ledger.py"
 NODES = {"head", "gpu", "cpu"}
 PINS = ["width=8", "epochs=20", "transformer=residual"]  # the last leaves no room for a readable tree

@@ -19,6 +19,8 @@ from treetune.search.cluster.archive import UPLOADS_EXPERIMENT
 from treetune.search.jobs import find_job
 from treetune.search.tracking_store import open_client
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def two_jobs(running_cluster):

@@ -5,12 +5,19 @@ import io
 import json
 import subprocess
 import sys
+import tracemalloc
 import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 import openpyxl
+import pandas as pd
+import psutil
 import pytest
 from PIL import Image
+
+from treetune.inputs.errors import InputError
+from treetune.inputs.table_data import prepare_table
 
 PROGRAM = """
 import json, os, resource, sys
@@ -78,3 +85,30 @@ def said(tmp_path_factory):
 @pytest.mark.parametrize("name", REFUSALS)
 def test_the_refusal_names_the_limit(said, name):
     assert REFUSALS[name] in said[name]
+
+
+@pytest.mark.parametrize("save", [None, "to_csv", "to_parquet"])
+def test_a_table_that_would_not_fit_in_memory_is_refused_before_it_is_parsed(save, tmp_path, monkeypatch):
+    table = small_integers(2000)
+    if save:
+        getattr(table, save)(tmp_path / "table")
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=10**6))
+    with pytest.raises(InputError, match=r"would take .* GB fit here"):
+        prepare_table(tmp_path / "table" if save else table, ["y"])
+
+
+def test_small_integers_are_never_all_held_as_doubles():
+    table = small_integers(100_000)
+    tracemalloc.start()
+    try:
+        x = prepare_table(table, ["y"]).dataset.examples.x
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert x.dtype == np.float32
+    assert peak < 2 * x.nbytes
+
+
+def small_integers(n_rows):
+    cells = np.random.default_rng(0).integers(5, size=(n_rows, 100), dtype=np.int8)
+    return pd.DataFrame(cells).add_prefix("x").rename(columns={"x0": "y"})

@@ -15,7 +15,7 @@ from treetune.models.metrics import DEFAULT_METRICS
 from treetune.models.model import Scaling
 from treetune.models.predictor import Predictor
 from treetune.models.registry import FAMILIES
-from treetune.search.baselines import fit_baselines
+from treetune.search.baselines import fit_baseline
 from treetune.search.plan import make_plan
 from treetune.search.spec import JobSpec
 
@@ -46,7 +46,7 @@ def test_it_learns_and_predicts_the_same_once_saved(family, kind, tmp_path):
     data = prepared(kind)
     dataset, metric = data.dataset, plan_for(family, data).metric
     result = run_trial(data, family, starter(family, data, epochs=15))
-    constant = fit_baselines(dataset, constant_only=True)["constant"].scores(dataset, None, metric)
+    constant = fit_baseline(dataset, "constant").scores(dataset, None, metric)
     assert result.scores[DEFAULT_METRICS[dataset.problem.task]] < 0.75 * constant.val_error
 
     saved_model(data, result).write(tmp_path)
@@ -56,7 +56,7 @@ def test_it_learns_and_predicts_the_same_once_saved(family, kind, tmp_path):
 
 
 @pytest.mark.parametrize(("family", "kind"), CASES)
-def test_any_config_in_its_space_trains_and_is_no_smaller_than_promised(family, kind):
+def test_any_config_in_its_space_trains_is_no_smaller_than_promised_and_loads_again(family, kind, tmp_path):
     data = prepared(kind, n_rows=60)
     plan, rng = plan_for(family, data).families[family], random.Random(kind)
     for _ in range(4):
@@ -64,6 +64,9 @@ def test_any_config_in_its_space_trains_and_is_no_smaller_than_promised(family, 
         result = run_trial(data, family, params)
         assert np.isfinite(result.predictions).all()
         assert plan.family.least_parameters(plan.config(params), plan.problem) <= result.fold_sizes[0][0]
+        saved_model(data, result).write(tmp_path)
+        loaded = Predictor.load(tmp_path).predict_encoded(data.dataset.examples.x[data.dataset.validation_rows(0)])
+        np.testing.assert_allclose(loaded, result.predictions, rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize(("family", "kind"), ONE_EACH)

@@ -5,7 +5,7 @@ from torch import nn
 from treetune.models import TreeNet
 from treetune.models.config import TrainingConfig
 from treetune.models.deadline import Deadline
-from treetune.models.optimizer import AdamW
+from treetune.models.optimizer import Optimizer
 from treetune.models.rows import Rows, TrainingData
 from treetune.models.training import DivergedError, evaluate, train
 
@@ -48,7 +48,7 @@ def test_the_optimizer_steps_as_torchs_own():
     weights = [p for name, p in theirs.named_parameters() if name.endswith("weight")]
     biases = [p for name, p in theirs.named_parameters() if name.endswith("bias")]
     groups = [{"params": weights, "weight_decay": 0.5}, {"params": biases, "weight_decay": 0.0}]
-    reference, optimizer = torch.optim.AdamW(groups, lr=0.01, betas=(0.9, 0.99)), AdamW(ours, 0.5)
+    reference, optimizer = torch.optim.AdamW(groups, lr=0.01, betas=(0.9, 0.99)), Optimizer(ours, 0.5)
     for batch in [noise().fetch(torch.arange(64)) for _ in range(3)]:
         ours.loss(batch).backward()
         optimizer.step(0.01)

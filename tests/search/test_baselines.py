@@ -8,8 +8,9 @@ from support import TARGETS, customers, prepared, wait_for
 
 from treetune.inputs.table_data import prepare_table
 from treetune.models.metrics import DEFAULT_METRICS, get_metric
-from treetune.search import baselines
-from treetune.search.baselines import CART_LEAVES, Baselines
+from treetune.search import baseline_models, baselines
+from treetune.search.baseline_models import CART_LEAVES
+from treetune.search.baselines import Baselines
 
 
 def begin(data):
@@ -31,7 +32,7 @@ def test_the_smaller_carts_are_those_that_scikit_learn_would_grow():
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 3))).add_prefix("x")
     dataset = prepare_table(rows.assign(y=rows.x0 * rows.x1 + rows.x2), ["y"], n_folds=1).dataset
     x, y = dataset.examples.x, dataset.examples.y
-    for n_leaves, predict in zip(CART_LEAVES, baselines._fit_cart(dataset, np.arange(len(y))), strict=True):
+    for n_leaves, predict in zip(CART_LEAVES, baseline_models._fit_cart(dataset, np.arange(len(y))), strict=True):
         leaves = DecisionTreeRegressor(max_leaf_nodes=n_leaves, min_samples_leaf=5).fit(x, y).apply(x)
         assert len(set(zip(leaves, predict(x)[:, 0], strict=True))) == len(set(predict(x)[:, 0])) == n_leaves
 
@@ -39,8 +40,8 @@ def test_the_smaller_carts_are_those_that_scikit_learn_would_grow():
 def test_one_that_hangs_or_fails_is_dropped_alone(monkeypatch):
     released = threading.Event()
     monkeypatch.setattr(baselines, "_PATIENCE_SECONDS", 0.01)
-    monkeypatch.setattr(baselines, "_fit_linear", lambda *arguments: released.wait())
-    monkeypatch.setattr(baselines, "_fit_boosted", lambda *arguments, n_trees: 1 / 0)
+    monkeypatch.setattr(baseline_models, "_fit_linear", lambda *arguments: released.wait())
+    monkeypatch.setattr(baseline_models, "_fit_boosted", lambda *arguments, n_trees: 1 / 0)
     running = begin(prepared())
     wait_for(lambda: len(running._outcomes) == 3)
     scores, warnings = running.finish(0)

@@ -1,5 +1,6 @@
 import shutil
 import time
+from concurrent.futures import Future
 
 import pytest
 from support import customers
@@ -17,21 +18,21 @@ from treetune.workers.messages import Report, TrialFailure
 from treetune.workers.trial import Trial
 
 
-def new_job(started=None, **options):
+def new_job(started=None, archive=None, **options):
     pins = {"treenet.epochs": 1, "treenet.width": 4}
     spec = make_spec({"target": "churn", "families": "treenet", "folds": 1, "set": pins, **options})
     store = create_local_job(JobFolder.unused("job"), spec, {"data": customers(n_rows=60)}, started or time.time())
-    return take_up(store)
+    return take_up(store, archive)
 
 
-def take_up(store=None):
+def take_up(store=None, archive=None):
     if store is None:
         (store := FileJobStore(JobFolder.named("job"))).folder.path.joinpath("lease.json").unlink()
         assert store.acquire()
     job, dataset = store.read_record(), Dataset.load(store.folder.dataset)
     budget = Budget(job.started, job.spec.seconds, job.spec.trials, lanes=2, n_test_rows=0)
     plan = make_plan(job.spec, dataset.problem)
-    return Trials(store.folder, Study(store), job, dataset.problem, plan, budget, lambda ended: None), dataset
+    return Trials(store.folder, Study(store), job, dataset.problem, plan, budget, lambda ended: None, archive), dataset
 
 
 def finish(trials, order, dataset):
@@ -127,3 +128,15 @@ def test_a_trial_hangs_only_once_a_worker_has_it(monkeypatch):
     monkeypatch.setattr(time, "time", lambda: later)
     assert trials.give_up_hung() == [started.number]
     assert "hung" in trials.records[0].reason
+
+
+def test_a_trial_frees_its_lane_at_once_and_is_recorded_only_when_its_files_are_durable():
+    copy = Future()
+    trials, dataset = new_job(trials=1, archive=lambda number: copy)
+    finish(trials, trials.begin(), dataset)
+    trials.settle()
+    study = Study(FileJobStore(JobFolder.named("job")))
+    assert (trials.n_running, trials.begin(), trials.records, study.complete_numbers()) == (0, None, [], [])
+    copy.set_result(None)
+    trials.settle()
+    assert Study(FileJobStore(JobFolder.named("job"))).complete_numbers() == [0]

@@ -1,0 +1,141 @@
+"""treetune beside other tools on the ten `bench` tables, one at a time on the same cores. See docs/benchmarks.md.
+
+Each run is added to a CSV file as it ends, and one that is there already is not repeated.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from fetch import fetch
+from harness import print_header, print_row, scratch_home, search_table, table_suite
+from peer import CORES, PEERS, prediction_speed
+
+HERE = Path(__file__).parent
+OURS = {"treetune": [], "random": ["--sampler=random"]}
+TIMED = (*OURS, "autogluon", "flaml")
+KEY = ["table", "tool", "budget"]
+COLUMNS = [*KEY, "error", "seconds", "latency_ms", "rows_a_second", "single_error", "trials", "training_share"]
+
+
+def run_treetune(data: Path, table: dict[str, Any], tool: str, budget: int) -> dict[str, float]:
+    import treetune
+    from treetune.search.jobs import find_job
+    from treetune.search.study import Study
+
+    with scratch_home():
+        result = search_table(data, table, f"--budget={budget}s", *OURS[tool])
+        trials = [ended.record for _, ended in Study(find_job(result["job"])).recover()]
+        rows = pd.read_csv(data / "tables" / table["name"] / "test.csv")
+        speed = prediction_speed(treetune.load(result["job"]).predict, rows)
+    return {
+        "error": result["picks"]["best"]["test_error"],
+        "single_error": result["picks"]["single"]["test_error"],
+        "seconds": result["wall_seconds"],
+        "trials": len(trials),
+        # A trial that the budget cut off has no worker on record, and its time is wasted.
+        "training_share": sum(trial.seconds for trial in trials if trial.worker) / CORES / result["wall_seconds"],
+        **speed,
+    }
+
+
+def run_peer(python: Path, data: Path, table: dict[str, Any], tool: str, budget: int) -> dict[str, float]:
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-r", HERE / "peers.txt"], check=True, stdout=sys.stderr)
+    given = [tool, data / "tables" / table["name"], table["target"], table["task"], str(budget)]
+    environment, started = {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}, time.time()
+    done = subprocess.run([python, HERE / "peer.py", *given], env=environment, stdout=subprocess.PIPE, check=True)
+    scores = json.loads(done.stdout.splitlines()[-1])
+    return {"seconds": scores.pop("ended") - started, **scores}
+
+
+def measure(options: argparse.Namespace) -> pd.DataFrame:
+    if not options.results.exists():
+        options.results.parent.mkdir(parents=True, exist_ok=True)
+        options.results.write_text(",".join(COLUMNS) + "\n")
+    for budget, tool, table in product(
+        options.budgets, options.tools, table_suite(options.data, "bench", options.only)
+    ):
+        key = (table["name"], tool, budget if tool in TIMED else 0)
+        if key in pd.read_csv(options.results, index_col=KEY).index:
+            continue
+        if tool in OURS:
+            scores = run_treetune(options.data, table, tool, budget)
+        else:
+            scores = run_peer(options.peers / "bin" / "python", options.data, table, tool, budget)
+        row = pd.DataFrame([dict(zip(KEY, key, strict=True)) | scores], columns=COLUMNS)
+        row.to_csv(options.results, mode="a", header=False, index=False, float_format="%.6g")
+        print(*key, f"{scores['error']:.5g} in {scores['seconds']:.1f} s", file=sys.stderr)
+    return pd.read_csv(options.results)
+
+
+def geometric_mean(ratios: pd.Series) -> float:
+    return float(np.exp(np.log(ratios).mean()))
+
+
+def by_table(results: pd.DataFrame, value: str) -> pd.DataFrame:
+    return results.pivot_table(value, "table", ["tool", "budget"], sort=False)
+
+
+def report(results: pd.DataFrame) -> None:
+    errors, seconds = by_table(results, "error"), by_table(results, "seconds")
+    names = [f"{tool}, {budget} s" if budget else tool for tool, budget in errors]
+    for figures in (errors, by_table(results, "latency_ms"), by_table(results, "rows_a_second")):
+        print_header("Table", *names)
+        for table, row in figures[errors.columns].iterrows():
+            print_row([table, *row.astype(object).fillna("")])
+    for ours in (column for column in errors if column[0] == "treetune"):
+        print_header(
+            f"treetune, {ours[1]} s, over", "Tables", "Geometric mean", "Median", "Worst", "Wins", "Its seconds"
+        )
+        for other, name in zip(errors, names, strict=True):
+            ratios, took = (errors[ours] / errors[other]).dropna(), seconds[other]
+            summary = [geometric_mean(ratios), ratios.median(), ratios.max(), int((ratios < 1).sum())]
+            print_row([name, len(ratios), *summary, f"{took.min():.0f} to {took.max():.0f}"])
+    print(by_table(results, "training_share").describe().loc[["min", "50%", "max"]].round(3))
+
+
+def plot(results: pd.DataFrame, path: Path) -> None:
+    """Each tool's error over treetune's in a minute, on the tables that treetune has run with every budget."""
+    import matplotlib.pyplot as plt
+
+    errors = by_table(results, "error")
+    errors = errors.loc[errors["treetune"].dropna().index].dropna(axis=1)
+    ratios = errors.div(errors["treetune", 60], axis=0).apply(geometric_mean)
+    seconds = by_table(results, "seconds").loc[errors.index].median()
+    _, axes = plt.subplots(figsize=(6.4, 3.6), layout="constrained")
+    for tool in ratios.index.unique("tool").drop("cart32", errors="ignore"):
+        budgets = ratios[tool].sort_index().index
+        axes.plot(seconds[tool][budgets], ratios[tool][budgets], marker="o", label=tool)
+    axes.set(xscale="log", xlabel="Wall seconds (median)", ylabel=f"Relative test error, {len(errors)} tables")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.legend()
+    with plt.rc_context({"svg.fonttype": "none", "svg.hashsalt": "treetune"}):
+        plt.savefig(path, metadata={"Date": None})
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--fetch", action="store_true", help="first download the tables from OpenML into DATA")
+    parser.add_argument("--budgets", nargs="+", type=int, default=[60], metavar="SECONDS")
+    parser.add_argument("--tools", nargs="*", default=[*OURS, *PEERS], choices=[*OURS, *PEERS])
+    parser.add_argument("--only", nargs="*", default=[], metavar="TABLE")
+    parser.add_argument("--peers", type=Path, default=Path("build/peers"), help="their environment; made if missing")
+    parser.add_argument("--results", type=Path, default=Path("build/automl.csv"))
+    parser.add_argument("--plot", type=Path, metavar="FILE.svg")
+    arguments = parser.parse_args()
+    if arguments.fetch:
+        fetch(arguments.data)
+    report(measured := measure(arguments))
+    if arguments.plot:
+        plot(measured, arguments.plot)

@@ -1,0 +1,122 @@
+"""Fits one other tool to one table, and prints its test scores as JSON. It runs in the peers' own environment."""
+
+import argparse
+import json
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.model_selection import GridSearchCV, train_test_split
+
+CORES = len(os.sched_getaffinity(0))
+Predict = Callable[[pd.DataFrame], np.ndarray]
+"""Probabilities in the order of the class codes, or values."""
+
+
+def answers(model: Any, has_classes: bool) -> Predict:
+    return lambda rows: np.asarray(model.predict_proba(rows) if has_classes else model.predict(rows))
+
+
+def autogluon(x: pd.DataFrame, y: pd.Series, has_classes: bool, seconds: float) -> Predict:
+    from autogluon.tabular import TabularPredictor
+
+    kind = "regression" if not has_classes else "binary" if y.nunique() == 2 else "multiclass"
+    metric = "log_loss" if has_classes else "root_mean_squared_error"
+    model = TabularPredictor(y.name, kind, metric, path="autogluon", verbosity=0)
+    model.fit(x.join(y), time_limit=seconds, num_cpus=CORES, num_gpus=0)
+    model.persist()  # as its manual advises for low latency
+    return answers(model, has_classes)
+
+
+def flaml(x: pd.DataFrame, y: pd.Series, has_classes: bool, seconds: float) -> Predict:
+    from flaml import AutoML
+
+    task, metric = ("classification", "log_loss") if has_classes else ("regression", "rmse")
+    (model := AutoML()).fit(x, y, task=task, metric=metric, time_budget=seconds, n_jobs=CORES, seed=0, verbose=0)
+    return answers(model, has_classes)
+
+
+def catboost(x: pd.DataFrame, y: pd.Series, has_classes: bool, seconds: float) -> Predict:
+    from catboost import CatBoostClassifier, CatBoostRegressor
+
+    categories = list(x.select_dtypes("category"))
+
+    def coded(rows: pd.DataFrame) -> pd.DataFrame:
+        return rows.assign(**{name: rows[name].cat.codes for name in categories})
+
+    model = (CatBoostClassifier if has_classes else CatBoostRegressor)(thread_count=CORES, verbose=0)
+    model.fit(coded(x), y, cat_features=categories)
+    return lambda rows: answers(model, has_classes)(coded(rows))
+
+
+def lightgbm(x: pd.DataFrame, y: pd.Series, has_classes: bool, seconds: float) -> Predict:
+    from lightgbm import LGBMClassifier, LGBMRegressor, early_stopping
+
+    x, held_x, y, held_y = train_test_split(x, y, test_size=0.15, random_state=0, stratify=y if has_classes else None)
+    kind = LGBMClassifier if has_classes else LGBMRegressor
+    model = kind(n_estimators=5000, learning_rate=0.05, n_jobs=CORES, verbose=-1)
+    model.fit(x, y, eval_set=[(held_x, held_y)], callbacks=[early_stopping(50, verbose=False)])
+    return answers(model, has_classes)
+
+
+def cart32(x: pd.DataFrame, y: pd.Series, has_classes: bool, seconds: float) -> Predict:
+    from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+    tree = (DecisionTreeClassifier if has_classes else DecisionTreeRegressor)(random_state=0)
+    sizes = {"max_leaf_nodes": [4, 8, 16, 32], "min_samples_leaf": [5, 20]}
+    scoring = "neg_log_loss" if has_classes else "neg_mean_squared_error"
+    model = GridSearchCV(tree, sizes, scoring=scoring, n_jobs=CORES).fit(pd.get_dummies(x), y)
+    return lambda rows: answers(model, has_classes)(pd.get_dummies(rows))
+
+
+PEERS = {peer.__name__: peer for peer in (autogluon, flaml, catboost, lightgbm, cart32)}
+
+
+def read(folder: Path, target: str, has_classes: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
+    both = pd.concat({part: pd.read_csv(folder / f"{part}.csv") for part in ("train", "test")})
+    if has_classes:
+        both[target] = pd.factorize(both[target], sort=True)[0]
+    both = both.astype(dict.fromkeys(both.select_dtypes(exclude="number"), "category"))
+    return both.loc["train"], both.loc["test"]
+
+
+def prediction_speed(predict: Callable[[pd.DataFrame], object], rows: pd.DataFrame) -> dict[str, float]:
+    def seconds_for(some: pd.DataFrame) -> float:
+        started = time.perf_counter()
+        predict(some)
+        return time.perf_counter() - started
+
+    one_row = statistics.median(seconds_for(rows.iloc[[number]]) for number in range(min(len(rows), 21)))
+    return {"latency_ms": 1000 * one_row, "rows_a_second": len(rows) / seconds_for(rows)}
+
+
+def main(peer: str, folder: Path, target: str, task: str, seconds: float) -> None:
+    has_classes = task == "classification"
+    train, test = read(folder.absolute(), target, has_classes)
+    y, test_y = train.pop(target), test.pop(target)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        predict = PEERS[peer](train, y, has_classes, seconds)
+        predicted, ended = predict(test), time.time()
+        if has_classes:
+            error = log_loss(test_y, predicted, labels=np.unique(y))
+        else:
+            error = root_mean_squared_error(test_y, predicted)
+        print(json.dumps({"error": error, "ended": ended, **prediction_speed(predict, test)}))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peer", choices=PEERS)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("target")
+    parser.add_argument("task")
+    parser.add_argument("seconds", type=float)
+    main(**vars(parser.parse_args()))
