@@ -25,7 +25,8 @@ def main(data: Path, budget: float) -> None:
         folder = data / "tables" / table["name"]
         prepared = prepare_table(folder / "train.csv", [table["target"]], task=table["task"], test=folder / "test.csv")
         metric, started = get_metric(DEFAULT_METRICS[table["task"]]), time.process_time()
-        scores, _ = Baselines(prepared.dataset, prepared.test, metric, budget).finish(600)
+        (baselines := Baselines(prepared.dataset, prepared.test, metric, budget)).start()
+        scores, _ = baselines.finish(600)
         ratios = [scores[name].test_error / peers[table["name"], peer] for name, peer in PEERS.items()]
         rows.append([*ratios, time.process_time() - started])
         print_row([table["name"], *(f"{value:.2f}" for value in rows[-1])])

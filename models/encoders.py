@@ -56,7 +56,7 @@ class QuantileRanks(nn.Module):
             self.n_pieces[place] = max(len(knots) - 1, 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        return ((x[..., None] - self.starts) / self.widths).clamp(0, 1).sum(-1) / self.n_pieces
+        return (x[..., None] - self.starts).div_(self.widths).clamp_(0, 1).sum(-1) / self.n_pieces
 
 
 class CommonValues(nn.Module):

@@ -43,6 +43,8 @@ class Baselines:
         self._fitters = fitters_for(dataset.problem, budget_seconds)
         self._outcomes: dict[str, Scores | str] = {}
         self._news, self._is_over = threading.Condition(), False
+
+    def start(self) -> None:
         self._fit("constant")
         threading.Thread(target=self._fit_the_rest, name="baselines", daemon=True).start()
 

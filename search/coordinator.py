@@ -3,6 +3,7 @@
 import errno
 import logging
 import shutil
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -35,6 +36,7 @@ logger = logging.getLogger(__name__)
 
 _PUBLISH_SECONDS = 1.0
 _CANCEL_CHECK_SECONDS = 0.2
+_HEAD_START_SECONDS = 5.0
 _PROMOTION_SECONDS = 8.0
 _BASELINE_PATIENCE = (1.0, 60.0)
 _MLFLOW_PATIENCE = (2.0, 35.0)  # at the end of a job that someone waits for, within what is left of its budget
@@ -89,17 +91,19 @@ class Coordinator:
         self._trials = Trials(
             self._folder, study, self._job, problem, self._plan, self._budget, self._on_trial_end, archive
         )
-        background = ThreadPoolExecutor(1)
-        if self._test is not None:
-            background.submit(import_module, "treetune.models.predictor")  # not at the end, when time is short
+        self._under_way = threading.Event()
+        self._chores = threading.Thread(target=self._start_chores, daemon=True)
         self._baselines = Baselines(self._dataset, self._test, self._plan.metric, spec.seconds)
 
     def run(self) -> None:
         summary = self._summary
         summary.state, summary.error, summary.picks, summary.in_mlflow = "running", None, {}, False
+        self._chores.start()
         state = self._guarded(self._search)
         self._note("Trials are over")
         self._post.on_trials_over()
+        self._under_way.set()
+        self._chores.join()
         state = self._guarded(lambda: self._conclude(state))
         self._note("Picks are made")
         self._close_run(state)
@@ -108,6 +112,14 @@ class Coordinator:
         summary.state = state
         self._note(f"The job is {state}")
         self._publish()
+
+    def _start_chores(self) -> None:
+        """What the job's end needs. Their imports would keep Tune from starting the first trials."""
+        self._under_way.wait(_HEAD_START_SECONDS)
+        self._tracker.start()
+        if self._test is not None:
+            import_module("treetune.models.predictor")
+        self._baselines.start()
 
     def _guarded(self, stage: Callable[[], JobState]) -> JobState:
         """Whatever breaks, the finished trials are kept and the job can be resumed."""
@@ -199,6 +211,8 @@ class Coordinator:
 
     def _on_step(self) -> None:
         self._trials.settle()
+        if self._trials.has_started:
+            self._under_way.set()
         if time.time() - self._cancel_checked > _CANCEL_CHECK_SECONDS:
             self._cancel_checked = time.time()
             if self._stopped_by() or self._trials.is_out_of_time():

@@ -3,6 +3,7 @@
 It reads its assignment from standard input. The end of that input means that the user's process is gone.
 """
 
+import gc
 import json
 import os
 import shutil
@@ -17,6 +18,8 @@ from treetune.search.file_store import FileJobStore
 from treetune.search.processes import end_session
 from treetune.search.workspace import JobFolder
 from treetune.workers.process import importing_quickly
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # with Python's 700, collecting takes a fifth of the imports that are to come
 
 
 def main(scratch: Path, address: str | None = None) -> None:
@@ -39,6 +42,7 @@ def main(scratch: Path, address: str | None = None) -> None:
             from treetune.search.coordinator import Coordinator, Post
             from treetune.search.ray_runner import RayRunner
 
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         check_satisfiable(live_nodes(), job.spec)
         admission = Admission(Demand.of(job.spec, store.read_summary().data.input_kind))
         if address:

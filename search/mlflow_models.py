@@ -63,6 +63,15 @@ def log_model(
     return str(logged.model_uri)
 
 
+def prepare_packaging() -> None:
+    """MLflow lists every installed file before it saves its first model. That is done now, while there is time."""
+    from mlflow.utils.requirements_utils import warn_dependency_requirement_mismatches
+
+    import_module("mlflow.pyfunc")
+    warn_dependency_requirement_mismatches(["mlflow"])
+    _code_archive()
+
+
 def saved_model_folder(folder: Path) -> Path:
     """The saved model inside an MLflow model's folder, or `folder` itself if it is no such thing."""
     inner = folder / "data" / _DATA

@@ -6,12 +6,11 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from treetune.search.mlflow_models import log_model
+from treetune.search.mlflow_models import log_model, prepare_packaging
 from treetune.search.records import JobRecord, JobState, JobSummary, Pick, Scores, TrialRecord
 from treetune.search.redaction import redacted
 from treetune.search.remote_data import shown
@@ -63,7 +62,7 @@ class JobRun:
         tags |= {f"treetune.version.{library}": version(library) for library in _LIBRARIES}
         self._log(run_id, {key: value for key, value in given.items() if value not in ({}, [])}, tags=tags)
         self.client.log_dict(run_id, spec.model_dump(exclude_defaults=True), "job.yaml")
-        import_module("mlflow.pyfunc")  # now, and not at the end when time is short
+        prepare_packaging()
 
     def log_trial(self, ended: "EndedTrial") -> None:
         """Does nothing for a trial that is already there in full, so a resumed job offers them all again."""

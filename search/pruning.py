@@ -7,7 +7,7 @@ from treetune.search.limits import Limits
 from treetune.workers.messages import Rung
 
 _LEAST_RIVALS = 2
-_MARGIN = 1.03  # a trial that is a little behind may still help an ensemble
+_MARGIN = 1.05  # a trial that is a little behind may still help an ensemble
 _MUCH_LARGER = 1.5
 _MUCH_SLOWER = 1.25  # more than two measurements of one model differ by
 

@@ -19,7 +19,7 @@ from treetune.search.records import TrialRecord
 
 _FAILURES_TO_DROP_A_FAMILY = 3
 _TRIALS_FOR_EACH_READABLE = 16
-_FAR_BEHIND = 1.25
+_FAR_BEHIND = 1.05
 # A readable tree is one model, which gains more from a long trial than from a choice among short ones.
 _FIRST_READABLE_TIME, _ONLY_READABLE_TIME = 0.4, 4.0
 # With many lanes TPE has learned little between two trials, and would take most of the coordinator's time.

@@ -28,6 +28,8 @@ class Tracker:
         self._lost: Exception | None = None
         self._writes.put(JobRun.open)
         self._thread = threading.Thread(target=self._work, daemon=True)
+
+    def start(self) -> None:
         self._thread.start()
 
     def write(self, write: Write) -> None:

@@ -87,6 +87,11 @@ class Trials:
         return len(self._running)
 
     @property
+    def has_started(self) -> bool:
+        """Whether a worker has one."""
+        return any(running.started is not None for running in self._running.values())
+
+    @property
     def busy_lanes(self) -> Counter[float]:
         return Counter(running.order.gpus for running in self._running.values())
 

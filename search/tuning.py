@@ -9,6 +9,7 @@ from typing import Any
 
 import ray
 from ray import tune
+from ray.air._internal import usage
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
@@ -123,8 +124,10 @@ def run_trials(
 ) -> None:
     """Returns when `trials` has no more to begin and all have ended."""
     os.environ.update(_TUNE_ENVIRONMENT)
-    # tune.run, unlike Tuner, does not pickle its searcher and callbacks.
     logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)  # it misses the result files that we turn off
+    # For a usage report that is never sent, it would import MLflow and other trackers before the first trial.
+    usage.tag_callbacks = lambda callbacks: False
+    # tune.run, unlike Tuner, does not pickle its searcher and callbacks.
     tune.run(
         tune.with_resources(tune.with_parameters(trainable, shared=[dataset]), _resources),
         name="trials",

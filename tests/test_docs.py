@@ -47,7 +47,8 @@ def test_its_commands_parse_and_its_links_lead_somewhere(page):
             command = command.commands[arguments.pop(0)]
         assert not command.make_context("treetune", arguments).args
     for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", PAGES[page].read_text()):
-        assert (file := PAGES[page].parent / target if target else PAGES[page]).exists(), target
+        file = PAGES[page].parent / target if target else PAGES[page]
+        assert file.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text().lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]

@@ -14,7 +14,9 @@ from treetune.search.baselines import Baselines
 
 
 def begin(data):
-    return Baselines(data.dataset, data.test, get_metric(DEFAULT_METRICS[data.dataset.problem.task]))
+    fitting = Baselines(data.dataset, data.test, get_metric(DEFAULT_METRICS[data.dataset.problem.task]))
+    fitting.start()
+    return fitting
 
 
 @pytest.mark.parametrize("kind", ["multiclass", "several"])
