@@ -47,6 +47,9 @@ def test_a_search_stays_on_this_machine_and_ctrl_c_keeps_its_work(long_search):
     assert children[0].environ().items() >= MLFLOW_OFF.items()
     assert not any("dashboard.py" in " ".join(child.cmdline()) for child in still_alive(children))
     assert_only_loopback([psutil.Process(process.pid), *children])
+    workers = [child for child in still_alive(children) if child.cmdline()[0].startswith("ray::")]
+    assert workers
+    assert all(worker.parent().parent() == children[0] for worker in workers), "each is a fork of one server"
 
     process.send_signal(signal.SIGINT)
     stdout, stderr = process.communicate(timeout=120)

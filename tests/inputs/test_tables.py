@@ -42,7 +42,7 @@ def test_every_format_gives_the_same_dataset_as_the_frame(name, tmp_path):
         (b"\x89PNG\r\n\x1a\n\0\0", "is not a table"),
         (b"PAR1 and then nothing", "cannot be read"),
         (b"PK\x03\x04 and then nothing", "cannot be read"),
-        (gzip.compress(b"a,b\n1,2\n")[:-6], "cannot be read"),
+        (gzip.compress(b"a,b\n1,2\n", mtime=0)[:-6], "cannot be read"),
     ],
 )
 def test_a_broken_file_is_refused_with_its_cause(content, message, tmp_path):

@@ -1,7 +1,10 @@
+import numpy as np
+import pandas as pd
 import pytest
 import torch
 from support import prepared, run_trial
 
+from treetune.inputs.table_data import prepare_table
 from treetune.models import TreeNet
 from treetune.models.neural_tree import count_parameters, row_losses
 from treetune.models.treenet import losses
@@ -69,7 +72,17 @@ def test_bagging_starts_heads_alike_and_gives_each_its_own_rows():
 
 def test_specialists_raise_oracle_accuracy_and_lower_the_mean():
     data, params = prepared("multiclass", n_rows=800), {"width": 16, "depth": 1, "heads": 3, "epochs": 20}
+    params["batch_size"] = 32
     specialists = run_trial(data, "treenet", params | {"loss": "mcl", "k": 1, "warm_up": 0.0}).scores
     generalists = run_trial(data, "treenet", params).scores
     assert specialists["oracle_accuracy"] > generalists["oracle_accuracy"] >= generalists["accuracy"]
     assert specialists["log_loss"] > generalists["log_loss"]
+
+
+def test_exact_values_learn_a_code_that_is_written_as_a_number():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(0, 60, 1500)
+    data = prepare_table(pd.DataFrame({"code": codes, "y": rng.normal(size=60)[codes]}), ["y"], n_folds=1)
+    pins = {"embedding": "none", "epochs": 10, "width": 32, "batch_size": 64, "learning_rate": 0.01}
+    plain, exact = (run_trial(data, "treenet", pins | {"exact_values": on}).scores["rmse"] for on in (False, True))
+    assert exact < plain / 3

@@ -1,10 +1,14 @@
 """The sampler's choices, on trials whose results are made up from their configs."""
 
+import math
+import random
 import statistics
 from dataclasses import asdict
 
 from support import prepared
 
+from treetune.models.space import Int
+from treetune.search.drawing import draw, near
 from treetune.search.limits import is_readable
 from treetune.search.plan import make_plan
 from treetune.search.records import TrialRecord
@@ -59,3 +63,41 @@ def test_a_family_within_the_limit_gets_more_trials_than_a_better_one_beyond_it(
 
     records, _ = search(40, outcome, families="treenet,dndt", max_latency_ms=2)
     assert sum(record.family == "dndt" for record in records) > 25
+
+
+def families_of(records):
+    return [record.family for record in records if not is_readable(record)]
+
+
+def test_counted_trials_take_the_families_in_turn_and_timed_ones_begin_with_the_most_starters():
+    assert sorted(families_of(search(4, trials=4)[0])) == ["ant", "dndt", "treenet"]
+    assert families_of(search(4, budget="60s")[0]) == ["treenet"] * 3
+
+
+def test_a_family_that_is_far_behind_loses_its_other_starters():
+    def tries_the_last_starter(error):
+        records, _ = search(14, lambda family, config: {"error": error if family == "dndt" else 1.0}, **options)
+        return any(r.config["trees"] == 128 and r.config["temperature"] == 0.05 for r in records if r.family == "dndt")
+
+    options = {"families": "treenet,dndt", "budget": "60s"}
+    assert tries_the_last_starter(1.01)
+    assert not tries_the_last_starter(1.5)
+
+
+def test_a_guided_search_closes_in_on_the_best_rate_and_a_random_one_does_not():
+    def distance(family, config):
+        return {"error": 1 + abs(math.log(config["learning_rate"] / 0.004))}
+
+    def late_error(sampler):
+        records, _ = search(60, distance, families="treenet", sampler=sampler)
+        return statistics.median(record.error for record in records[30:])
+
+    assert late_error("guided") < 1.3 < 1.6 < late_error("random")
+
+
+def test_a_variation_stays_in_range_and_keeps_most_of_its_origin():
+    space = {f"x{number}": Int(1, 100, log=bool(number % 2)) for number in range(200)}
+    varied = list(draw(space, near(dict.fromkeys(space, 95), random.Random(0))).values())
+    assert 120 < varied.count(95) < 160
+    assert min(varied) >= 1
+    assert max(varied) == 100
