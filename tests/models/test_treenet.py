@@ -82,7 +82,8 @@ def test_specialists_raise_oracle_accuracy_and_lower_the_mean():
 def test_exact_values_learn_a_code_that_is_written_as_a_number():
     rng = np.random.default_rng(0)
     codes = rng.integers(0, 60, 1500)
-    data = prepare_table(pd.DataFrame({"code": codes, "y": rng.normal(size=60)[codes]}), ["y"], n_folds=1)
+    y = rng.normal(size=60)[codes] + rng.normal(0, 0.05, 1500)
+    data = prepare_table(pd.DataFrame({"code": codes, "y": y}), ["y"], n_folds=1)
     pins = {"embedding": "none", "epochs": 10, "width": 32, "batch_size": 64, "learning_rate": 0.01}
     plain, exact = (run_trial(data, "treenet", pins | {"exact_values": on}).scores["rmse"] for on in (False, True))
     assert exact < plain / 3
