@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
+
+from treetune.inputs.errors import InputError
 
 Decimal = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy"]
@@ -23,3 +25,16 @@ class Dialect:
     date_order: DateOrder | None = None
     missing: Sequence[str] = ()
     """More spellings of a gap, such as -200."""
+
+    def __post_init__(self) -> None:
+        """A program may give what a job file may."""
+        object.__setattr__(self, "header", header_line(self.header))
+        gaps = [self.missing] if isinstance(self.missing, str | int | float) else self.missing
+        object.__setattr__(self, "missing", tuple(map(str, gaps)))
+        for name, options in {"decimal": get_args(Decimal), "date_order": get_args(DateOrder)}.items():
+            if getattr(self, name) not in (None, *options):
+                raise InputError(f"{name} must be {' or '.join(map(repr, options))}, not {getattr(self, name)!r}.")
+
+
+def header_line(given: object) -> object:
+    return NO_HEADER if given is not None and str(given).lower() in ("none", "no", "false") else given

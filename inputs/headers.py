@@ -99,6 +99,7 @@ def _find_header(head: pd.DataFrame, filled: NDArray[np.bool_], names: Names, so
         return NO_HEADER
     if found[place] > 1 or not _looks_like_data(head.iloc[place:]):
         return int(head.index[place])
+    place = min(place, int(is_full.argmax()))  # a target given as "26" may be found among the values
     numbered = f"'{unnamed(1)}' to '{unnamed(int(filled.any(axis=0).sum()))}'"
     named = "those of the training data, in their order" if fits_by_place else numbered
     raise InputError(

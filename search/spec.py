@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from treetune.inputs.dialect import NO_HEADER, DateOrder, Decimal, Dialect
+from treetune.inputs.dialect import DateOrder, Decimal, Dialect, header_line
 from treetune.inputs.errors import InputError, unknown_name
 from treetune.search.remote_data import is_uri
 
@@ -55,12 +55,6 @@ def _separator(value: object) -> object:
     return _NAMED_MARKS.get(value.lower(), value) if isinstance(value, str) else value
 
 
-def _header_line(value: object) -> object:
-    return (
-        NO_HEADER if value is False or (str(value).lower() in ("none", "no", "false") and value is not None) else value
-    )
-
-
 def _path_as_text(value: object) -> object:
     return str(value) if isinstance(value, Path) else value
 
@@ -81,7 +75,7 @@ class JobSpec(BaseModel):
     columns: dict[str, Literal["number", "category", "date", "ignored"]] = {}
     separator: Annotated[Annotated[str, Field(min_length=1, max_length=1)] | None, BeforeValidator(_separator)] = None
     encoding: str | None = None
-    header: Annotated[Annotated[int, Field(ge=0)] | None, BeforeValidator(_header_line)] = None
+    header: Annotated[Annotated[int, Field(ge=0)] | None, BeforeValidator(header_line)] = None
     sheet: str | None = None
     decimal: Annotated[Decimal | None, BeforeValidator(_separator)] = None
     date_order: DateOrder | None = None

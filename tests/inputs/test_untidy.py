@@ -229,3 +229,10 @@ def test_the_sheet_with_the_target_is_read_as_the_spreadsheet_shows_it(tmp_path)
     with pytest.raises(InputError, match=r"'2024', '2024 Copy'. Give --sheet"):
         prepare_table(path, ["churn"])
     assert prepare_table(TableFile(path, Dialect(sheet="2024 Copy")), ["churn"]).dataset.problem.n_rows == 60
+
+
+def test_a_dialect_takes_what_a_job_file_does():
+    assert Dialect(header="none", missing=-200) == Dialect(header=NO_HEADER, missing=["-200"]) != Dialect()
+    assert Dialect(missing="-200").missing == ("-200",)
+    with pytest.raises(InputError, match="date_order must be 'dmy' or 'mdy', not 'day'"):
+        Dialect(date_order="day")
