@@ -19,10 +19,10 @@ _MAX_HOLDOUT_ROWS = 20_000
 _HASHED_BYTES = 2**22
 
 
-def default_folds(n_rows: int, n_columns: int) -> int:
-    """Folds let an ensemble learn from every row and be judged on all, where five models a trial can be afforded."""
-    most_rows = np.clip(_MAX_FOLDED_CELLS // n_columns, _ALWAYS_FOLDED_ROWS, _MAX_FOLDED_ROWS)
-    return _DEFAULT_FOLDS if n_rows <= most_rows else 1
+def default_folds(n_rows: int, n_columns: int, for_ensemble: bool) -> int:
+    """One small validation set misleads a search. An ensemble also gains from five models a trial, if time allows."""
+    affordable = np.clip(_MAX_FOLDED_CELLS // n_columns, _ALWAYS_FOLDED_ROWS, _MAX_FOLDED_ROWS)
+    return _DEFAULT_FOLDS if n_rows <= (affordable if for_ensemble else _ALWAYS_FOLDED_ROWS) else 1
 
 
 def duplicate_groups(examples: Examples) -> NDArray[np.intp]:

@@ -63,6 +63,7 @@ def prepare_table(
     roles: Roles | None = None,
     missing: Sequence[str] = (),
     n_folds: int | None = None,
+    for_ensemble: bool = True,
     seed: int = 0,
 ) -> PreparedData:
     roles, notes = roles or Roles(), list[str]()
@@ -70,7 +71,8 @@ def prepare_table(
     schema, rows = _read_training_data(source, targets, task, kinds or {}, roles, missing, notes)
     examples, weights = rows.examples, rows.weights(roles.weight)
     if roles.validation is None:
-        folds, screened = _split(rows, roles, n_folds, seed, notes)
+        usual = default_folds(*examples.x.shape, for_ensemble)
+        folds, screened = _split(rows, roles, n_folds, usual, seed, notes)
     else:
         held = _read_known(roles.validation, schema, "validation data", notes)
         examples, folds, weights = _with_validation(rows, held, roles.weight, notes)
@@ -159,7 +161,7 @@ def _read_known(source: TableSource, schema: TableSchema, what: str, notes: list
 
 
 def _split(
-    rows: _Rows, roles: Roles, n_folds: int | None, seed: int, notes: list[str]
+    rows: _Rows, roles: Roles, n_folds: int | None, usual_folds: int, seed: int, notes: list[str]
 ) -> tuple[NDArray[np.int8], NDArray[np.bool_]]:
     """The folds, and the rows on which columns are ranked."""
     x, y = rows.examples.x, rows.examples.y
@@ -171,8 +173,8 @@ def _split(
         own = read_groups(rows.column(roles.group, "group column"))
         # Where chance makes rows of different groups alike, joining them all could leave nothing to split.
         groups = own if groups is None or (both := joined(own, groups)).max() < own.max() / 2 else both
-        n_folds = n_folds or min(default_folds(*x.shape), int(groups.max()) + 1)
-    n_folds = n_folds or default_folds(*x.shape)
+        n_folds = n_folds or min(usual_folds, int(groups.max()) + 1)
+    n_folds = n_folds or usual_folds
     if n_folds == 1 or x.shape[1] <= _MANY_COLUMNS or (groups is not None and groups.max() < n_folds):
         folds = assign_folds(y, n_folds, seed, groups)
         return folds, folds != 0

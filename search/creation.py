@@ -139,6 +139,7 @@ def _prepare(spec: JobSpec, sources: Mapping[str, Any]) -> PreparedData:
         roles=Roles(tables.get("validation"), spec.group, spec.time, spec.weight),
         missing=spec.missing,
         n_folds=spec.folds,
+        for_ensemble=not spec.readable,
         seed=spec.seed,
     )
 

@@ -145,3 +145,10 @@ def test_folds_are_stratified_and_seeded():
 
 def test_one_fold_holds_out_an_eighth():
     assert (assign_folds(np.arange(800.0)[:, None], 1, seed=0) == 0).sum() == 100
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "for_ensemble", "n_folds"), [(5_000, False, 5), (5_001, False, 1), (25_000, True, 5), (25_001, True, 1)]
+)
+def test_folds_are_the_default_for_small_tables_and_for_ensembles_of_larger_ones(n_rows, for_ensemble, n_folds):
+    assert prepare_table(customers(n_rows=n_rows), ["churn"], for_ensemble=for_ensemble).dataset.n_folds == n_folds
