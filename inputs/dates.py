@@ -21,6 +21,7 @@ _NAMED = rf"{_WEEKDAY}(?:{_DAY}[- /]?{_MONTH},?[- /]?{_YEAR}|{_MONTH} {_DAY},? {
 _YEAR_LAST = rf"{_WEEKDAY}(?:\d\d?[-/]\d\d?[-/]{_YEAR}|\d\d?\. ?\d\d?\. ?\d{{4}}|\d\d\.\d\d\.\d\d){_THEN_TIME}"
 _NO_DAY = "1970-01-01"
 _SPREADSHEET_EPOCH = pd.Timestamp("1899-12-30", tz="UTC")
+_PLAIN_NUMBER = r"[-+]?\d*[.,]?\d*([eE][-+]?\d+)?"
 _GLIMPSE = 200
 
 YEAR_ORIGIN = 2000.0
@@ -57,8 +58,11 @@ def holds_dates(cells: pd.Series) -> bool:
     if pd.api.types.is_numeric_dtype(cells.dtype):
         return False
     present = cells[cells.notna() & (cells != "")] if cells.dtype.kind != "M" else cells.dropna()
-    glimpse = read_dates(present.iloc[:: max(1, len(present) // _GLIMPSE)], digits_are_dates=False)
-    return bool(glimpse.day_first.notna().sum() > 9 * glimpse.unreadable.sum())
+    glimpse = present.iloc[:: max(1, len(present) // _GLIMPSE)]
+    if isinstance(cells.dtype, pd.StringDtype) and glimpse.str.fullmatch(_PLAIN_NUMBER).all():
+        return False  # trying every spelling on a thousand such columns would take a quarter of a minute
+    dates = read_dates(glimpse, digits_are_dates=False)
+    return bool(dates.day_first.notna().sum() > 9 * dates.unreadable.sum())
 
 
 def read_dates(cells: pd.Series, digits_are_dates: bool = True) -> Dates:

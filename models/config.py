@@ -14,6 +14,7 @@ NumberEmbedding = Literal["none", "periodic", "bins"]
 NumberScale = Literal["robust", "rank"]
 
 _BATCH_SIZES = {32: 400, 64: 1_200, 128: 3_000, 256: 12_000, 384: 50_000}  # each for tables below so many rows
+_EXACT_COLUMNS = 200  # with more, matching each cell to its common values would take a trial's whole time
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,10 +76,10 @@ def likely_augmentation(problem: Problem) -> Augmentation:
     return "shift_flip" if problem.image_shape and problem.image_shape[0] == 3 else "shift"
 
 
-def embedding_space() -> Space:
+def embedding_space(problem: Problem) -> Space:
     return {
         "numbers": Choice(get_args(NumberScale)),
-        "exact_values": Choice((False, True)),
+        "exact_values": Choice((False, True) if len(problem.features) <= _EXACT_COLUMNS else (False,)),
         "embedding": Choice(get_args(NumberEmbedding)),
         "frequency": Float(0.1, 8.0, log=True, when={"embedding": ("periodic",)}),
         "n_bins": Choice((8, 16, 32, 48), when={"embedding": ("bins",)}),

@@ -18,6 +18,8 @@ Fitter = Callable[[Dataset, Array], list[Predict]]
 
 CART_LEAVES = (2, 4, 8, 16, 32)
 _MAX_VALUES = {"table": 2_000_000, "image": 5_000_000}
+_ROWS_A_WEIGHT = 20  # with fewer, a weak penalty overfits, and stronger ones are tried too
+_PENALTIES = (1.0, 30.0, 1000.0)
 _PIXELS_A_SIDE = 32
 _MAX_ONE_HOT = 50
 _TREE_COLUMNS = 100
@@ -55,9 +57,14 @@ def _fit_linear(dataset: Dataset, rows: Array) -> list[Predict]:
     is_regression = problem.task == "regression"
     if not is_regression and len(np.unique(y[rows])) < 2:
         return _fit_constant(dataset, rows)
-    pipeline = make_pipeline(_features(problem), Ridge() if is_regression else LogisticRegression(tol=1e-3))
-    _quietly(pipeline.fit, _flat(x[rows]), y[rows])
-    return [lambda inputs: _outputs([pipeline], _flat(inputs), problem)]
+    is_wide = len(rows) < _ROWS_A_WEIGHT * len(problem.features)
+
+    def fit(penalty: float) -> Predict:
+        model = Ridge(penalty) if is_regression else LogisticRegression(C=1 / penalty, tol=1e-3)
+        pipeline = _quietly(make_pipeline(_features(problem), model).fit, _flat(x[rows]), y[rows])
+        return lambda inputs: _outputs([pipeline], _flat(inputs), problem)
+
+    return [fit(penalty) for penalty in (_PENALTIES if is_wide else _PENALTIES[:1])]
 
 
 def _fit_cart(dataset: Dataset, rows: Array) -> list[Predict]:

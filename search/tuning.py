@@ -106,7 +106,13 @@ class _Listener(tune.Callback):
         self._trials.lose(trial.config[ORDER].number, f"Its worker died. {lines[-1] if lines else ''}".strip())
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
-        self._on_step()
+        try:
+            self._on_step()
+        except Exception:
+            for trial in trials:  # Tune would wait up to ten seconds for each one's next report
+                if trial.status == Trial.RUNNING and (actor := trial.temporary_state.ray_actor):
+                    ray.kill(actor)
+            raise
 
 
 def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:

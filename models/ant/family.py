@@ -50,7 +50,7 @@ class ANTFamily(Family[Any]):
             "transformer": Choice(("residual", "dense", "tanh")),
             "width": Choice((16, 32, 64, 128, 256)),
             "root_depth": Int(1, 3),
-            **embedding_space(),
+            **embedding_space(problem),
             "dropout": Choice((0.0, 0.1, 0.25)),
             **training_space(problem),
             "growth_epochs": Int(2, 20, log=True),

@@ -90,7 +90,7 @@ class TreeNetFamily(Family[TreeNetConfig]):
         specialists: dict[str, tuple[Any, ...]] = {"loss": ("mcl", "cmcl")}
         return {
             "heads": Int(2, 8),
-            **(_image_layers(problem) if problem.image_shape else _table_layers()),
+            **(_image_layers(problem) if problem.image_shape else _table_layers(problem)),
             "loss": Choice(tuple(losses)),
             "k": Int(1, 8, at_most="heads", when=specialists),
             "warm_up": Float(0.1, 0.6, when=specialists),
@@ -164,13 +164,13 @@ def _small_parameters(config: TreeNetConfig, problem: Problem) -> int:
     return sum(stages[: config.share_depth]) + config.heads * a_head
 
 
-def _table_layers() -> Space:
+def _table_layers(problem: Problem) -> Space:
     return {
         "depth": Int(1, 4),
         "share_depth": Int(0, 4, at_most="depth"),
         "width": Choice((16, 32, 64, 96, 128, 256)),
         "activation": Choice(("relu", "silu")),
-        **embedding_space(),
+        **embedding_space(problem),
     }
 
 

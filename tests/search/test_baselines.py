@@ -61,3 +61,10 @@ def test_lone_rows_and_empty_columns_do_no_harm_and_too_many_classes_leave_boost
     scores, warnings = begin(prepare_table(many, ["churn"], n_folds=2)).finish(600)
     assert [*scores] == ["constant", "linear", "cart"]
     assert "80 outputs" in warnings[0]
+
+
+def test_the_linear_model_does_not_overfit_a_wide_table():
+    x = np.random.default_rng(0).normal(size=(300, 150))
+    table = pd.DataFrame(x).add_prefix("x").assign(y=x[:, 0] + np.random.default_rng(1).logistic(size=300) > 0)
+    scores, _ = begin(prepare_table(table, ["y"])).finish(600)
+    assert scores["linear"].val_error < 1.05 * scores["constant"].val_error
