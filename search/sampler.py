@@ -22,6 +22,8 @@ _TRIALS_FOR_EACH_READABLE = 16
 _FAR_BEHIND = 1.05
 # A readable tree is one model, which gains more from a long trial than from a choice among short ones.
 _FIRST_READABLE_TIME, _ONLY_READABLE_TIME = 0.4, 4.0
+# Where cores are slow for the table, the best family gains more by finishing its epochs than by one more trial.
+_LEADER_TIME = 1.7
 # With many lanes TPE has learned little between two trials, and would take most of the coordinator's time.
 _LANES_FOR_EACH_VARIATION = 8
 
@@ -33,6 +35,7 @@ class Sampler:
         plans = {kind_of(name, {READABLE: family is plan.readable}): family for name, family in plan.families.items()}
         self._contenders = list(plans)
         self._starters = _in_order({kind: family.starters() for kind, family in plans.items()}, plan.is_timed)
+        self._favourite = self._starters[0][0] if self._starters else None
         self._aside = None
         """The readable form, if it is searched beside the contenders for the best pick."""
         if plan.readable and plan.readable not in plans.values():
@@ -55,7 +58,9 @@ class Sampler:
             return self._to_repeat.pop()
         proposal = self._readable_if_due(records) or self._contender(kinds, records)
         self._n_begun[proposal.kind] += 1
-        return replace(proposal, time_factor=_ONLY_READABLE_TIME) if self._plan.limits.one_model else proposal
+        if self._plan.limits.one_model:
+            return replace(proposal, time_factor=_ONLY_READABLE_TIME)
+        return replace(proposal, time_factor=_LEADER_TIME) if proposal.kind == self._leader(records) else proposal
 
     def tell(self, proposal: Proposal, record: TrialRecord) -> None:
         failures = self._failures[proposal.kind]
@@ -109,6 +114,15 @@ class Sampler:
         kind = self._rng.choices(ranked, weights=[1 / rank**1.5 for rank in range(1, len(ranked) + 1)])[0]
         model = self._models[kind]
         return model.vary() if self._n_begun[kind] % self._tpe_one_in else model.sample()
+
+    def _leader(self, records: Sequence[TrialRecord]) -> str | None:
+        """The kind whose trials may take longer: the best so far, or at first the one that starts."""
+        is_table = all(family.problem.input_kind == "table" for family in self._plan.families.values())
+        if self._plan.is_random or not (self._plan.is_timed and is_table):
+            return None
+        standings = {kind: self._standing(kind, records) for kind in self._contenders}
+        ranked = [kind for kind, (_, error) in standings.items() if error]
+        return min(ranked, key=standings.__getitem__, default=self._favourite)
 
     def _standing(self, kind: str, records: Sequence[TrialRecord]) -> tuple[float, float]:
         """The best trial's excess over the limits, and its error. A kind with no result yet leads."""

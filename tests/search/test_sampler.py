@@ -33,7 +33,18 @@ def search(n_trials, outcome=lambda family, config: {}, **options):
 def test_a_default_search_has_a_short_readable_trial_second_and_few_after():
     records, proposals = search(34)
     assert [record.number for record in records if is_readable(record)] == [1, 17, 33]
-    assert proposals[1].time_factor < 1 == proposals[0].time_factor
+    assert proposals[1].time_factor < 1
+
+
+def test_against_the_clock_only_the_leading_family_gets_longer_trials():
+    def lengthened(**options):
+        _, proposals = search(30, lambda family, config: {"error": 0.99 if family == "dndt" else 1.0}, **options)
+        return [proposal.family for proposal in proposals if proposal.time_factor > 1]
+
+    families = lengthened(budget="60s")
+    assert families[0] == "treenet"
+    assert set(families[families.index("dndt") :]) == {"dndt"}
+    assert lengthened(trials=30) == lengthened(budget="60s", sampler="random") == []
 
 
 def test_a_readable_tree_that_keeps_failing_is_given_up_and_its_family_is_not():
