@@ -71,7 +71,7 @@ def prepare_table(
     schema, rows = _read_training_data(source, targets, task, kinds or {}, roles, missing, notes)
     examples, weights = rows.examples, rows.weights(roles.weight)
     if roles.validation is None:
-        usual = default_folds(*examples.x.shape, for_ensemble)
+        usual = default_folds(len(examples.x), examples.x.shape[1], for_ensemble)
         folds, screened = _split(rows, roles, n_folds, usual, seed, notes)
     else:
         held = _read_known(roles.validation, schema, "validation data", notes)
