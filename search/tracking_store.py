@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -55,12 +56,22 @@ def open_client(uri: str | None = None) -> "MlflowClient":
     from mlflow import MlflowClient
 
     logging.getLogger("mlflow.store.db.utils").setLevel(logging.WARNING)
-    if not uri.startswith(_SQLITE):
-        return MlflowClient(uri, uri)
-    database = Path(uri.removeprefix(_SQLITE))
+    if uri.startswith(_SQLITE):
+        _ensure_database(Path(uri.removeprefix(_SQLITE).partition("?")[0]).resolve())
+    return MlflowClient(uri, uri)
+
+
+def _ensure_database(database: Path) -> None:
+    """MLflow can never open a file whose tables were half made, so it gets its name once they are all there."""
+    from mlflow import MlflowClient
+
     database.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{database}.lock"):  # two processes must not create the tables at once
-        return MlflowClient(uri, uri)
+    with FileLock(f"{database}.lock"):
+        if not database.exists():
+            with TemporaryDirectory(prefix=f"{database.name}.", dir=database.parent) as scratch:
+                draft = Path(scratch, database.name)
+                MlflowClient(f"{_SQLITE}{draft}")
+                draft.replace(database)
 
 
 def ensure_experiment(client: "MlflowClient", name: str) -> str:
