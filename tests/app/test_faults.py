@@ -9,7 +9,7 @@ import psutil
 import pytest
 from hosts import Network
 from ledger import audit, complete_trials
-from support import can_make_namespaces, customers, find_processes, n_complete, start, still_alive, treetune, wait_for
+from support import can_make_namespaces, customers, n_complete, start, still_alive, treetune, wait_for
 
 pytestmark = pytest.mark.slow
 QUICK = ["--target=churn", "--folds=1", "--families=treenet", "--set=treenet.depth=2", "--set=treenet.heads=2"]
@@ -27,7 +27,9 @@ def test_a_killed_coordinator_is_resumed_while_another_search_shares_its_home(ho
     other = start(home, "search", rows, *QUICK, *slow, "--trials=2", "--name=other", "--json")
     wait_for(lambda: n_complete(home, "victim"))
     children = psutil.Process(victim.pid).children(recursive=True)
-    find_processes([psutil.Process(victim.pid)], "treetune.search.embedded")[0].kill()
+    # Its workers are forks with the same command line.
+    [coordinator] = [c for c in psutil.Process(victim.pid).children() if "treetune.search.embedded" in c.cmdline()]
+    coordinator.kill()
     stdout, stderr = victim.communicate(timeout=120)
     assert (victim.returncode, json.loads(stdout)["state"]) == (1, "interrupted")
     assert "treetune resume victim" in stderr
