@@ -5,14 +5,12 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from filelock import FileLock
-
 from treetune.inputs.errors import InputError
 from treetune.search.cluster.addresses import VARIABLES, current_cluster
+from treetune.search.databases import SQLITE, ensure_runs_database
 from treetune.search.offline import keep_mlflow_offline
 from treetune.search.redaction import brief, without_credentials
 from treetune.search.workspace import treetune_home
@@ -23,15 +21,14 @@ if TYPE_CHECKING:
 
 TRACKING_URI_VARIABLE = VARIABLES["mlflow"]
 _LOGIN_VARIABLES = (VARIABLES["mlflow_username"], VARIABLES["mlflow_password"])
-_SQLITE = "sqlite:///"
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
 
 def tracking_uri() -> str:
     """`MLFLOW_TRACKING_URI`, or the cluster's server, or a SQLite file under `TREETUNE_HOME`."""
-    uri = current_cluster().mlflow or f"{_SQLITE}{treetune_home() / 'mlflow.db'}"
-    if uri.startswith(_SQLITE):
-        return f"{_SQLITE}{Path(uri.removeprefix(_SQLITE)).absolute()}"
+    uri = current_cluster().mlflow or f"{SQLITE}{treetune_home() / 'mlflow.db'}"
+    if uri.startswith(SQLITE):
+        return f"{SQLITE}{Path(uri.removeprefix(SQLITE)).absolute()}"
     if urlsplit(uri).scheme in ("", "file") and uri != "databricks":
         raise InputError(
             f"{TRACKING_URI_VARIABLE} is the folder {uri}, and MLflow no longer stores runs in folders. "
@@ -56,22 +53,9 @@ def open_client(uri: str | None = None) -> "MlflowClient":
     from mlflow import MlflowClient
 
     logging.getLogger("mlflow.store.db.utils").setLevel(logging.WARNING)
-    if uri.startswith(_SQLITE):
-        _ensure_database(Path(uri.removeprefix(_SQLITE).partition("?")[0]).resolve())
+    if uri.startswith(SQLITE):
+        ensure_runs_database(Path(uri.removeprefix(SQLITE).partition("?")[0]).resolve())
     return MlflowClient(uri, uri)
-
-
-def _ensure_database(database: Path) -> None:
-    """MLflow can never open a file whose tables were half made, so it gets its name once they are all there."""
-    from mlflow import MlflowClient
-
-    database.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{database}.lock"):
-        if not database.exists():
-            with TemporaryDirectory(prefix=f"{database.name}.", dir=database.parent) as scratch:
-                draft = Path(scratch, database.name)
-                MlflowClient(f"{_SQLITE}{draft}")
-                draft.replace(database)
 
 
 def ensure_experiment(client: "MlflowClient", name: str) -> str:

@@ -45,8 +45,9 @@ def up(host: str | None, size: NodeSize) -> Cluster:
         cluster = _assign(before, host, daemons)
         wanted: dict[str, tuple[Callable[[], parts.Part], Callable[[], bool]]] = {
             "redis": (partial(parts.redis_part, cluster, daemons.folder), partial(_redis_answers, cluster)),
-            "mlflow": (partial(parts.mlflow_part, cluster, daemons.folder), partial(_mlflow_answers, cluster)),
             "head": (partial(parts.head_part, cluster, size), partial(_ray_answers, cluster, daemons)),
+            # Last, so that Ray starts while its databases are made.
+            "mlflow": (partial(parts.mlflow_part, cluster, daemons.folder), partial(_mlflow_answers, cluster)),
         }
         missing = [name for name in wanted if not daemons.is_alive(name)]
         write_atomically(own_file, cluster.as_yaml(), PRIVATE)

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from treetune.inputs.errors import InputError
 from treetune.search.cluster.addresses import FILE_VARIABLE, VARIABLES, Cluster
+from treetune.search.databases import SQLITE, ensure_runs_database, ensure_users_database
 from treetune.search.file_store import write_atomically
 from treetune.search.offline import LIGHTER_MLFLOW_SERVER, offline_environment
 from treetune.search.processes import short_scratch
@@ -57,17 +58,16 @@ def redis_part(cluster: Cluster, folder: Path) -> Part:
 
 def mlflow_part(cluster: Cluster, folder: Path) -> Part:
     address = urlsplit(cluster.mlflow)
+    ensure_runs_database(runs := folder / "mlflow.db")
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers=1"]
     command += [f"--host={address.hostname}", f"--port={address.port}"]
-    command += [
-        f"--backend-store-uri=sqlite:///{folder / 'mlflow.db'}",
-        f"--artifacts-destination={folder / 'artifacts'}",
-    ]
+    command += [f"--backend-store-uri={SQLITE}{runs}", f"--artifacts-destination={folder / 'artifacts'}"]
     environment = _environment() | LIGHTER_MLFLOW_SERVER
     if cluster.mlflow_password:
+        ensure_users_database(users := folder / "mlflow-users.db")
         settings = {
             "default_permission": "READ",
-            "database_uri": f"sqlite:///{folder / 'mlflow-users.db'}".replace("%", "%%"),
+            "database_uri": f"{SQLITE}{users}".replace("%", "%%"),
             "admin_username": cluster.mlflow_username,
             "auth_cache_ttl_seconds": 60,  # or else every request pays for hashing the password
         }

@@ -22,3 +22,4 @@ def test_a_process_that_dies_while_making_the_database_does_not_spoil_it(tmp_pat
     assert subprocess.run([sys.executable, "-P", "-c", KILLED_WHILE_MIGRATING, uri], check=False).returncode == 9
     created = open_client(uri).create_experiment("churn", tmp_path.as_uri())
     assert open_client(f"{uri}?timeout=5").get_experiment_by_name("churn").experiment_id == created
+    assert not list(tmp_path.glob("my runs/*.draft-*"))
