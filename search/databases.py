@@ -1,4 +1,4 @@
-"""Making MLflow's SQLite files. It can never open one whose tables were half made."""
+"""Opening MLflow's stores. It can never open a SQLite file whose tables were half made."""
 
 import logging
 import shutil
@@ -7,24 +7,37 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
 from treetune.search.errors import ClusterError
 from treetune.search.offline import keep_mlflow_offline, offline_environment
 
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
 SQLITE = "sqlite:///"
 
 
+def quiet_client(uri: str) -> "MlflowClient":
+    """On an empty database, this also makes the tables."""
+    keep_mlflow_offline()
+    from mlflow import MlflowClient
+
+    logging.getLogger("mlflow.store.db.utils").setLevel(logging.WARNING)
+    return MlflowClient(uri, uri)
+
+
 def ensure_runs_database(database: Path) -> None:
-    _ensure_whole(database, _create_run_tables)
+    _ensure_whole(database, quiet_client)
 
 
 def ensure_users_database(database: Path) -> None:
     _ensure_whole(database, _create_user_tables)
 
 
-def _ensure_whole(database: Path, create_tables: Callable[[str], None]) -> None:
+def _ensure_whole(database: Path, create_tables: Callable[[str], object]) -> None:
     """The file gets its name once its tables are all there."""
     database.parent.mkdir(parents=True, exist_ok=True)
     prefix = f"{database.name}.draft-"
@@ -38,14 +51,6 @@ def _ensure_whole(database: Path, create_tables: Callable[[str], None]) -> None:
             draft = Path(scratch, database.name)
             create_tables(f"{SQLITE}{draft}")
             draft.replace(database)
-
-
-def _create_run_tables(uri: str) -> None:
-    keep_mlflow_offline()
-    from mlflow import MlflowClient
-
-    logging.getLogger("mlflow.store.db.utils").setLevel(logging.WARNING)
-    MlflowClient(uri)
 
 
 def _create_user_tables(uri: str) -> None:

@@ -10,8 +10,7 @@ from urllib.parse import urlsplit
 
 from treetune.inputs.errors import InputError
 from treetune.search.cluster.addresses import VARIABLES, current_cluster
-from treetune.search.databases import SQLITE, ensure_runs_database
-from treetune.search.offline import keep_mlflow_offline
+from treetune.search.databases import SQLITE, ensure_runs_database, quiet_client
 from treetune.search.redaction import brief, without_credentials
 from treetune.search.workspace import treetune_home
 
@@ -48,14 +47,10 @@ def open_client(uri: str | None = None) -> "MlflowClient":
         uri = tracking_uri()
         # MLflow takes a login from the environment alone.
         os.environ.update({k: v for k, v in cluster.as_environment().items() if k in _LOGIN_VARIABLES})
-    keep_mlflow_offline()
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")  # stdout is for results
-    from mlflow import MlflowClient
-
-    logging.getLogger("mlflow.store.db.utils").setLevel(logging.WARNING)
     if uri.startswith(SQLITE):
         ensure_runs_database(Path(uri.removeprefix(SQLITE).partition("?")[0]).resolve())
-    return MlflowClient(uri, uri)
+    return quiet_client(uri)
 
 
 def ensure_experiment(client: "MlflowClient", name: str) -> str:
