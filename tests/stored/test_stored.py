@@ -2,10 +2,10 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
+from holdings import RELEASES
 from ledger import audit
 from support import customers, stripes
 
@@ -13,7 +13,6 @@ import treetune
 from treetune.models.registry import FAMILIES
 from treetune.search.jobs import find_job
 
-RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/models"))
 MODELS = [model for release in RELEASES for model in sorted((release / "models").iterdir())]
 
 
