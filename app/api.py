@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from treetune.display import SearchDisplay
-from treetune.search import jobs
-from treetune.search.cluster.addresses import is_jobs_api
+from treetune.search.control import jobs
 from treetune.search.errors import SearchFailedError
-from treetune.search.launch import Watcher, search_locally
-from treetune.search.records import JobSummary
-from treetune.search.spec import DATA_KEYS, Frames, JobSpec, make_spec
+from treetune.search.job.records import JobSummary
+from treetune.search.job.spec import DATA_KEYS, Frames, JobSpec, make_spec
+from treetune.search.local.launch import Watcher, search_locally
+from treetune.search.system.addresses import is_jobs_api
 
 if TYPE_CHECKING:
     from treetune.inputs.tables import TableSource
     from treetune.models.predictor import Predictor
-    from treetune.search.promotion import Promotion
+    from treetune.search.promotion.registry import Promotion
 
 
 class Settings(TypedDict, total=False):
@@ -122,14 +122,14 @@ def resume(job: str, progress: bool = True) -> SearchResult:
 
 def delete(job: str) -> list[str]:
     """Free a job's data and weights. Returns its registered versions, which stay."""
-    from treetune.search import deletion
+    from treetune.search.control import deletion
 
     return deletion.delete(jobs.find_job(job))
 
 
 def load(model: str | Path) -> "Predictor":
     """`model` is JOB, JOB:PICK, an MLflow URI such as "models:/churn@champion", or a saved model's folder."""
-    from treetune.search.references import read_model
+    from treetune.search.control.references import read_model
 
     saved = read_model(model)
     from treetune.models.predictor import Predictor
@@ -145,15 +145,15 @@ def promote(
     Unless `force`, it must be compatible with the version that has the alias, and no worse: on the labelled
     `data` or, without it, on the validation rows that both jobs shared.
     """
-    from treetune.search import promotion
-    from treetune.search.references import JobPick
+    from treetune.search.control.references import JobPick
+    from treetune.search.promotion import registry as promotion
 
     return promotion.promote(JobPick.parse(pick), name, alias, data, force)
 
 
 def rollback(name: str, alias: str = "champion") -> "Promotion":
     """Give `alias` back to the version of `name` that had it before."""
-    from treetune.search import promotion
+    from treetune.search.promotion import registry as promotion
 
     return promotion.rollback(name, alias)
 

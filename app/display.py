@@ -13,9 +13,9 @@ from rich.table import Table
 from rich.text import Text
 
 from treetune.inputs.errors import listing
-from treetune.search.job_store import ACTIVE_STATES
-from treetune.search.records import JobSummary, Scores
-from treetune.search.workspace import JobFolder
+from treetune.search.job.records import JobSummary, Scores
+from treetune.search.storage.job_store import ACTIVE_STATES
+from treetune.search.system.workspace import JobFolder
 
 _SECONDS_BETWEEN_LINES = 10
 _UNFOLDED_WIDTH = 200

@@ -15,12 +15,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from treetune.inputs.cells import text_of
 from treetune.inputs.errors import InputError, unknown_name
+from treetune.inputs.preparing.splits import MIN_ROWS
 from treetune.inputs.problem import Task
-from treetune.inputs.splits import MIN_ROWS
 from treetune.inputs.targets import infer_target
 from treetune.models.predictor import Predictor
-from treetune.search.in_process import search_in_process
-from treetune.search.spec import make_spec
+from treetune.search.job.spec import make_spec
+from treetune.search.local.in_process import search_in_process
 
 _DEFAULT_TRIALS = 4  # one for each family of a table, and the readable tree
 _CHOICES = {"pick": ("best", "single", "small", "readable"), "backend": ("process", "ray")}

@@ -9,7 +9,7 @@ import numpy as np
 from direct import on_each_core, train
 from harness import print_header, print_row, table_suite
 
-from treetune.inputs.table_data import prepare_table
+from treetune.inputs.preparing.table_data import prepare_table
 from treetune.models.metrics import DEFAULT_METRICS
 
 CHANGES: dict[str, dict[str, Any]] = {

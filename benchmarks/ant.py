@@ -12,12 +12,12 @@ from harness import print_header, print_row, scratch_home, search, table_suite
 from sklearn.linear_model import LogisticRegression
 
 import treetune
-from treetune.inputs.image_data import prepare_images
-from treetune.inputs.prepared import PreparedData
-from treetune.inputs.table_data import prepare_table
+from treetune.inputs.preparing.image_data import prepare_images
+from treetune.inputs.preparing.prepared import PreparedData
+from treetune.inputs.preparing.table_data import prepare_table
 from treetune.models.metrics import accuracy, mse
-from treetune.search.baselines import fit_baseline
-from treetune.search.tracking_store import open_client
+from treetune.search.results.baselines import fit_baseline
+from treetune.search.tracking.client import open_client
 
 SARCOS_SEEDS = range(3)
 SARCOS_TRAINING = {"preset": "sarcos", "growth_epochs": 30, "epochs": 150, "batch_size": 128, "learning_rate": 0.003}

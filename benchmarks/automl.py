@@ -28,8 +28,8 @@ COLUMNS = [*KEY, "error", "seconds", "latency_ms", "rows_a_second", "single_erro
 
 def run_treetune(data: Path, table: dict[str, Any], tool: str, budget: int) -> dict[str, float]:
     import treetune
-    from treetune.search.jobs import find_job
-    from treetune.search.study import Study
+    from treetune.search.control.jobs import find_job
+    from treetune.search.storage.study import Study
 
     with scratch_home():
         result = search_table(data, table, f"--budget={budget}s", *OURS[tool])

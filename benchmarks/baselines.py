@@ -9,9 +9,9 @@ from pathlib import Path
 import sklearn.ensemble  # noqa: F401  (its import is not part of any one table's time)
 from harness import print_header, print_row, table_suite
 
-from treetune.inputs.table_data import prepare_table
+from treetune.inputs.preparing.table_data import prepare_table
 from treetune.models.metrics import DEFAULT_METRICS, get_metric
-from treetune.search.baselines import Baselines
+from treetune.search.results.baselines import Baselines
 
 PEERS = {"linear": "linear", "cart": "cart32", "boosted": "lightgbm"}
 

@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 from harness import Stopwatch, print_header, print_row, scratch_home
 
-from treetune.search.cluster.addresses import current_cluster
-from treetune.search.offline import IMPATIENT_MLFLOW, offline_environment
+from treetune.search.system.addresses import current_cluster
+from treetune.search.system.offline import IMPATIENT_MLFLOW, offline_environment
 
 WINDOW = 100
 
@@ -74,17 +74,17 @@ def run_job(home: Path, slots: int, n_trials: int, seconds: float) -> Clocks:
     """As `treetune.search.cluster.entrypoint` runs one, but for the trainable."""
     from direct import train
 
-    from treetune.search.admission import Admission, connect
-    from treetune.search.attendance import renewing
-    from treetune.search.cluster.archive import JobArchive
-    from treetune.search.cluster.redis_store import RedisJobs
-    from treetune.search.coordinator import Coordinator, Post
-    from treetune.search.creation import draft_job, new_record
-    from treetune.search.mlflow_runs import JobRun
-    from treetune.search.ray_runner import RayRunner
-    from treetune.search.room import Demand
-    from treetune.search.spec import make_spec
-    from treetune.search.workspace import JobFolder
+    from treetune.search.coordination.coordinator import Coordinator, Post
+    from treetune.search.coordination.creation import draft_job, new_record
+    from treetune.search.execution.admission import Admission, connect
+    from treetune.search.execution.ray_runner import RayRunner
+    from treetune.search.job.capacity import Demand
+    from treetune.search.job.spec import make_spec
+    from treetune.search.storage.lease import renewing_lease
+    from treetune.search.storage.redis_store import RedisJobs
+    from treetune.search.system.workspace import JobFolder
+    from treetune.search.tracking.archive import JobArchive
+    from treetune.search.tracking.runs import JobRun
 
     x = np.random.default_rng(0).normal(size=(8000, 12))
     table = pd.DataFrame(x).assign(y=x[:, 0] > x[:, 1])
@@ -100,7 +100,7 @@ def run_job(home: Path, slots: int, n_trials: int, seconds: float) -> Clocks:
         clocks.wall.append(time.perf_counter())
         clocks.cpu.append(time.process_time())
 
-    with renewing(store):
+    with renewing_lease(store):
         connect(current_cluster().ray_nodes)
         store.join_queue(demand := Demand(slots, 0.0))
         trainable = sleeper(template, seconds, slots, home / "arrived")

@@ -10,15 +10,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from treetune.inputs.dataset import Dataset, Examples, Features
-from treetune.inputs.prepared import PreparedData
-from treetune.inputs.splits import assign_folds
-from treetune.models.backbone_config import FrozenBackbone
-from treetune.models.neural_tree import count_parameters
+from treetune.inputs.preparing.prepared import PreparedData
+from treetune.inputs.preparing.splits import assign_folds
 from treetune.models.predictor import Predictor
-from treetune.models.pretrained import FeatureExtractor, fetch_weights
 from treetune.models.saved import SavedModel
-from treetune.search.plan import make_plan
-from treetune.search.spec import make_spec
+from treetune.models.settings.backbone import FrozenBackbone
+from treetune.models.training.neural_tree import count_parameters
+from treetune.models.vision.pretrained import FeatureExtractor, fetch_weights
+from treetune.search.job.spec import make_spec
+from treetune.search.planning.plan import make_plan
 from treetune.workers.messages import TrialOrder, TrialResult
 from treetune.workers.process import prepare_process
 from treetune.workers.trial import Trial

@@ -18,8 +18,8 @@ from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
 from treetune import TreeSearchClassifier
-from treetune.inputs.prepared import PreparedData
-from treetune.inputs.table_data import prepare_table
+from treetune.inputs.preparing.prepared import PreparedData
+from treetune.inputs.preparing.table_data import prepare_table
 from treetune.models.metrics import accuracy
 
 WIDEST_TREE = 12

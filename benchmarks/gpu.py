@@ -13,13 +13,13 @@ import numpy as np
 import torch
 
 from treetune.inputs.dataset import Dataset, Examples
+from treetune.inputs.preparing.splits import assign_folds
 from treetune.inputs.problem import Feature, Problem
-from treetune.inputs.splits import assign_folds
-from treetune.models.device import Device
-from treetune.models.learner import FitContext, SerialMapper
+from treetune.models.base.learner import FitContext, SerialMapper
 from treetune.models.metrics import accuracy
 from treetune.models.model import Model, Scaling
 from treetune.models.registry import get_family
+from treetune.models.training.device import Device
 
 CLASSES = ("a", "b", "c", "d")
 GROWTH = {"growth_epochs": 1, "max_levels": 2}

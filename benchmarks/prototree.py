@@ -12,13 +12,13 @@ from harness import print_header, print_row, scratch_home, search
 from sklearn.linear_model import LogisticRegression
 
 import treetune
-from treetune.inputs.image_data import prepare_images
-from treetune.inputs.prepared import PreparedData
-from treetune.models.backbone_config import DEFAULT_PRETRAINED, FrozenBackbone
+from treetune.inputs.preparing.image_data import prepare_images
+from treetune.inputs.preparing.prepared import PreparedData
 from treetune.models.explanation import Card, Vertex
 from treetune.models.metrics import accuracy
 from treetune.models.predictor import FeatureCache
-from treetune.models.pretrained import FeatureExtractor
+from treetune.models.settings.backbone import DEFAULT_PRETRAINED, FrozenBackbone
+from treetune.models.vision.pretrained import FeatureExtractor
 
 BEST_BACKBONE = "resnet50.a1_in1k"
 STAGES = ("trained", "pruned", "projected")

@@ -8,7 +8,7 @@ from typing import Any
 from direct import held_out_test, on_each_core, train
 from harness import print_header, print_row
 
-from treetune.inputs.image_data import prepare_images
+from treetune.inputs.preparing.image_data import prepare_images
 from treetune.models.metrics import accuracy, oracle_accuracy
 
 BASE = {"heads": 4, "depth": 3, "width": 16, "share_depth": 1, "dropout": 0.0, "augment": "none", "epochs": 6}

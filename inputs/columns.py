@@ -8,11 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from treetune.inputs.cells import TRUTHS, as_texts, places
-from treetune.inputs.conventions import Conventions
-from treetune.inputs.dates import YEAR_ORIGIN, read_dates
 from treetune.inputs.errors import InputError
-from treetune.inputs.levels import match_levels
-from treetune.inputs.numbers import read_numbers
+from treetune.inputs.parsing.conventions import Conventions
+from treetune.inputs.parsing.dates import YEAR_ORIGIN, read_dates
+from treetune.inputs.parsing.levels import match_levels
+from treetune.inputs.parsing.numbers import read_numbers
 
 ColumnKind = Literal["number", "category", "date", "ignored"]
 

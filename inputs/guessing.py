@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from treetune.inputs.cells import places
 from treetune.inputs.columns import Column, ColumnKind, Spelling, not_dates, not_numbers
-from treetune.inputs.conventions import Conventions
-from treetune.inputs.dates import PARTS, holds_dates, read_dates
 from treetune.inputs.errors import InputError
-from treetune.inputs.headers import unnamed
-from treetune.inputs.levels import count_levels, in_order, merging_note
-from treetune.inputs.numbers import Numbers, holds_no_numbers, read_numbers
+from treetune.inputs.files.headers import unnamed
+from treetune.inputs.parsing.conventions import Conventions
+from treetune.inputs.parsing.dates import PARTS, holds_dates, read_dates
+from treetune.inputs.parsing.levels import count_levels, in_order, merging_note
+from treetune.inputs.parsing.numbers import Numbers, holds_no_numbers, read_numbers
 
 MAX_CATEGORIES = 10_000
 _MOSTLY = 0.9

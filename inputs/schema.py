@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from treetune.inputs.cells import places, without_declared_gaps
 from treetune.inputs.columns import Column, Spelling
-from treetune.inputs.conventions import Conventions
 from treetune.inputs.errors import InputError, listing
-from treetune.inputs.headers import Names
-from treetune.inputs.numbers import run_together
-from treetune.inputs.tables import Table, TableSource, find_column, read_table
+from treetune.inputs.files.headers import Names
+from treetune.inputs.parsing.conventions import Conventions
+from treetune.inputs.parsing.numbers import run_together
+from treetune.inputs.tables import RawTable, TableSource, find_column, read_table
 from treetune.inputs.targets import Target
 
 
@@ -44,14 +44,14 @@ class TableSchema:
         without_targets = [name for name in self.header if name not in self.target.names]
         return Names([column.name for column in self.inputs], [self.header, without_targets], not self.had_header)
 
-    def read(self, source: TableSource) -> Table:
+    def read(self, source: TableSource) -> RawTable:
         return read_table(source, self.names)
 
     def encode(
-        self, table: Table | pd.DataFrame, notes: list[str] | None = None, rows: Any = slice(None)
+        self, table: RawTable | pd.DataFrame, notes: list[str] | None = None, rows: Any = slice(None)
     ) -> NDArray[np.float32]:
         """The input matrix [rows, used]. Columns are matched by name and extra ones ignored."""
-        table = table if isinstance(table, Table) else self.read(table)
+        table = table if isinstance(table, RawTable) else self.read(table)
         names = [column.name for column in self.inputs]
         cells = self._cells(table, names, "The data lacks columns that the model needs").iloc[rows]
         notes = [] if notes is None else notes
@@ -67,7 +67,7 @@ class TableSchema:
                 matrix[:, place], place = values, place + 1
         return matrix
 
-    def encode_targets(self, table: Table, what: str = "data") -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    def encode_targets(self, table: RawTable, what: str = "data") -> tuple[NDArray[Any], NDArray[np.bool_]]:
         """As `Target.encode`."""
         cells = self._cells(table, list(self.target.names), f"The {what} lacks the target")
         return self.target.encode(cells, Conventions(table, []), self._mixes_marks)
@@ -78,7 +78,7 @@ class TableSchema:
         spellings = [*(column.spelling for column in self.columns), *self.target.spellings]
         return len({spelling.decimal for spelling in spellings} - {""}) > 1
 
-    def _cells(self, table: Table, names: list[str], complaint: str) -> pd.DataFrame:
+    def _cells(self, table: RawTable, names: list[str], complaint: str) -> pd.DataFrame:
         found = [find_column(table.cells, name) for name in names]
         if lacking := [repr(name) for name, column in zip(names, found, strict=True) if column is None]:
             raise InputError(f"{complaint}: {listing(lacking)}. It has {listing([*table.cells], 8)}.")

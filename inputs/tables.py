@@ -16,13 +16,13 @@ from xml.etree.ElementTree import ParseError
 import pandas as pd
 import pyarrow.parquet
 
-from treetune.inputs import delimited
 from treetune.inputs.cells import folded
 from treetune.inputs.dialect import Dialect
 from treetune.inputs.errors import InputError, listing
-from treetune.inputs.headers import Grid, Names, to_table, unnamed
-from treetune.inputs.limits import MAX_FILE_BYTES, check_table_fits, check_unpacked_size
-from treetune.inputs.workbooks import read_sheet
+from treetune.inputs.files import delimited
+from treetune.inputs.files.headers import Grid, Names, to_table, unnamed
+from treetune.inputs.files.limits import MAX_FILE_BYTES, check_table_fits, check_unpacked_size
+from treetune.inputs.files.workbooks import read_sheet
 
 _BLOCK_BYTES = 2**24
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
@@ -40,7 +40,7 @@ TableSource: TypeAlias = str | Path | pd.DataFrame | TableFile
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     cells: pd.DataFrame
     """With distinct text column names, and an index that says where each row stood."""
     dialect: Dialect = field(default_factory=Dialect)
@@ -49,10 +49,10 @@ class Table:
     """What was skipped or chosen."""
 
 
-def read_table(source: TableSource, names: Names | None = None) -> Table:
+def read_table(source: TableSource, names: Names | None = None) -> RawTable:
     if isinstance(source, pd.DataFrame):
         check_table_fits(len(source), len(source.columns), "The frame")
-        return _checked(Table(source.set_axis(pd.RangeIndex(1, len(source) + 1, name="row"))))
+        return _checked(RawTable(source.set_axis(pd.RangeIndex(1, len(source) + 1, name="row"))))
     file = TableFile(source) if isinstance(source, str | Path) else source
     if not isinstance(file, TableFile):
         raise InputError(f"A table is a DataFrame or the path of a file, not {type(source).__name__}.")
@@ -60,7 +60,7 @@ def read_table(source: TableSource, names: Names | None = None) -> Table:
         return _read_file(path, file.dialect, names or Names())
 
 
-def read_text_table(text: str, source: str, names: Names | None = None) -> Table:
+def read_text_table(text: str, source: str, names: Names | None = None) -> RawTable:
     """As `read_table` reads a CSV file that holds `text`. Messages call it `source`."""
     with _blaming(source):
         return _from_grid(
@@ -95,7 +95,7 @@ def _blaming(source: object) -> Iterator[None]:
         raise InputError(f"{source} cannot be read as a table: {str(error).strip()}") from error
 
 
-def _read_file(path: Path, dialect: Dialect, names: Names) -> Table:
+def _read_file(path: Path, dialect: Dialect, names: Names) -> RawTable:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give a table file: CSV, TSV, Parquet or xlsx.")
     content, notes = _content(path), list[str]()
@@ -104,7 +104,7 @@ def _read_file(path: Path, dialect: Dialect, names: Names) -> Table:
         check_table_fits(file.metadata.num_rows, file.metadata.num_columns, path)
         frame = file.read().to_pandas()
         named_index = [name for name in frame.index.names if name is not None and name not in frame]
-        return Table(read_table(frame.reset_index(named_index) if named_index else frame).cells, dialect)
+        return RawTable(read_table(frame.reset_index(named_index) if named_index else frame).cells, dialect)
     if content.startswith(_OLD_EXCEL):
         raise InputError(f"{path} is in Excel's old format, or has a password. Save it as xlsx or CSV.")
     if content.startswith(b"PK\x03\x04"):
@@ -128,13 +128,13 @@ def _content(path: Path) -> bytes:
     return gzip.decompress(content)
 
 
-def _from_grid(grid: Grid, dialect: Dialect, names: Names, source: object, notes: list[str]) -> Table:
+def _from_grid(grid: Grid, dialect: Dialect, names: Names, source: object, notes: list[str]) -> RawTable:
     cells = to_table(grid, dialect.header, names, source, notes)
-    return _checked(Table(cells, dialect, grid.separator, tuple(notes)))
+    return _checked(RawTable(cells, dialect, grid.separator, tuple(notes)))
 
 
-def _checked(table: Table) -> Table:
+def _checked(table: RawTable) -> RawTable:
     cells = table.cells.set_axis([str(name) for name in table.cells.columns], axis="columns")
     if repeated := [repr(name) for name, count in Counter(cells.columns).items() if count > 1]:
         raise InputError(f"More than one column is named {listing(repeated)}. Rename them.")
-    return Table(cells, table.dialect, table.separator, table.notes)
+    return RawTable(cells, table.dialect, table.separator, table.notes)

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from treetune.inputs.cells import text_of
 from treetune.inputs.columns import Spelling
-from treetune.inputs.conventions import Conventions
 from treetune.inputs.errors import InputError
 from treetune.inputs.guessing import spelling_of
-from treetune.inputs.levels import count_levels, in_order, match_levels, merging_note
-from treetune.inputs.numbers import read_numbers
+from treetune.inputs.parsing.conventions import Conventions
+from treetune.inputs.parsing.levels import count_levels, in_order, match_levels, merging_note
+from treetune.inputs.parsing.numbers import read_numbers
 from treetune.inputs.problem import Task
-from treetune.inputs.tables import Table
+from treetune.inputs.tables import RawTable
 
 Label = str | int | float | bool
 
@@ -53,7 +53,7 @@ class Target:
             codes = match_levels(_class_cells(cells.iloc[:, 0]), tuple(map(text_of, self.labels)))
             present = ~np.isnan(codes)
             return codes[present].astype(np.int64), present
-        conventions = conventions or Conventions(Table(cells), [])
+        conventions = conventions or Conventions(RawTable(cells), [])
         columns = zip(self.spellings or (Spelling(),) * len(self.names), cells.items(), strict=True)
         numbers = np.column_stack([way.read(column, conventions, is_firm, _REMEDY) for way, (_, column) in columns])
         complete: NDArray[np.bool_] = np.asarray(~np.isnan(numbers).any(axis=1))
@@ -76,7 +76,7 @@ def infer_target(
     if len(names) > 1 and task == "classification":
         raise InputError("Classification takes one target column. Several targets must all be numbers.")
     if len(names) > 1 or (task or _guess_task(cells.iloc[:, 0])) == "regression":
-        conventions = conventions or Conventions(Table(cells), [])
+        conventions = conventions or Conventions(RawTable(cells), [])
         return Target(names, spellings=tuple(_number_target(column, conventions) for _, column in cells.items()))
     column = _class_cells(cells.iloc[:, 0])
     counts, merged = count_levels(column, verbatim)

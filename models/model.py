@@ -13,12 +13,12 @@ from torch import Tensor, nn
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.inputs.errors import unknown_name
 from treetune.inputs.problem import Problem
-from treetune.models.config import TrainingConfig
-from treetune.models.device import Device, device_of, send
-from treetune.models.neural_tree import NeuralTree
 from treetune.models.registry import get_family
-from treetune.models.rows import Batch, Rows, TrainingData, chunk_size_for
 from treetune.models.saved import SavedMember
+from treetune.models.settings.config import TrainingConfig
+from treetune.models.training.device import Device, device_of, send
+from treetune.models.training.neural_tree import NeuralTree
+from treetune.models.training.rows import Batch, Rows, TrainingData, chunk_size_for
 
 _MAX_FITTING_VALUES = 10_000_000
 

@@ -13,17 +13,17 @@ from safetensors import SafetensorError
 
 from treetune.inputs.dataset import Examples
 from treetune.inputs.errors import InputError, listing
-from treetune.inputs.images import ImageSource, decode_all, find_pictures
+from treetune.inputs.files.images import ImageSource, decode_all, find_pictures
+from treetune.inputs.preparing.table_data import read_test_table
 from treetune.inputs.schema import TableSchema
-from treetune.inputs.table_data import read_test_table
 from treetune.inputs.tables import TableFile, TableSource
-from treetune.models.backbone_config import FrozenBackbone
-from treetune.models.explaining import Explaining, Member, Row
+from treetune.models.explain.compose import Explaining, Member, Row
+from treetune.models.explain.measuring import measure_anew
 from treetune.models.explanation import Explanation
-from treetune.models.measuring import measure_anew
 from treetune.models.model import Model
-from treetune.models.pretrained import FeatureExtractor
 from treetune.models.saved import SavedModel
+from treetune.models.settings.backbone import FrozenBackbone
+from treetune.models.vision.pretrained import FeatureExtractor
 
 Data: TypeAlias = TableSource | ImageSource
 FeatureCache = dict[FrozenBackbone, NDArray[Any]]

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from treetune.inputs.errors import unknown_name
-from treetune.models.family import Family
+from treetune.models.base.family import Family
 
 _FOLDERS = ("treenet", "dndt", "ant", "prototree")
 FAMILIES: dict[str, Family[Any]] = {name: import_module(f"treetune.models.{name}.family").FAMILY for name in _FOLDERS}

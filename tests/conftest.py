@@ -5,8 +5,8 @@ import pytest
 import torch
 from support import customers, treetune, write_image_folder
 
-from treetune.search.cluster.addresses import FILE_VARIABLE, VARIABLES
-from treetune.search.offline import keep_mlflow_offline
+from treetune.search.system.addresses import FILE_VARIABLE, VARIABLES
+from treetune.search.system.offline import keep_mlflow_offline
 
 keep_mlflow_offline()  # some tests import MLflow themselves
 

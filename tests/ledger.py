@@ -6,14 +6,14 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from treetune.search.cluster.archive import JobArchive
-from treetune.search.file_store import FileJobStore
-from treetune.search.jobs import find_job
-from treetune.search.references import JobPick
-from treetune.search.study import Study
-from treetune.search.tracking_store import open_client
-from treetune.search.trial_store import StoredTrials
-from treetune.search.workspace import JobFolder
+from treetune.search.control.jobs import find_job
+from treetune.search.control.references import JobPick
+from treetune.search.storage.file_store import FileJobStore
+from treetune.search.storage.study import Study
+from treetune.search.storage.trial_store import StoredTrials
+from treetune.search.system.workspace import JobFolder
+from treetune.search.tracking.archive import JobArchive
+from treetune.search.tracking.client import open_client
 
 
 def complete_trials(name):

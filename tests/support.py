@@ -20,13 +20,13 @@ import safetensors.torch
 import torch
 from PIL import Image
 
-from treetune.inputs.image_data import prepare_images
-from treetune.inputs.table_data import prepare_table
+from treetune.inputs.preparing.image_data import prepare_images
+from treetune.inputs.preparing.table_data import prepare_table
 from treetune.models.metrics import DEFAULT_METRICS
 from treetune.models.registry import get_family
 from treetune.models.saved import SavedModel
-from treetune.search.cluster.addresses import FILE_VARIABLE, VARIABLES
-from treetune.search.offline import MLFLOW_SWITCHES, RAY_SWITCHES
+from treetune.search.system.addresses import FILE_VARIABLE, VARIABLES
+from treetune.search.system.offline import MLFLOW_SWITCHES, RAY_SWITCHES
 from treetune.workers.messages import TrialOrder
 from treetune.workers.trial import Trial
 

@@ -10,7 +10,7 @@ import typer
 from support import customers, treetune, write_image_folder
 
 from treetune.cli import app
-from treetune.search.spec import JobSpec, make_spec
+from treetune.search.job.spec import JobSpec, make_spec
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}

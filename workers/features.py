@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treetune.inputs.dataset import Dataset
-from treetune.models.backbone_config import FrozenBackbone
+from treetune.models.settings.backbone import FrozenBackbone
 from treetune.workers.process import prepare_process
 
 _last_used: dict[FrozenBackbone, Any] = {}
@@ -16,7 +16,7 @@ def compute_features(
     backbone: FrozenBackbone, weights: NDArray[np.uint8], dataset: Dataset, rows: slice, mirrored: bool, gpus: float
 ) -> NDArray[np.float16]:
     prepare_process()
-    from treetune.models.pretrained import FeatureExtractor
+    from treetune.models.vision.pretrained import FeatureExtractor
     from treetune.workers.gpus import reserved_device, run_task
 
     device = reserved_device(gpus)

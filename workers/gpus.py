@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import ray
 
-from treetune.models.device import Device
+from treetune.models.training.device import Device
 
 T = TypeVar("T")
 

@@ -9,10 +9,10 @@ from typing import Any
 import ray
 from ray.exceptions import RayError
 
-from treetune.models.device import Device
-from treetune.models.learner import JobT, ResultT
+from treetune.models.base.learner import JobT, ResultT
 from treetune.models.model import Scaling
-from treetune.models.rows import TrainingData
+from treetune.models.training.device import Device
+from treetune.models.training.rows import TrainingData
 from treetune.workers.gpus import reserved_device, run_task
 from treetune.workers.process import TASK_OPTIONS, prepare_process
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treetune.models.config import TrainingConfig
-from treetune.models.deadline import Deadline
 from treetune.models.saved import SavedMember
+from treetune.models.settings.config import TrainingConfig
+from treetune.models.training.deadline import Deadline
 
 CurvePoint = tuple[float, float, float]
 """Progress from 0 to 1, training loss and validation loss."""

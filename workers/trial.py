@@ -11,17 +11,17 @@ import numpy as np
 import torch
 
 from treetune.inputs.dataset import Dataset, Examples
-from treetune.models.deadline import Deadline
-from treetune.models.device import CPU, Device, device_of
-from treetune.models.learner import Fit, FitContext, Mapper, SerialMapper
-from treetune.models.measuring import measure
+from treetune.models.base.learner import Fit, FitContext, Mapper, SerialMapper
+from treetune.models.explain.measuring import measure
 from treetune.models.metrics import ORACLE_ACCURACY, Array, accuracy, all_scores, get_metric
 from treetune.models.model import Model, Scaling
-from treetune.models.neural_tree import NeuralTree, count_parameters
 from treetune.models.registry import get_family
-from treetune.models.rows import TrainingData, chunk_size_for
 from treetune.models.saved import SavedMember
-from treetune.models.training import Checkpoint, DivergedError
+from treetune.models.training.deadline import Deadline
+from treetune.models.training.device import CPU, Device, device_of
+from treetune.models.training.loop import Checkpoint, DivergedError
+from treetune.models.training.neural_tree import NeuralTree, count_parameters
+from treetune.models.training.rows import TrainingData, chunk_size_for
 from treetune.workers.messages import CurvePoint, Rung, TrialOrder, TrialResult
 
 MakeMapper = Callable[[TrainingData, Scaling, int], Mapper]

@@ -30,8 +30,8 @@ def up(
 ) -> None:
     """Start a Ray head, an MLflow server and Redis, and make them the default for later commands."""
     from treetune.search.cluster import lifecycle
-    from treetune.search.cluster.addresses import VARIABLES, current_cluster, default_cluster_file
     from treetune.search.cluster.parts import NodeSize
+    from treetune.search.system.addresses import VARIABLES, current_cluster, default_cluster_file
 
     print("Starting Redis, MLflow and Ray...", file=sys.stderr)
     cluster = lifecycle.up(host, NodeSize(cpus, gpus))
@@ -66,9 +66,9 @@ def join(
 @taking(ray=address_options)
 def status() -> None:
     """Show the cluster's parts and nodes."""
-    from treetune.search.cluster.addresses import current_cluster
     from treetune.search.cluster.health import Finding, cluster_findings
     from treetune.search.cluster.lifecycle import local_daemons
+    from treetune.search.system.addresses import current_cluster
 
     cluster = current_cluster()
     started_here = [
@@ -96,7 +96,7 @@ def down() -> None:
 def doctor() -> None:
     """Check this machine and each part of the cluster, and say what to do."""
     from treetune.search.cluster import health
-    from treetune.search.cluster.addresses import current_cluster
+    from treetune.search.system.addresses import current_cluster
 
     cluster = current_cluster()
     check = health.cluster_findings if cluster.ray or cluster.redis else health.findings_without_a_cluster

@@ -10,7 +10,7 @@ from typing import Annotated, TextIO
 from typer import Argument, Option
 
 from treetune.inputs.errors import InputError
-from treetune.search.redaction import redacted
+from treetune.search.system.redaction import redacted
 
 STARTED = time.time()
 """A budget counts from here."""

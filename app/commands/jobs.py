@@ -21,8 +21,8 @@ _POLL_SECONDS = 0.5
 def jobs(as_json: Annotated[bool, Option("--json", help="Print a JSON list of the jobs' results.")] = False) -> None:
     """List the jobs of this machine and of the cluster."""
     from treetune.display import print_jobs
+    from treetune.search.control.jobs import cluster_jobs, local_jobs
     from treetune.search.errors import ClusterError
-    from treetune.search.jobs import cluster_jobs, local_jobs
 
     stores = {"local": local_jobs()}
     try:
@@ -54,8 +54,8 @@ def status(job: JobName, as_json: Json = False) -> None:
 def logs(job: JobName, follow: Annotated[bool, Option("--follow", "-f", help="Until the job ends.")] = False) -> None:
     """Print a job's log."""
     from treetune.display import printable
-    from treetune.search import jobs
-    from treetune.search.job_store import ACTIVE_STATES
+    from treetune.search.control import jobs
+    from treetune.search.storage.job_store import ACTIVE_STATES
 
     store, offset, decoder = jobs.find_job(job), 0, codecs.getincrementaldecoder("utf-8")("replace")
     store.be_patient()
@@ -71,7 +71,7 @@ def logs(job: JobName, follow: Annotated[bool, Option("--follow", "-f", help="Un
 @taking(ray=address_options)
 def cancel(job: JobName, as_json: Json = False) -> None:
     """Stop a job. Its picks are made from the trials that have finished."""
-    from treetune.search import jobs
+    from treetune.search.control import jobs
 
     store = jobs.find_job(job)
     show_to_the_end(lambda watch: jobs.cancel(store, watch), as_json, good_end="cancelled")
@@ -80,8 +80,8 @@ def cancel(job: JobName, as_json: Json = False) -> None:
 @taking(ray=address_options)
 def resume(job: JobName, ray: str | None, as_json: Json = False) -> None:
     """Go on with a job that was interrupted or cancelled, and follow it to its end."""
-    from treetune.search import jobs
-    from treetune.search.cluster.addresses import is_jobs_api
+    from treetune.search.control import jobs
+    from treetune.search.system.addresses import is_jobs_api
 
     store, node_address = jobs.find_job(job), None if ray and is_jobs_api(ray) else ray
     if store.is_leased():

@@ -110,7 +110,7 @@ def with_dialect(path: str, settings: dict[str, Any]) -> "TableSource":
     if not settings:
         return path
     from treetune.inputs.tables import TableFile
-    from treetune.search.spec import make_spec
+    from treetune.search.job.spec import make_spec
 
     return TableFile(path, make_spec(settings).dialect)
 
@@ -122,7 +122,7 @@ def address_options(
     cluster: Annotated[Path | None, Option(metavar="FILE", help="A file of addresses and secrets.")] = None,
 ) -> str | None:
     """Flags overrule the environment, where everything below looks. Returns `--address`."""
-    from treetune.search.cluster.addresses import FILE_VARIABLE, VARIABLES, is_jobs_api
+    from treetune.search.system.addresses import FILE_VARIABLE, VARIABLES, is_jobs_api
 
     if cluster is not None:
         os.environ[FILE_VARIABLE] = str(cluster.absolute())

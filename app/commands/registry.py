@@ -41,9 +41,9 @@ def ui(
     port: Annotated[int | None, Option(metavar="N", help="Default: 5000, or any free one.")] = None,
 ) -> None:
     """Browse the trials and models in MLflow."""
-    from treetune.search.redaction import without_credentials
-    from treetune.search.tracking_store import is_database, tracking_uri
-    from treetune.search.ui_server import serve_ui
+    from treetune.search.system.redaction import without_credentials
+    from treetune.search.tracking.client import is_database, tracking_uri
+    from treetune.search.tracking.ui_server import serve_ui
 
     uri = tracking_uri()
     if not is_database(uri):

@@ -22,8 +22,8 @@ from treetune.commands.options import (
 from treetune.inputs.errors import InputError
 
 if TYPE_CHECKING:
-    from treetune.search.launch import Watcher
-    from treetune.search.records import JobSummary
+    from treetune.search.job.records import JobSummary
+    from treetune.search.local.launch import Watcher
 
 
 @taking(job=job_options, dialect=dialect_options, ray=address_options)
@@ -33,7 +33,7 @@ def search(job: JobOptions, dialect: dict[str, Any], ray: str | None, as_json: J
     It runs on this machine unless --address names a Ray: its Jobs API or, on one of its nodes, HOST:PORT or auto.
     """
     from treetune.api import search_in_foreground
-    from treetune.search.spec import make_spec
+    from treetune.search.job.spec import make_spec
 
     spec = make_spec(job.settings | dialect, job.file)
     show_to_the_end(lambda watch: search_in_foreground(spec, {}, STARTED, watch, ray), as_json)
@@ -49,8 +49,8 @@ def submit(
 ) -> None:
     """Send a search to a cluster, and print the job's id."""
     from treetune.search.cluster import submission
-    from treetune.search.cluster.addresses import is_jobs_api
-    from treetune.search.spec import make_spec
+    from treetune.search.job.spec import make_spec
+    from treetune.search.system.addresses import is_jobs_api
 
     if ray and not is_jobs_api(ray):
         raise InputError(f"--address is that of Ray's Jobs API, as in http://HOST:8265, unlike {ray}.")
@@ -74,8 +74,8 @@ def demo(budget: Budget = "40s", name: Name = None, as_json: Json = False) -> No
     from sklearn.datasets import load_breast_cancer
     from sklearn.model_selection import train_test_split
 
-    from treetune.search.launch import search_locally
-    from treetune.search.spec import make_spec
+    from treetune.search.job.spec import make_spec
+    from treetune.search.local.launch import search_locally
 
     table = load_breast_cancer(as_frame=True)
     frame = table.data.assign(diagnosis=table.target_names[table.target])

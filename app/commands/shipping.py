@@ -17,13 +17,13 @@ def export(
     onnx: Annotated[bool, Option("--onnx", help="Add an ONNX graph, checked against onnxruntime.")] = False,
 ) -> None:
     """Write a model as a folder that treetune and plain MLflow can use."""
-    from treetune.search.exporting import ONNX_FOLDER, export_model, require_room
-    from treetune.search.references import read_model
+    from treetune.search.control.references import read_model
+    from treetune.search.shipping.exporting import ONNX_FOLDER, export_model, require_room
 
     out = out.expanduser()
     require_room(out)
     saved = read_model(model)
-    from treetune.models.onnx_export import GRAPH, OnnxError, require_onnx
+    from treetune.models.onnx.export import GRAPH, OnnxError, require_onnx
 
     if onnx:
         require_onnx()
@@ -43,8 +43,8 @@ def serve(
     port: Annotated[int | None, Option(metavar="N", help="Default: 5001, or any free one.")] = None,
 ) -> None:
     """Answer JSON and CSV requests over HTTP, on this machine."""
-    from treetune.search.model_server import serve_model
-    from treetune.search.references import read_model
+    from treetune.search.control.references import read_model
+    from treetune.search.shipping.model_server import serve_model
 
     try:
         saved = read_model(model)

@@ -14,11 +14,11 @@ from torch import Tensor, nn
 from treetune.models.ant.config import ANTConfig
 from treetune.models.ant.mixture import Mixture
 from treetune.models.ant.tree import ANT, Node, Path, stacked
-from treetune.models.deadline import Deadline
-from treetune.models.image_encoding import augmented
-from treetune.models.neural_tree import Trainee
-from treetune.models.rows import Batch, Rows, TrainingData
-from treetune.models.training import DivergedError, train
+from treetune.models.training.deadline import Deadline
+from treetune.models.training.loop import DivergedError, train
+from treetune.models.training.neural_tree import Trainee
+from treetune.models.training.rows import Batch, Rows, TrainingData
+from treetune.models.vision.image_encoding import augmented
 
 Kind = Literal["split", "deepen"]
 

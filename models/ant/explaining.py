@@ -10,11 +10,11 @@ from torch import Tensor
 from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
 from treetune.models.ant.tree import ANT, Fork, Node, Path
-from treetune.models.explainer import Explainer, cell_text, column_value, encoded_chunks
+from treetune.models.base.explainer import Explainer, cell_text, column_value, encoded_chunks
 from treetune.models.explanation import Card, Explanation, Vertex, counted
 from treetune.models.metrics import Array
 from treetune.models.model import Model
-from treetune.models.neural_tree import count_parameters
+from treetune.models.training.neural_tree import count_parameters
 
 _TURNS = {"L": "left", "R": "right"}
 _COMPARED_COLUMNS = 32

@@ -6,16 +6,22 @@ from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
 from treetune.models.ant.config import NEED_IMAGES, ANTConfig
 from treetune.models.ant.presets import PRESETS
-from treetune.models.ant.readable.config import ReadableConfig
-from treetune.models.ant.readable.family import ReadableANTFamily
 from treetune.models.ant.sizes import root_parameters
-from treetune.models.backbone_config import suits_pretrained
-from treetune.models.config import Augmentation, embedding_space, likely_augmentation, table_training, training_space
-from treetune.models.family import Family
-from treetune.models.space import Choice, Float, Int, Params, Space
+from treetune.models.base.family import Family
+from treetune.models.readable.config import ReadableConfig
+from treetune.models.readable.family import ReadableANTFamily
+from treetune.models.settings.backbone import suits_pretrained
+from treetune.models.settings.config import (
+    Augmentation,
+    embedding_space,
+    likely_augmentation,
+    table_training,
+    training_space,
+)
+from treetune.models.settings.space import Choice, Float, Int, Params, Space
 
 if TYPE_CHECKING:
-    from treetune.models.learner import Learner
+    from treetune.models.base.learner import Learner
 
 
 class ANTFamily(Family[Any]):

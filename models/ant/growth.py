@@ -14,12 +14,12 @@ import torch
 from treetune.models.ant.candidates import Candidate, Kind, TrainedCandidate, inherited, train_candidate
 from treetune.models.ant.parts import Parts
 from treetune.models.ant.tree import ANT, Fork, Node, Path
-from treetune.models.deadline import Deadline
-from treetune.models.layers import shape_after
-from treetune.models.learner import FitContext
-from treetune.models.neural_tree import count_parameters
-from treetune.models.rows import TrainingData
-from treetune.models.training import evaluate
+from treetune.models.base.learner import FitContext
+from treetune.models.training.deadline import Deadline
+from treetune.models.training.loop import evaluate
+from treetune.models.training.neural_tree import count_parameters
+from treetune.models.training.rows import TrainingData
+from treetune.models.vision.layers import shape_after
 
 _SPLIT_NOISE = 0.3
 _CANDIDATES_IN_THE_TIME = 8

@@ -11,11 +11,11 @@ from treetune.models.ant.growth import Growth
 from treetune.models.ant.leaves import describe_leaves, prune_unreached, routed_targets, routing_metrics
 from treetune.models.ant.parts import Parts
 from treetune.models.ant.tree import ANT
-from treetune.models.encoders import DenseEncoder, Encoder
-from treetune.models.image_encoding import ImageEncoder, augmented
-from treetune.models.learner import Fit, FitContext, Learner
-from treetune.models.rows import Rows, TrainingData
-from treetune.models.training import evaluate, train
+from treetune.models.base.learner import Fit, FitContext, Learner
+from treetune.models.tabular.encoders import DenseEncoder, Encoder
+from treetune.models.training.loop import evaluate, train
+from treetune.models.training.rows import Rows, TrainingData
+from treetune.models.vision.image_encoding import ImageEncoder, augmented
 
 _ROOT_SHARE_OF_GROWTH = 0.2
 _ROUTED_ROWS = 10_000

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from treetune.inputs.problem import Problem
 from treetune.models.ant.tree import ANT, Path, stacked
-from treetune.models.rows import Rows
-from treetune.models.training import evaluate
+from treetune.models.training.loop import evaluate
+from treetune.models.training.rows import Rows
 
 _HARMLESS = 1.001
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from treetune.inputs.problem import Task
-from treetune.models.neural_tree import row_losses
+from treetune.models.training.neural_tree import row_losses
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from treetune.inputs.problem import Problem
 from treetune.models.ant.config import NEED_IMAGES, SOLVER_WIDTH, ANTConfig
 from treetune.models.ant.tree import ANT, Fork, Node
-from treetune.models.embedding import TableEmbedding
-from treetune.models.layers import GlobalMean, Shape, convolution, shape_after
+from treetune.models.tabular.embedding import TableEmbedding
+from treetune.models.vision.layers import GlobalMean, Shape, convolution, shape_after
 
 _LEAST_SIDE = 3
 

@@ -1,6 +1,6 @@
 """The modules of the paper's Table 2. How they are trained is left to the search."""
 
-from treetune.models.space import Params
+from treetune.models.settings.space import Params
 
 _PLAIN: Params = {"root_depth": 1, "dropout": 0.0}
 _MNIST: Params = {**_PLAIN, "router": "conv_mlp", "transformer": "conv", "solver": "linear", "batch_norm": False}

@@ -4,7 +4,7 @@ import math
 
 from treetune.inputs.problem import Problem
 from treetune.models.ant.config import NEED_IMAGES, SOLVER_WIDTH, ANTConfig
-from treetune.models.dense_layout import DenseLayout
+from treetune.models.settings.dense_layout import DenseLayout
 
 
 def root_parameters(config: ANTConfig, problem: Problem) -> int:

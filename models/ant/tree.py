@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from treetune.inputs.problem import Task
 from treetune.models.ant.mixture import Mixture
-from treetune.models.neural_tree import NeuralTree, count_parameters
-from treetune.models.rows import Batch
+from treetune.models.training.neural_tree import NeuralTree, count_parameters
+from treetune.models.training.rows import Batch
 
 Path = str
 """The turns from the root, such as "LR"."""

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from treetune.inputs.columns import Column
-from treetune.models.encoders import RankEncoder
-from treetune.models.explainer import column_value
+from treetune.models.base.explainer import column_value
+from treetune.models.tabular.encoders import RankEncoder
 
 _LISTED_LEVELS = 6
 _NO_PIECE = 1e34

@@ -12,14 +12,14 @@ from torch import Tensor
 
 from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
+from treetune.models.base.explainer import Explainer, cell_text, column_value, encoded_chunks
 from treetune.models.dndt.bins import Bin, bins_between, either
 from treetune.models.dndt.trees import BinnedTrees, JointForest
 from treetune.models.dndt.usage import column_usage
-from treetune.models.encoders import RankEncoder
-from treetune.models.explainer import Explainer, cell_text, column_value, encoded_chunks
 from treetune.models.explanation import Card, Explanation, Share, Table, Vertex, counted, short_number
 from treetune.models.model import Model
-from treetune.models.rows import Rows
+from treetune.models.tabular.encoders import RankEncoder
+from treetune.models.training.rows import Rows
 
 _MOST_LEAVES_TO_DRAW_ALL = 24
 _BUSIEST_LEAVES = 12

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
-from treetune.models.config import TrainingConfig, require_positive, require_within
-from treetune.models.family import Family
-from treetune.models.space import Choice, Float, Int, Params, Space
+from treetune.models.base.family import Family
+from treetune.models.settings.config import TrainingConfig, require_positive, require_within
+from treetune.models.settings.space import Choice, Float, Int, Params, Space
 
 if TYPE_CHECKING:
-    from treetune.models.learner import Learner
+    from treetune.models.base.learner import Learner
 
 _MAX_CUTS = 5
 _FOREST_STEPS = 150

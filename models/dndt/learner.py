@@ -6,15 +6,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from treetune.inputs.relevance import relevance
+from treetune.inputs.preparing.relevance import relevance
+from treetune.models.base.learner import Fit, FitContext, Learner
 from treetune.models.dndt.binning import SoftBinning
 from treetune.models.dndt.explaining import DNDTExplainer
 from treetune.models.dndt.family import DNDTConfig
 from treetune.models.dndt.trees import DNDT, BinnedTrees, JointForest, VotingForest
 from treetune.models.dndt.usage import column_usage
-from treetune.models.encoders import RankEncoder
-from treetune.models.learner import Fit, FitContext, Learner
-from treetune.models.rows import TrainingData
+from treetune.models.tabular.encoders import RankEncoder
+from treetune.models.training.rows import TrainingData
 
 _SAMPLE_ROWS = 4096
 

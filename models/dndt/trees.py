@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from treetune.inputs.problem import Task
+from treetune.models.base.family import MAX_PARAMETERS
 from treetune.models.dndt.binning import SoftBinning, kronecker
-from treetune.models.family import MAX_PARAMETERS
-from treetune.models.neural_tree import NeuralTree, row_losses
-from treetune.models.rows import Batch
+from treetune.models.training.neural_tree import NeuralTree, row_losses
+from treetune.models.training.rows import Batch
 
 
 class BinnedTrees(NeuralTree):

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from treetune.models.dndt.binning import kronecker
 from treetune.models.dndt.trees import BinnedTrees
-from treetune.models.rows import Rows
+from treetune.models.training.rows import Rows
 
 _MAX_ROWS = 1024
 

@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from treetune.models.layers import full_precision
 from treetune.models.prototree.seeding import Seed
 from treetune.models.prototree.topology import Topology, leaves_of
 from treetune.models.prototree.tree import ProtoTree
+from treetune.models.vision.layers import full_precision
 
 _WINDOW_SHARE = 0.7
 _SCORE_SPREAD = 4.3

@@ -9,14 +9,14 @@ from torch import Tensor
 
 from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
-from treetune.models.explainer import Explainer, encoded_chunks
+from treetune.models.base.explainer import Explainer, encoded_chunks
 from treetune.models.explanation import Card, Explanation, Picture, Vertex, counted
-from treetune.models.layers import Shape
 from treetune.models.model import Model
 from treetune.models.prototree.evidence import Evidence
 from treetune.models.prototree.regions import Region, find_region
 from treetune.models.prototree.topology import Topology, leaves_of
 from treetune.models.prototree.tree import ProtoTree
+from treetune.models.vision.layers import Shape
 
 _BOX_NOTE = (
     "A box marks where a patch's likeness to its prototype is most sensitive to the pixels. "

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
-from treetune.models.backbone_config import (
+from treetune.models.base.family import Family
+from treetune.models.settings.backbone import (
     ECONOMIES,
     QUICK,
     BackboneConfig,
@@ -14,12 +15,11 @@ from treetune.models.backbone_config import (
     backbone_space,
     suits_pretrained,
 )
-from treetune.models.config import require_positive, require_within
-from treetune.models.family import Family
-from treetune.models.space import Choice, Float, Int, Params, Space
+from treetune.models.settings.config import require_positive, require_within
+from treetune.models.settings.space import Choice, Float, Int, Params, Space
 
 if TYPE_CHECKING:
-    from treetune.models.learner import Learner
+    from treetune.models.base.learner import Learner
 
 _MAX_DEPTH = 11
 _MAX_SMOOTHING = 31

@@ -8,11 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from treetune.models.encoders import Encoder
-from treetune.models.image_encoding import FeatureEncoder, ImageEncoder, augmented
-from treetune.models.layers import Shape, convolution, shape_after
-from treetune.models.learner import Fit, FitContext, Learner
-from treetune.models.pretrained import tuned_stages
+from treetune.models.base.learner import Fit, FitContext, Learner
 from treetune.models.prototree.evidence import Evidence, Windows, plant_evidence, signed_roots
 from treetune.models.prototree.explaining import ProtoTreeExplainer, ShownProtoTree
 from treetune.models.prototree.family import ProtoTreeConfig
@@ -21,9 +17,13 @@ from treetune.models.prototree.pruning import prune
 from treetune.models.prototree.seeding import LEAST_GROUP, plant, seed_from_classes
 from treetune.models.prototree.topology import Topology, from_json
 from treetune.models.prototree.tree import ProtoTree
-from treetune.models.rows import Rows, TrainingData
-from treetune.models.scratch_networks import small_stages
-from treetune.models.training import train
+from treetune.models.tabular.encoders import Encoder
+from treetune.models.training.loop import train
+from treetune.models.training.rows import Rows, TrainingData
+from treetune.models.vision.image_encoding import FeatureEncoder, ImageEncoder, augmented
+from treetune.models.vision.layers import Shape, convolution, shape_after
+from treetune.models.vision.pretrained import tuned_stages
+from treetune.models.vision.scratch_networks import small_stages
 
 _SMALL_WIDTH, _SMALL_DEPTH, _SMALL_SMOOTHING = 32, 3, 3
 _SEARCHED_ROWS = 5_000

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from treetune.models.prototree.tree import ProtoTree
-from treetune.models.rows import Rows
+from treetune.models.training.rows import Rows
 
 
 @torch.no_grad()

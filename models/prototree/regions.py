@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from treetune.models.explainer import Lens
+from treetune.models.base.explainer import Lens
 from treetune.models.explanation import Box
 from treetune.models.prototree.evidence import Evidence
 from treetune.models.prototree.tree import ProtoTree

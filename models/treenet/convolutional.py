@@ -5,12 +5,12 @@ import copy
 from torch import nn
 
 from treetune.inputs.problem import Problem
-from treetune.models.backbone_config import QUICK
-from treetune.models.layers import GlobalMean, Shape, shape_after
-from treetune.models.pretrained import tuned_stages
-from treetune.models.scratch_networks import quick_stages, small_stages
+from treetune.models.settings.backbone import QUICK
 from treetune.models.treenet.family import TreeNetConfig
 from treetune.models.treenet.layers import Branches, HeadwiseLinear
+from treetune.models.vision.layers import GlobalMean, Shape, shape_after
+from treetune.models.vision.pretrained import tuned_stages
+from treetune.models.vision.scratch_networks import quick_stages, small_stages
 
 
 def trunk_and_heads(

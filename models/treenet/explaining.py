@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from treetune.inputs.errors import listing
-from treetune.models.explainer import Explainer
+from treetune.models.base.explainer import Explainer
 from treetune.models.explanation import Card, Explanation, Picture, Share, Table, Vertex, counted
-from treetune.models.neural_tree import count_parameters, row_losses
-from treetune.models.rows import Rows
+from treetune.models.training.neural_tree import count_parameters, row_losses
+from treetune.models.training.rows import Rows
 from treetune.models.treenet.family import TreeNetConfig
 from treetune.models.treenet.network import TreeNet
 

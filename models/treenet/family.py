@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
-from treetune.models.backbone_config import (
+from treetune.models.base.family import Family
+from treetune.models.settings.backbone import (
     ECONOMIES,
     QUICK,
     SMALL,
@@ -15,7 +16,7 @@ from treetune.models.backbone_config import (
     backbone_space,
     small_widths,
 )
-from treetune.models.config import (
+from treetune.models.settings.config import (
     EmbeddingConfig,
     embedding_space,
     likely_augmentation,
@@ -24,12 +25,11 @@ from treetune.models.config import (
     table_training,
     training_space,
 )
-from treetune.models.dense_layout import DenseLayout
-from treetune.models.family import Family
-from treetune.models.space import Choice, Float, Int, Params, Space
+from treetune.models.settings.dense_layout import DenseLayout
+from treetune.models.settings.space import Choice, Float, Int, Params, Space
 
 if TYPE_CHECKING:
-    from treetune.models.learner import Learner
+    from treetune.models.base.learner import Learner
 
 LossName = Literal["independent", "score_averaged", "probability_averaged", "mcl", "cmcl"]
 Diversity = Literal["random_starts", "bagging", "both"]

@@ -7,18 +7,18 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from treetune.models.dense_layout import DenseLayout
-from treetune.models.embedding import TableEmbedding
-from treetune.models.encoders import DenseEncoder, Encoder
-from treetune.models.image_encoding import FeatureEncoder, ImageEncoder, augmented
-from treetune.models.learner import Fit, FitContext, Learner
-from treetune.models.rows import TrainingData
-from treetune.models.training import train
+from treetune.models.base.learner import Fit, FitContext, Learner
+from treetune.models.settings.dense_layout import DenseLayout
+from treetune.models.tabular.embedding import TableEmbedding
+from treetune.models.tabular.encoders import DenseEncoder, Encoder
+from treetune.models.training.loop import train
+from treetune.models.training.rows import TrainingData
 from treetune.models.treenet.convolutional import trunk_and_heads
 from treetune.models.treenet.explaining import TreeNetExplainer, count_wins, dead_heads
 from treetune.models.treenet.family import TreeNetConfig
 from treetune.models.treenet.layers import copy_first_head
 from treetune.models.treenet.network import Objective, TreeNet
+from treetune.models.vision.image_encoding import FeatureEncoder, ImageEncoder, augmented
 
 _SPECIALISING_RATE = 0.3
 _TUNING_RATE = 0.1

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from treetune.inputs.problem import Task
-from treetune.models.neural_tree import row_losses
+from treetune.models.training.neural_tree import row_losses
 
 
 def independent(outputs: Tensor, y: Tensor, task: Task, counts: Tensor | float = 1.0) -> Tensor:

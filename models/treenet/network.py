@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from treetune.inputs.problem import Task
-from treetune.models.neural_tree import NeuralTree
-from treetune.models.rows import Batch
+from treetune.models.training.neural_tree import NeuralTree
+from treetune.models.training.rows import Batch
 from treetune.models.treenet import losses
 from treetune.models.treenet.family import LossName
 from treetune.models.treenet.layers import Branches, HeadwiseLinear

@@ -12,15 +12,15 @@ import time
 from importlib.metadata import version
 from pathlib import Path
 
-from treetune.search.attendance import attending
-from treetune.search.cluster.addresses import VARIABLES, current_cluster
-from treetune.search.cluster.archive import JobArchive, stage_inputs
 from treetune.search.cluster.ray_api import check_treetune_version
-from treetune.search.cluster.redis_store import PATIENCE_SECONDS, RedisJobs, RedisJobStore
-from treetune.search.offline import IMPATIENT_MLFLOW, offline_environment
-from treetune.search.records import JobRecord
-from treetune.search.room import Demand
-from treetune.search.workspace import JobFolder
+from treetune.search.job.capacity import Demand
+from treetune.search.job.records import JobRecord
+from treetune.search.storage.lease import holding_job
+from treetune.search.storage.redis_store import PATIENCE_SECONDS, RedisJobs, RedisJobStore
+from treetune.search.system.addresses import VARIABLES, current_cluster
+from treetune.search.system.offline import IMPATIENT_MLFLOW, offline_environment
+from treetune.search.system.workspace import JobFolder
+from treetune.search.tracking.archive import JobArchive, stage_inputs
 from treetune.workers.process import USER_HOME_VARIABLE
 
 logger = logging.getLogger("treetune")
@@ -34,7 +34,7 @@ def main(name: str, token: str, redis_url: str, mlflow_uri: str) -> None:
     os.environ.update({VARIABLES["redis"]: known.redis or redis_url, VARIABLES["mlflow"]: known.mlflow or mlflow_uri})
     store = RedisJobs(current_cluster(), PATIENCE_SECONDS).job(name)
     store.token = token
-    with attending(store), tempfile.TemporaryDirectory(prefix="treetune") as scratch:
+    with holding_job(store), tempfile.TemporaryDirectory(prefix="treetune") as scratch:
         folder = JobFolder.spool(store.read_record().id)
         try:
             _coordinate(store, folder, Path(scratch), began)
@@ -46,7 +46,7 @@ def main(name: str, token: str, redis_url: str, mlflow_uri: str) -> None:
 
 
 def _coordinate(store: RedisJobStore, folder: JobFolder, scratch: Path, began: float) -> None:
-    from treetune.search.admission import Admission, connect
+    from treetune.search.execution.admission import Admission, connect
 
     job = store.read_record()
     check_treetune_version(version("treetune"), job.treetune_version, "The cluster's head")
@@ -63,8 +63,8 @@ def _coordinate(store: RedisJobStore, folder: JobFolder, scratch: Path, began: f
     _fetch_files(job, str(summary.run_id), folder)
     clock_start = began - summary.seconds + (time.time() - waiting_since)
 
-    from treetune.search.coordinator import Coordinator, Post
-    from treetune.search.ray_runner import RayRunner
+    from treetune.search.coordination.coordinator import Coordinator, Post
+    from treetune.search.execution.ray_runner import RayRunner
 
     post = Post(
         store,
@@ -79,9 +79,9 @@ def _coordinate(store: RedisJobStore, folder: JobFolder, scratch: Path, began: f
 
 def _read_data(store: RedisJobStore, folder: JobFolder, job: JobRecord) -> JobRecord:
     """It is then uploaded like a submitter's, so that a resumed job sees the same rows whatever became of the URI."""
-    from treetune.search.admission import live_nodes
-    from treetune.search.creation import draft_job
-    from treetune.search.tracking_store import open_client, patiently
+    from treetune.search.coordination.creation import draft_job
+    from treetune.search.execution.admission import live_nodes
+    from treetune.search.tracking.client import open_client, patiently
 
     logger.info("Reading the data")
     draft, before = draft_job(job, nodes=live_nodes()), store.read_summary()
@@ -95,8 +95,8 @@ def _read_data(store: RedisJobStore, folder: JobFolder, job: JobRecord) -> JobRe
 
 
 def _fetch_files(job: JobRecord, run_id: str, folder: JobFolder) -> None:
-    from treetune.search.tracking_store import open_client, patiently
-    from treetune.search.trial_store import StoredTrials
+    from treetune.search.storage.trial_store import StoredTrials
+    from treetune.search.tracking.client import open_client, patiently
 
     archive = JobArchive(open_client(job.tracking_uri), run_id, folder)
     patiently(lambda: archive.get_inputs(job), PATIENCE_SECONDS)
@@ -104,7 +104,7 @@ def _fetch_files(job: JobRecord, run_id: str, folder: JobFolder) -> None:
 
 
 def _abandon_run(store: RedisJobStore) -> None:
-    from treetune.search.mlflow_runs import JobRun
+    from treetune.search.tracking.runs import JobRun
 
     try:
         JobRun(store.read_record(), store.read_summary().run_id).end("failed")

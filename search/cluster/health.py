@@ -11,14 +11,14 @@ from typing import Literal
 import requests
 
 from treetune.inputs.errors import InputError
-from treetune.search.cluster.addresses import Cluster
 from treetune.search.cluster.lifecycle import local_daemons
 from treetune.search.cluster.ray_api import RayApi
-from treetune.search.cluster.redis_store import RedisJobs
 from treetune.search.errors import ClusterError
-from treetune.search.redaction import brief, without_credentials
-from treetune.search.tracking_store import open_client, tracking_uri
-from treetune.search.workspace import treetune_home
+from treetune.search.storage.redis_store import RedisJobs
+from treetune.search.system.addresses import Cluster
+from treetune.search.system.redaction import brief, without_credentials
+from treetune.search.system.workspace import treetune_home
+from treetune.search.tracking.client import open_client, tracking_uri
 
 _LOW_DISK_BYTES = 10**9
 _CLOCK_SKEW_SECONDS = 2.0

@@ -15,16 +15,16 @@ from filelock import FileLock
 
 from treetune.inputs.errors import InputError
 from treetune.search.cluster import parts
-from treetune.search.cluster.addresses import Cluster, current_cluster, default_cluster_file, read_cluster_file
 from treetune.search.cluster.daemons import Daemons
 from treetune.search.cluster.node import own_address
 from treetune.search.cluster.parts import PRIVATE, RAY_IS_UP, NodeSize
 from treetune.search.cluster.ray_api import RayApi
-from treetune.search.cluster.redis_store import RedisJobs
 from treetune.search.errors import ClusterError
-from treetune.search.file_store import write_atomically
-from treetune.search.servers import LOOPBACK, answers, free_port
-from treetune.search.workspace import treetune_home
+from treetune.search.storage.file_store import write_atomically
+from treetune.search.storage.redis_store import RedisJobs
+from treetune.search.system.addresses import Cluster, current_cluster, default_cluster_file, read_cluster_file
+from treetune.search.system.servers import LOOPBACK, answers, free_port
+from treetune.search.system.workspace import treetune_home
 
 _ADDRESSES = {"redis": "redis://{}", "mlflow": "http://{}", "ray": "http://{}", "ray_nodes": "{}"}
 _SERVED_BY = {"redis": "redis", "mlflow": "mlflow", "ray": "head", "ray_nodes": "head"}

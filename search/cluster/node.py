@@ -11,9 +11,9 @@ from pathlib import Path
 
 from treetune.search.cluster.ray_api import VERSION_LABEL
 from treetune.search.cluster.submission import PYTHON_VARIABLE
-from treetune.search.offline import offline_environment, private_home_for_ray
-from treetune.search.processes import short_scratch
-from treetune.search.servers import LOOPBACK
+from treetune.search.system.offline import offline_environment, private_home_for_ray
+from treetune.search.system.processes import short_scratch
+from treetune.search.system.servers import LOOPBACK
 
 
 def own_address(towards: str) -> str:

@@ -7,10 +7,10 @@ from typing import Any
 import requests
 
 from treetune.inputs.errors import InputError
-from treetune.search.cluster.addresses import Cluster
 from treetune.search.errors import ClusterError
-from treetune.search.redaction import redacted, without_credentials
-from treetune.search.room import Node, reachable_nodes
+from treetune.search.job.capacity import NodeCapacity, reachable_nodes
+from treetune.search.system.addresses import Cluster
+from treetune.search.system.redaction import redacted, without_credentials
 
 VERSION_LABEL = "treetune-version"
 
@@ -31,7 +31,7 @@ class RayApi:
         alive = [node for node in listed if node["state"] == "ALIVE"]
         return [RayNode(node["node_ip"], node["resources_total"], node.get("labels") or {}) for node in alive]
 
-    def room(self) -> list[Node]:
+    def room(self) -> list[NodeCapacity]:
         return reachable_nodes((node.resources, node.labels) for node in self.nodes())
 
     def check_versions(self) -> None:

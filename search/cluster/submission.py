@@ -8,19 +8,19 @@ from collections.abc import Callable
 from pathlib import Path
 
 from treetune.inputs.errors import InputError
-from treetune.search.attendance import renewing
-from treetune.search.cluster.addresses import current_cluster
-from treetune.search.cluster.archive import JobArchive, stage_inputs
 from treetune.search.cluster.ray_api import RayApi
-from treetune.search.cluster.redis_store import RedisJobs, RedisJobStore
 from treetune.search.errors import ClusterError
-from treetune.search.job_store import ACTIVE_STATES
-from treetune.search.records import JobSummary
-from treetune.search.redaction import without_credentials
-from treetune.search.remote_data import check_uri, is_uri
-from treetune.search.room import Demand, check_satisfiable
-from treetune.search.spec import DATA_KEYS, Frames, JobSpec
-from treetune.search.workspace import JobFolder, name_taken
+from treetune.search.job.capacity import Demand, check_satisfiable
+from treetune.search.job.records import JobSummary
+from treetune.search.job.remote_data import check_uri, is_uri
+from treetune.search.job.spec import DATA_KEYS, Frames, JobSpec
+from treetune.search.storage.job_store import ACTIVE_STATES
+from treetune.search.storage.lease import renewing_lease
+from treetune.search.storage.redis_store import RedisJobs, RedisJobStore
+from treetune.search.system.addresses import current_cluster
+from treetune.search.system.redaction import without_credentials
+from treetune.search.system.workspace import JobFolder, name_taken
+from treetune.search.tracking.archive import JobArchive, stage_inputs
 
 PYTHON_VARIABLE = "TREETUNE_PYTHON"
 _POLL_SECONDS = 0.5
@@ -37,8 +37,8 @@ def submit(spec: JobSpec, frames: Frames, started: float, address: str | None = 
     ray.check_versions()
     check_satisfiable(nodes := ray.room(), spec)
 
-    from treetune.search.creation import draft_job, new_record, unread_summary
-    from treetune.search.mlflow_runs import JobRun
+    from treetune.search.coordination.creation import draft_job, new_record, unread_summary
+    from treetune.search.tracking.runs import JobRun
 
     job = new_record(spec, store.name, started)
     with tempfile.TemporaryDirectory() as scratch:
@@ -51,7 +51,7 @@ def submit(spec: JobSpec, frames: Frames, started: float, address: str | None = 
         run = JobRun(job)
         store.create(job, summary)
         try:
-            with renewing(store):
+            with renewing_lease(store):
                 summary.run_id = run.schedule()
                 if job.uploads:
                     JobArchive(run.client, summary.run_id, folder).put_inputs(job)

@@ -28,7 +28,9 @@ def test_a_killed_coordinator_is_resumed_while_another_search_shares_its_home(ho
     wait_for(lambda: n_complete(home, "victim"))
     children = psutil.Process(victim.pid).children(recursive=True)
     # Its workers are forks with the same command line.
-    [coordinator] = [c for c in psutil.Process(victim.pid).children() if "treetune.search.embedded" in c.cmdline()]
+    [coordinator] = [
+        c for c in psutil.Process(victim.pid).children() if "treetune.search.local.entrypoint" in c.cmdline()
+    ]
     coordinator.kill()
     stdout, stderr = victim.communicate(timeout=120)
     assert (victim.returncode, json.loads(stdout)["state"]) == (1, "interrupted")

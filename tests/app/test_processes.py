@@ -20,7 +20,7 @@ from support import (
     wait_for,
 )
 
-from treetune.search.tracking_store import open_client
+from treetune.search.tracking.client import open_client
 
 
 @pytest.fixture

@@ -30,12 +30,12 @@ from support import (
 
 from treetune import load
 from treetune.inputs.errors import InputError
-from treetune.inputs.table_data import prepare_table
-from treetune.search.exporting import export_model
-from treetune.search.model_server import serve_model
-from treetune.search.offline import MLFLOW_SWITCHES, offline_environment
-from treetune.search.processes import end_session
-from treetune.search.servers import answers, free_port
+from treetune.inputs.preparing.table_data import prepare_table
+from treetune.search.shipping.exporting import export_model
+from treetune.search.shipping.model_server import serve_model
+from treetune.search.system.offline import MLFLOW_SWITCHES, offline_environment
+from treetune.search.system.processes import end_session
+from treetune.search.system.servers import answers, free_port
 
 SMALL = {"width": 8, "epochs": 5, "batch_size": 32}
 

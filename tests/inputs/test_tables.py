@@ -6,7 +6,7 @@ import pytest
 from support import customers
 
 from treetune.inputs.errors import InputError
-from treetune.inputs.table_data import prepare_table
+from treetune.inputs.preparing.table_data import prepare_table
 from treetune.inputs.tables import read_table
 
 WRITERS = {

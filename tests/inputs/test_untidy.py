@@ -9,8 +9,8 @@ import pytest
 
 from treetune.inputs.dialect import NO_HEADER, Dialect
 from treetune.inputs.errors import InputError
+from treetune.inputs.preparing.table_data import prepare_table
 from treetune.inputs.schema import schema_from_json, schema_to_json
-from treetune.inputs.table_data import prepare_table
 from treetune.inputs.tables import TableFile
 
 

@@ -15,9 +15,9 @@ from treetune.models.metrics import DEFAULT_METRICS
 from treetune.models.model import Scaling
 from treetune.models.predictor import Predictor
 from treetune.models.registry import FAMILIES
-from treetune.search.baselines import fit_baseline
-from treetune.search.plan import make_plan
-from treetune.search.spec import JobSpec
+from treetune.search.job.spec import JobSpec
+from treetune.search.planning.plan import make_plan
+from treetune.search.results.baselines import fit_baseline
 
 CASES = [
     (name, kind)

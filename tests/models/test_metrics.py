@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from treetune.models.ensemble import select_ensemble
 from treetune.models.metrics import all_scores, oracle_accuracy
+from treetune.search.results.ensemble import select_ensemble
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])

@@ -7,8 +7,8 @@ from support import customers, treetune
 
 from treetune.models.explanation import Card, Explanation, Share, Table, Vertex
 from treetune.reports.explanation_page import as_html
-from treetune.search.tracking_store import open_client
-from treetune.search.ui_server import serve_ui
+from treetune.search.tracking.client import open_client
+from treetune.search.tracking.ui_server import serve_ui
 
 HOSTILE = '</title></svg><img src=x onerror="document.title=1"> {{ 7*7 }} & é'
 SPILLING_TEXTS = """[...document.querySelectorAll('.node text')].filter(text => {

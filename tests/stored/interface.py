@@ -14,8 +14,8 @@ import treetune.models
 from treetune.cli import app
 from treetune.models.registry import FAMILIES
 from treetune.reports.explanation_text import as_json
-from treetune.search.promotion import Promotion
-from treetune.search.spec import JobSpec
+from treetune.search.job.spec import JobSpec
+from treetune.search.promotion.registry import Promotion
 
 # Beside the two `__all__` lists: what the manual imports, and what logged models, pickles and clusters name.
 OTHER_NAMES = [

@@ -14,16 +14,16 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from support import customers, prepared, run_trial, saved_model, stripes
 
 from treetune.models import Predictor
-from treetune.search.budget import Budget
-from treetune.search.creation import draft_job, new_record
-from treetune.search.file_store import FileJobStore
-from treetune.search.picks import save_picks
-from treetune.search.plan import make_plan
-from treetune.search.records import TrialCounts
-from treetune.search.spec import make_spec
-from treetune.search.study import Study
-from treetune.search.trials import Trials
-from treetune.search.workspace import JobFolder
+from treetune.search.coordination.creation import draft_job, new_record
+from treetune.search.coordination.trials import Trials
+from treetune.search.job.records import TrialCounts
+from treetune.search.job.spec import make_spec
+from treetune.search.planning.budget import Budget
+from treetune.search.planning.plan import make_plan
+from treetune.search.results.picks import save_picks
+from treetune.search.storage.file_store import FileJobStore
+from treetune.search.storage.study import Study
+from treetune.search.system.workspace import JobFolder
 from treetune.workers.messages import Report
 from treetune.workers.trial import Trial
 
@@ -62,7 +62,7 @@ def write_job(folder):
     trials = Trials(store.folder, Study(store), job, dataset.problem, plan, budget, lambda ended: None)
     for _ in range(2):
         order = trials.begin()
-        trials.hear(order.number, Report(Trial(replace(order, least_seconds=0), dataset).run(), 0.1))
+        trials.handle_report(order.number, Report(Trial(replace(order, least_seconds=0), dataset).run(), 0.1))
     trials.begin()
     picks = save_picks(store.folder, trials.complete, dataset, None, plan.metric, plan.limits)
     ended = {"state": "cancelled", "picks": picks, "trials": TrialCounts(complete=2)}

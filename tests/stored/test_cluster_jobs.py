@@ -8,8 +8,8 @@ from support import require_redis
 from support import treetune as run_command
 
 import treetune
-from treetune.search.cluster.addresses import current_cluster
-from treetune.search.cluster.redis_store import RedisJobs
+from treetune.search.storage.redis_store import RedisJobs
+from treetune.search.system.addresses import current_cluster
 
 
 @pytest.mark.slow

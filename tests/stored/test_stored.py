@@ -11,7 +11,7 @@ from support import customers, stripes
 
 import treetune
 from treetune.models.registry import FAMILIES
-from treetune.search.jobs import find_job
+from treetune.search.control.jobs import find_job
 
 MODELS = [model for release in RELEASES for model in sorted((release / "models").iterdir())]
 

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from treetune.search.embedded_ray import EmbeddedRay
+from treetune.search.local.embedded_ray import EmbeddedRay
 
 PARAMS = {"width": 4, "growth_epochs": 6, "epochs": 2, "learning_rate": 0.02, "batch_size": 16, "max_levels": 3}
 WIDE = {"frontier": "level", "candidate_seeds": 2, "candidate_widths": 2, "min_gain": 0.0, "max_levels": 2}
@@ -33,7 +33,7 @@ def share_of(data, job):
 
 
 def chosen_gpu():
-    from treetune.models.device import Device
+    from treetune.models.training.device import Device
     from treetune.workers.gpus import reserved_device
 
     with mock.patch.object(Device, "find", lambda share, index: index):

@@ -12,11 +12,11 @@ from simulated_gpu import SimulatedGPU
 from support import prepared, saved_model, tiny_backbone
 
 from treetune.inputs.dataset import Features
-from treetune.models.device import Device, OutOfMemoryError
 from treetune.models.metrics import DEFAULT_METRICS
 from treetune.models.predictor import Predictor
-from treetune.models.pretrained import FeatureExtractor, fetch_weights
 from treetune.models.registry import get_family
+from treetune.models.training.device import Device, OutOfMemoryError
+from treetune.models.vision.pretrained import FeatureExtractor, fetch_weights
 from treetune.workers import gpus as worker_gpus
 from treetune.workers.messages import TrialOrder
 from treetune.workers.trial import Trial

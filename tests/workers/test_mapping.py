@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import user_environment
 
-from treetune.search.processes import end_session
+from treetune.search.system.processes import end_session
 
 
 @pytest.fixture(scope="module")

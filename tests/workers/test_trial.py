@@ -1,7 +1,7 @@
 import pytest
 from support import prepared, run_trial
 
-from treetune.models.learner import TooLargeError
+from treetune.models.base.learner import TooLargeError
 
 SMALL = {"width": 8, "epochs": 20}
 

@@ -1,0 +1,1 @@
+"""Files on disk to grids of cells and arrays of pixels."""

@@ -1,0 +1,162 @@
+"""Files, folders, arrays and `.npz` archives as batches of images."""
+
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from treetune.inputs.errors import InputError, listing
+from treetune.inputs.files.limits import require_memory
+from treetune.inputs.files.pixels import SUFFIXES, ImageShape, Picture, UnreadableImageError, decode
+
+ImageSource: TypeAlias = str | Picture | NDArray[Any] | Sequence[str | Picture | NDArray[Any]]
+
+_CHANNEL_COUNTS = (1, 3, 4)
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """Not yet decoded."""
+
+    names: list[str]
+    items: Sequence[Picture] | NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class Decoded:
+    x: NDArray[np.uint8]
+    """The readable images, [N, height, width, channels]."""
+    problems: dict[int, str]
+    """Why each of the others could not be read, by its place among the pictures."""
+
+
+def holds_images(source: object) -> bool:
+    return isinstance(source, str | Path) and (Path(source).expanduser().is_dir() or is_archive(Path(source)))
+
+
+def is_archive(path: Path) -> bool:
+    return path.suffix.lower() == ".npz"
+
+
+def image_files(folder: Path) -> list[Path]:
+    """At any depth, in a fixed order, without hidden files such as macOS's `._` twins."""
+    return sorted(_walk(folder, frozenset()))
+
+
+def is_hidden(path: Path) -> bool:
+    return path.name.startswith(".") or path.name == "__MACOSX"
+
+
+def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
+    if folder.resolve() in above:  # a link that leads back up
+        return
+    try:
+        entries = [path for path in folder.iterdir() if not is_hidden(path)]
+    except OSError as error:
+        raise InputError(f"{folder} cannot be read: {error.strerror}.") from error
+    for path in entries:
+        if path.is_dir():
+            yield from _walk(path, above | {folder.resolve()})
+        elif path.suffix.lower() in SUFFIXES:
+            yield path
+
+
+def find_pictures(source: ImageSource, shape: ImageShape) -> Pictures:
+    """What a model of `shape` is asked about. Of an archive, that is `x_test` or else `x_train`."""
+    if isinstance(source, np.ndarray) and source.dtype.kind not in "OUS":
+        channels_last = source.ndim == 3 and source.shape[1:] != shape[1:] and _has_channels(source)
+        is_one = source.ndim == 2 or channels_last or (source.ndim == 3 and len(source) == shape[0] == 3)
+        return array_pictures(source[None] if is_one else source, "")
+    if isinstance(source, bytes | Image.Image):
+        return find_pictures([source], shape)
+    if not isinstance(source, str | Path):
+        items = [_picture(item) for item in source]
+        return Pictures([str(item) if isinstance(item, Path) else f"[{n}]" for n, item in enumerate(items)], items)
+    path = Path(source).expanduser()
+    if is_archive(path):
+        name, array = next(iter(read_archive(path, ("x_test", "x_train"), first_only=True).items()), ("", None))
+        if array is None:
+            raise InputError(f"{path} holds neither x_test nor x_train.")
+        return array_pictures(array, name)
+    if not path.exists():
+        raise InputError(f"There is no file or folder {path}. Check the path.")
+    files = image_files(path) if path.is_dir() else [path]
+    if not files:
+        raise InputError(f"{path} holds no images. These endings are read: {listing(sorted(SUFFIXES))}.")
+    return Pictures([str(file) for file in files], files)
+
+
+def _has_channels(one: NDArray[Any]) -> bool:
+    return one.shape[-1] in _CHANNEL_COUNTS
+
+
+def _picture(item: object) -> Picture:
+    if isinstance(item, np.ndarray):
+        return array_pictures(item[None], "").items[0]
+    if isinstance(item, str | Path):
+        return Path(item).expanduser()
+    if isinstance(item, bytes | Image.Image):
+        return item
+    raise InputError(f"An image is a path, bytes, an array or a Pillow image, not {type(item).__name__}.")
+
+
+def read_archive(path: Path, names: Sequence[str], first_only: bool = False) -> dict[str, NDArray[Any]]:
+    """Those of `names` that the archive holds. Nothing is unpickled."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            held = [name for name in names if f"{name}.npy" in archive.namelist()][: 1 if first_only else None]
+            require_memory(sum(archive.getinfo(f"{name}.npy").file_size for name in held), "The images", "Use fewer.")
+            return {name: np.lib.format.read_array(archive.open(f"{name}.npy"), allow_pickle=False) for name in held}
+    except FileNotFoundError:
+        raise InputError(f"There is no file {path}. Check the path.") from None
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} cannot be read as an archive of plain arrays: {error}") from error
+
+
+def array_pictures(array: NDArray[Any], name: str) -> Pictures:
+    """[N, H, W], [N, H, W, C] or [N, C, H, W]; whole numbers to 255, or fractions to 1."""
+    what = name or "The array"
+    if array.ndim == 3:
+        array = array[..., None]
+    elif array.ndim == 4 and not _has_channels(array) and array.shape[1] in _CHANNEL_COUNTS:
+        array = array.transpose(0, 2, 3, 1)
+    if array.ndim != 4 or not _has_channels(array) or 0 in array.shape[1:] or array.dtype.kind not in "buif":
+        raise InputError(
+            f"{what} is {array.dtype} of shape {array.shape}. Images are numbers of shape [N, height, width] "
+            "or [N, height, width, channels], with 1, 3 or 4 channels."
+        )
+    if array.dtype != np.uint8 and array.size:
+        low, high = array.min(), array.max()
+        if not 0 <= low <= high <= 255:
+            raise InputError(f"{what} has values from {low} to {high}. Give pixels from 0 to 255, or from 0 to 1.")
+        array = np.rint(array * 255.0 if high <= 1 and array.dtype.kind in "bf" else array)
+    return Pictures([f"{name}[{n}]" for n in range(len(array))], array.astype(np.uint8, copy=False))
+
+
+def decode_all(items: Sequence[Picture] | NDArray[np.uint8], shape: ImageShape) -> Decoded:
+    channels, height, width = shape
+    if isinstance(items, np.ndarray) and items.shape[1:] == (height, width, channels):
+        return Decoded(np.ascontiguousarray(items), {})
+    require_memory(len(items) * channels * height * width, "The images", "Use fewer, or a smaller --image-size.")
+    x = np.empty((len(items), height, width, channels), dtype=np.uint8)
+
+    def decode_one(place: int) -> str | None:
+        try:
+            x[place] = decode(items[place], shape)
+        except UnreadableImageError as error:
+            return str(error)
+        return None
+
+    with ThreadPoolExecutor(os.cpu_count()) as threads:  # Pillow decodes without the GIL
+        problems = {n: why for n, why in enumerate(threads.map(decode_one, range(len(items)))) if why is not None}
+    return Decoded(np.delete(x, list(problems), axis=0) if problems else x, problems)

@@ -1,0 +1,1 @@
+"""The text of cells to numbers, dates and categories."""

@@ -1,1 +1,0 @@
-"""A hard ANT without transformers, whose printed rules are the model."""

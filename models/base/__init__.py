@@ -1,0 +1,1 @@
+"""The extension point: the classes that a family fills in."""

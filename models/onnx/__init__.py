@@ -1,0 +1,1 @@
+"""Export of a saved model as an ONNX graph."""

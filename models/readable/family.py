@@ -1,0 +1,58 @@
+"""The readable tree's search space."""
+
+import math
+from typing import TYPE_CHECKING, ClassVar
+
+from treetune.inputs.errors import InputError
+from treetune.inputs.problem import Problem
+from treetune.models.base.family import Family
+from treetune.models.readable.config import ReadableConfig
+from treetune.models.settings.space import Choice, Float, Int, Params, Space
+
+if TYPE_CHECKING:
+    from treetune.models.base.learner import Learner
+
+_RELAXATION_STEPS = 300
+
+
+class ReadableANTFamily(Family[ReadableConfig]):
+    name = "ant"
+    config_type = ReadableConfig
+    implies: ClassVar[Params] = {"transformer": "none", "router": "linear", "solver": "linear", "embedding": "none"}
+    in_brief: ClassVar[Params] = {"rounds": 1, "teacher_rows": 8_000}
+
+    def space(self, problem: Problem) -> Space:
+        epochs = _epochs(problem)
+        return {
+            "penalty": Float(0.5, 8.0, log=True),
+            "shrinkage": Float(1.0, 30.0, log=True),
+            "sharpness": Float(3.0, 16.0, log=True),
+            "teacher_rows": Choice((0, 8_000, 16_000, 32_000)),
+            "learning_rate": Float(5e-3, 5e-2, log=True),
+            "epochs": Int(math.ceil(epochs / 2), 3 * epochs, log=True),
+            "rounds": Int(2, 60, log=True),
+        }
+
+    def starters(self, problem: Problem) -> list[Params]:
+        epochs = _epochs(problem)
+        return [
+            {"epochs": epochs},
+            {"epochs": epochs, "penalty": 0.7, "teacher_rows": 32_000 if problem.n_rows > 5_000 else 16_000},
+        ]
+
+    def least_parameters(self, config: ReadableConfig, problem: Problem) -> int:
+        return problem.n_outputs
+
+    def check(self, config: ReadableConfig, problem: Problem, max_params: int | None) -> None:
+        size = config.split_features + 1 + 2 * problem.n_outputs
+        if max_params is not None and size > max_params:
+            raise InputError(f"one split and two leaves need {size:,} parameters, and --max-params is {max_params:,}.")
+
+    def learner(self, config: ReadableConfig, problem: Problem) -> "Learner[ReadableConfig]":
+        from treetune.models.readable.learner import ReadableLearner
+
+        return ReadableLearner(config, problem)
+
+
+def _epochs(problem: Problem) -> int:
+    return math.ceil(_RELAXATION_STEPS * ReadableConfig.batch_size / problem.n_rows)

@@ -1,0 +1,1 @@
+"""How the readable tree's splits and leaves are found."""

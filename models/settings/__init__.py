@@ -1,0 +1,1 @@
+"""Configs and search spaces, as plain data. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""A table's columns as the inputs of a network."""

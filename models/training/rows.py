@@ -1,0 +1,130 @@
+"""Examples fetched by index. Indexing tensors directly is several times faster than a DataLoader."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from treetune.models.training.device import CPU, Device, send
+
+Batch = tuple[Tensor, ...]
+"""Inputs, targets, and whatever else a loss needs for each row."""
+
+_CHUNK_VALUES = 100_000
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Rows:
+    n: int
+    fetch: Callable[[Tensor], Batch]
+    """From indices on the CPU to a batch on `device`."""
+    cpu_chunk_size: int = 1024
+    device: Device = field(default_factory=Device)
+
+    @staticmethod
+    def of(*tensors: Tensor) -> "Rows":
+        where = tensors[0].device
+
+        def fetch(index: Tensor) -> Batch:
+            index = send(index, where)
+            return tuple(tensor.index_select(0, index) for tensor in tensors)
+
+        return Rows(len(tensors[0]), fetch, chunk_size_for(tensors[0][0].numel()), Device(where))
+
+    @property
+    def chunk_size(self) -> int:
+        """Rows in a pass without gradients."""
+        return self.device.chunk_size(self.cpu_chunk_size)
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return tuple(self.fetch(torch.arange(1))[0].shape[1:])
+
+    def map(self, transform: Callable[[Batch], Batch]) -> "Rows":
+        """Apply a fixed transform to each batch when it is fetched."""
+
+        @torch.no_grad()
+        def fetch(index: Tensor) -> Batch:
+            return transform(self.fetch(index))
+
+        return replace(self, fetch=fetch)
+
+    def to(self, device: Device) -> "Rows":
+        """Each batch is sent there when it is fetched. `cached` then keeps them there."""
+        if device.where == self.device.where:
+            return replace(self, device=device)
+        return replace(self.map(lambda batch: tuple(send(part, device.where) for part in batch)), device=device)
+
+    def with_column(self, column: Tensor) -> "Rows":
+        return replace(self, fetch=lambda index: (*self.fetch(index), send(column[index], self.device.where)))
+
+    def take(self, rows: Tensor) -> "Rows":
+        return replace(self, n=len(rows), fetch=lambda index: self.fetch(rows[index]))
+
+    def sample(self, n_rows: int) -> "Rows":
+        """At most `n_rows` rows, the same ones in every process."""
+        if self.n <= n_rows:
+            return self
+        return self.take(torch.randperm(self.n, generator=torch.Generator().manual_seed(0))[:n_rows])
+
+    def chunks(self) -> Iterator[Batch]:
+        return map(self.fetch, torch.arange(self.n).split(self.chunk_size))
+
+    def fits(self, max_bytes: int | None = None) -> bool:
+        """Whether all rows would take at most `max_bytes`, and no more than their device has room for."""
+        room = self.device.room_for_data
+        if max_bytes is not None:
+            room = min(room, max_bytes) if self.device.memory_bytes else max_bytes
+        return sum(tensor.nbytes for tensor in self.fetch(torch.arange(1))) * self.n <= room
+
+    def cached(self, max_bytes: int | None = None) -> "Rows":
+        """The same rows computed once or, if they do not fit, on each fetch."""
+        if not self.fits(max_bytes):
+            return self
+        return replace(self, fetch=Rows.of(*self.device.retrying(self._computed)).fetch)
+
+    def _computed(self) -> list[Tensor]:
+        stored = [tensor.new_empty(self.n, *tensor.shape[1:]) for tensor in self.fetch(torch.arange(1))]
+        start = 0
+        for chunk in self.chunks():
+            for whole, part in zip(stored, chunk, strict=True):
+                whole[start : start + len(part)] = part
+            start += len(chunk[0])
+        return stored
+
+
+def chunk_size_for(values_per_row: int) -> int:
+    """Small enough that activations stay in the processor's cache, large enough to hide Python's overhead."""
+    return max(8, min(512, _CHUNK_VALUES // max(values_per_row, 1)))
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    train: Rows
+    validation: Rows
+    _remembered: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def device(self) -> Device:
+        return self.train.device
+
+    def on_host(self) -> "TrainingData":
+        """For a learner that gains nothing from a GPU."""
+        if self.device.where == CPU:
+            return self
+        host = Device()
+        return TrainingData(self.train.to(host).cached(), self.validation.to(host).cached())
+
+    def remember(self, key: object, make: Callable[[], T]) -> T:
+        """Keep one thing derived from these rows, for the next job in this process that asks for `key`."""
+        if key not in self._remembered:
+            self._remembered.clear()
+            self._remembered[key] = make()
+        kept: T = self._remembered[key]
+        return kept
+
+    def forget(self) -> None:
+        self._remembered.clear()

@@ -1,0 +1,1 @@
+"""Images as the inputs of a network, and the convolutional networks that read them."""

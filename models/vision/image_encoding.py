@@ -1,0 +1,74 @@
+"""Images as model inputs: scaled by the training images' statistics, and augmented in batches."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from treetune.inputs.dataset import Examples
+from treetune.inputs.problem import Problem
+from treetune.models.settings.config import Augmentation, ImageConfig
+from treetune.models.tabular.encoders import Encoder
+from treetune.models.training.rows import Batch, Rows
+
+_IMAGES_A_DRAW = 8
+_SHIFT = {"shift": 1 / 14, "shift_flip": 1 / 8}
+
+
+class ImageEncoder(Encoder):
+    """uint8 [B, H, W, C] to floats [B, C, h, w], laid out channels-last, which convolutions run fastest on."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, problem: Problem, config: ImageConfig) -> None:
+        super().__init__()
+        self.shape = config.input_shape(problem)
+        self.worth_caching = self.shape != problem.image_shape  # otherwise it would only be four times the size
+        self.register_buffer("mean", torch.zeros(self.shape[0], 1, 1))
+        self.register_buffer("std", torch.ones(self.shape[0], 1, 1))
+
+    def fit(self, training: Examples) -> None:
+        pixels = training.x.reshape(-1, self.shape[0])
+        self.mean.copy_(torch.from_numpy(pixels.mean(axis=0))[:, None, None])
+        self.std.copy_(torch.from_numpy(np.maximum(pixels.std(axis=0), 1.0))[:, None, None])
+
+    def forward(self, x: Tensor) -> Tensor:
+        images = x.permute(0, 3, 1, 2).float()
+        if images.shape[1:] != self.shape:
+            images = F.interpolate(images, self.shape[1:], mode="area")
+        return (images - self.mean) / self.std
+
+
+class FeatureEncoder(Encoder):
+    """A frozen backbone's features, [B, h, w, C], to floats [B, C, h, w], through `transform` if there is one."""
+
+    def __init__(self, transform: nn.Module | None = None) -> None:
+        super().__init__()
+        self.transform, self.worth_caching = transform or nn.Identity(), transform is not None
+
+    def fit(self, training: Examples) -> None:
+        """Features need no statistics."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        encoded: Tensor = self.transform(x.permute(0, 3, 1, 2).float())
+        return encoded
+
+
+def augmented(rows: Rows, kind: Augmentation) -> Rows:
+    """torchvision draws once for each call, so a batch goes through it in a few groups."""
+    if kind == "none":
+        return rows
+    from torchvision.transforms import v2  # it takes seconds to import, and tables never need it
+
+    height, width = rows.input_shape[1:]
+    padding = max(1, round(min(height, width) * _SHIFT[kind]))
+    crop, flip = v2.RandomCrop((height, width)), v2.RandomHorizontalFlip()
+    draw = v2.Compose([crop, flip] if kind == "shift_flip" else [crop])
+
+    def augment(batch: Batch) -> Batch:
+        padded = v2.functional.pad(batch[0], [padding], padding_mode="edge")
+        images = torch.cat([draw(group) for group in padded.split(_IMAGES_A_DRAW)])
+        return images.contiguous(memory_format=torch.channels_last), *batch[1:]
+
+    return rows.map(augment)

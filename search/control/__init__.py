@@ -1,0 +1,1 @@
+"""Finding jobs and models by name, and resuming, cancelling and deleting jobs."""

@@ -1,0 +1,1 @@
+"""One job from its checked input to its picks, wherever its trials run."""

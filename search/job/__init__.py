@@ -1,0 +1,1 @@
+"""What a job is: its settings, its records, and the room that it asks for."""

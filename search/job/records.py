@@ -1,0 +1,163 @@
+"""What is stored about a job and its trials."""
+
+import json
+import uuid
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from treetune.inputs.problem import InputKind
+from treetune.search.job.spec import JobSpec
+
+TrialState = Literal["complete", "pruned", "failed"]
+JobState = Literal["queued", "running", "finished", "cancelled", "interrupted", "failed"]
+JOB_FORMAT_VERSION = 1
+
+
+class BackboneCost(BaseModel):
+    params: int
+    seconds_per_image: float
+    bytes_per_image: int
+
+
+class JobRecord(BaseModel):
+    """Fixed once the job's data is read."""
+
+    format_version: int = JOB_FORMAT_VERSION
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    """A name may be used again after `delete`, and on other machines. This never is."""
+    treetune_version: str
+    spec: JobSpec
+    started: float
+    tracking_uri: str
+    data_digest: str = ""
+    """Empty until the data is read, which for a URI is left to the cluster."""
+    split_digest: str = ""
+    data_schema: dict[str, Any] = {}
+    backbones: dict[str, BackboneCost] = {}
+    uploads: dict[str, str] = {}
+    """On a cluster: the digests of the job's large files, by their paths in its folder."""
+
+    @staticmethod
+    def format_version_of(text: bytes) -> int:
+        """Read first, since a newer record need not fit these fields."""
+        return int(json.loads(text)["format_version"])
+
+
+class TrialRecord(BaseModel):
+    number: int
+    family: str
+    config: dict[str, Any]
+    state: TrialState
+    started: float
+    seconds: float
+    reason: str | None = None
+    worker: str | None = None
+    gpus: float = 0.0
+    error: float | None = None
+    """On validation rows; for a pruned trial, when it was stopped."""
+    scores: dict[str, float] = {}
+    params: int = 0
+    fold_sizes: list[tuple[int, int]] = []
+    """The parameters and leaves of each fold's model; they differ where training grows the tree."""
+    frozen_params: dict[str, int] = {}
+    latency_ms: float = 0.0
+    seconds_per_row: float = 0.0
+    """To predict with the models of all folds."""
+    metrics: dict[str, float] = {}
+
+    @property
+    def rank(self) -> tuple[float, float, int]:
+        """Sorts the best first. Accuracy often ties, and then log loss decides."""
+        error = float("inf") if self.error is None else self.error
+        return error, self.scores.get("log_loss", 0.0), self.params
+
+
+def total_size(records: Sequence[TrialRecord], all_folds: bool) -> tuple[int, int]:
+    """The parameters and leaves of these trials as one model, which holds each frozen backbone once."""
+    sizes = [size for record in records for size in record.fold_sizes[: None if all_folds else 1]]
+    frozen = {key: params for record in records for key, params in record.frozen_params.items()}
+    return sum(params for params, _ in sizes) + sum(frozen.values()), sum(leaves for _, leaves in sizes)
+
+
+class TrialCounts(BaseModel):
+    complete: int = 0
+    pruned: int = 0
+    failed: int = 0
+
+
+class DataSummary(BaseModel):
+    """Empty until the data is read."""
+
+    rows: int = 0
+    task: str = ""
+    columns: dict[str, str] = {}
+    readings: dict[str, str] = {}
+    """For the columns where there is more to say than the kind."""
+    image_shape: tuple[int, int, int] | None = None
+    targets: list[str] = []
+    classes: int | None = None
+    folds: int = 0
+
+    @property
+    def input_kind(self) -> InputKind:
+        return "image" if self.image_shape else "table"
+
+
+class Scores(BaseModel):
+    val_error: float
+    val_accuracy: float | None = None
+    val_oracle_accuracy: float | None = None
+    test_error: float | None = None
+    test_accuracy: float | None = None
+    test_oracle_accuracy: float | None = None
+
+
+class Pick(Scores):
+    model_uri: str
+    family: str
+    params: int
+    leaves: int
+    latency_ms: float = 0.0
+    trials: list[int]
+    shares: list[float] = []
+    """Each trial's weight."""
+
+
+class FamilyStanding(BaseModel):
+    trials: int = 0
+    best_trial: int | None = None
+    val_error: float | None = None
+    params: int | None = None
+
+
+class JobSummary(BaseModel):
+    """A job's live progress and, at the end, its result."""
+
+    job: str
+    state: JobState = "queued"
+    run_id: str | None = None
+    tracking_uri: str
+    seconds: float = 0.0
+    """Charged to the budget: time in a queue, or between a crash and `resume`, is not."""
+    budget: float | None
+    metric: str = ""
+    trials: TrialCounts = TrialCounts()
+    running: int = 0
+    data: DataSummary = DataSummary()
+    families: dict[str, FamilyStanding] = {}
+    picks: dict[str, Pick] = {}
+    baselines: dict[str, Scores] = {}
+    fronts: dict[str, list[int]] = {}
+    """The trials that no other beats in both error and a cost, by that cost."""
+    promoted: str | None = None
+    """Where `promote_as` put the best pick."""
+    in_mlflow: bool = False
+    """Whether MLflow holds all of the job, as it ended."""
+    warnings: list[str] = []
+    error: str | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        """The object of `--json`. Scores that were not measured are left out."""
+        return {"run_id": None, **self.model_dump(mode="json", exclude_none=True)}

@@ -1,0 +1,1 @@
+"""Starting and following a job on this machine."""

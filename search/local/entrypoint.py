@@ -1,0 +1,76 @@
+"""The process that `launch` starts: a coordinator, on an embedded Ray or on one that is running.
+
+It reads its assignment from standard input. The end of that input means that the user's process is gone.
+"""
+
+import gc
+import json
+import os
+import shutil
+import sys
+import threading
+import time
+from pathlib import Path
+
+from treetune.search.local.embedded_ray import EmbeddedRay
+from treetune.search.storage.file_store import FileJobStore
+from treetune.search.storage.lease import holding_job
+from treetune.search.system.processes import end_session
+from treetune.search.system.workspace import JobFolder
+from treetune.workers.process import importing_quickly
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # with Python's 700, collecting takes a fifth of the imports that are to come
+
+
+def main(scratch: Path, address: str | None = None) -> None:
+    embedded_ray = None if address else EmbeddedRay(scratch)  # meanwhile the user's process reads the data
+    if not (line := sys.stdin.buffer.readline()):
+        return
+    assignment = json.loads(line)
+    store = FileJobStore(JobFolder(Path(assignment["folder"])))
+    store.token, clock_start = assignment["token"], assignment["clock_start"]
+    _send_output_to(store.folder.log)
+    orphaned = threading.Event()
+    threading.Thread(target=_wait_for_end_of_input, args=[orphaned], daemon=True).start()
+    with holding_job(store):
+        job = store.read_record()
+        with importing_quickly():
+            from treetune.search.execution.admission import Admission, connect, live_nodes
+            from treetune.search.job.capacity import Demand, check_satisfiable
+
+            embedded_ray.start(job.spec.workers) if embedded_ray else connect(address)
+            from treetune.search.coordination.coordinator import Coordinator, Post
+            from treetune.search.execution.ray_runner import RayRunner
+
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        check_satisfiable(live_nodes(), job.spec)
+        admission = Admission(Demand.of(job.spec, store.read_summary().data.input_kind))
+        if address:
+            waiting_since = time.time()
+            admission.wait(lambda: store.cancel_requested() or orphaned.is_set())
+            clock_start += time.time() - waiting_since
+        post = Post(store, store.folder, clock_start, orphaned.is_set)
+        Coordinator(post, RayRunner(admission, store.folder, scratch)).run()
+
+
+def _send_output_to(path: Path) -> None:
+    with path.open("ab") as log:
+        os.dup2(log.fileno(), sys.stdout.fileno())
+        os.dup2(log.fileno(), sys.stderr.fileno())
+
+
+def _wait_for_end_of_input(ended: threading.Event) -> None:
+    while os.read(sys.stdin.fileno(), 1):
+        pass
+    ended.set()
+
+
+if __name__ == "__main__":
+    try:
+        main(Path(sys.argv[1]), *sys.argv[2:])
+    finally:
+        # Nothing in this Ray is worth the second that an orderly shutdown takes.
+        end_session(os.getpid())
+        shutil.rmtree(sys.argv[1], ignore_errors=True)
+        sys.stdout.flush()
+    os._exit(0)

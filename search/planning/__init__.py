@@ -1,0 +1,1 @@
+"""Settings checked against the data: the spaces to search, the limits and the budget."""

@@ -1,0 +1,70 @@
+"""How a job's time is shared out."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from treetune.inputs.problem import InputKind
+from treetune.models.training.deadline import Deadline
+from treetune.search.job.records import TrialRecord
+
+_WRAP_UP_SECONDS = 1.5
+_WRAP_UP_SHARE = 0.005
+_LEAST_USEFUL_SECONDS = 1.5
+_OVERRUN_SECONDS = 1.5
+_ENSEMBLE_TRIALS = 6
+_SCORING_GRACE = 0.08
+_TRIAL_SECONDS_IN_A_MINUTE = {"table": 14, "image": 110}
+
+
+@dataclass(frozen=True)
+class Budget:
+    started: float
+    seconds: float
+    trials: int | None
+    lanes: int
+    """How many trials run at once."""
+    n_test_rows: int
+    start_seconds: float = 0.0
+    """How long Ray took to start. A machine that starts slowly also wraps up slowly."""
+    frozen_seconds: float = 0.0
+    """To take the test images through the frozen backbones."""
+
+    @property
+    def seconds_left(self) -> float:
+        return Deadline(self.started + self.seconds).seconds_left
+
+    def training_deadline(self, records: Sequence[TrialRecord]) -> Deadline:
+        """Early enough to select, score and log the picks within the budget."""
+        if math.isinf(self.seconds):
+            return Deadline()
+        leaders = sorted((r for r in records if r.state == "complete"), key=lambda r: r.rank)[:_ENSEMBLE_TRIALS]
+        scoring = self.frozen_seconds + self.n_test_rows * sum(record.seconds_per_row for record in leaders)
+        logging = max(_WRAP_UP_SECONDS, min(self.start_seconds / 2, 8)) + _WRAP_UP_SHARE * self.seconds
+        wrap_up = min(logging + scoring, max(_WRAP_UP_SECONDS, self.seconds / 4))
+        return Deadline(self.started + self.seconds - wrap_up)
+
+    def allowance(self, deadline: Deadline, n_ended: int, input_kind: InputKind, factor: float = 1.0) -> float | None:
+        """The seconds that a trial starting now may take, or None if too few are left to be of use.
+
+        `factor` scales them, but never beyond an even share of a counted number of trials.
+        """
+        left = deadline.seconds_left
+        if left < _LEAST_USEFUL_SECONDS:
+            return None
+        if self.trials is not None:
+            fair = min(factor, 1) * left / math.ceil(max(self.trials - n_ended, 1) / self.lanes)
+        else:
+            # A longer budget goes half to longer trials and half to more of them, on a log scale.
+            fair = factor * _TRIAL_SECONDS_IN_A_MINUTE[input_kind] * math.sqrt(self.seconds / 60)
+        return left if left < 1.4 * fair else max(fair, _LEAST_USEFUL_SECONDS)
+
+    def scoring_seconds_per_row(self) -> float:
+        """How slow the best pick may be, for its test rows to be scored about in time."""
+        return (
+            max(self.seconds_left, _SCORING_GRACE * self.seconds) / self.n_test_rows if self.n_test_rows else math.inf
+        )
+
+    def is_overrun(self, deadline: Deadline) -> bool:
+        """Whether trials that are still running must be given up."""
+        return Deadline(deadline.at + _OVERRUN_SECONDS + _WRAP_UP_SHARE * self.seconds).seconds_left == 0

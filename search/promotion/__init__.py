@@ -1,0 +1,1 @@
+"""Checking a pick, registering it in MLflow's registry, and rolling back."""

@@ -1,0 +1,73 @@
+"""Saving the picks, and the one use of the test data: scoring them as saved, after they are chosen."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from treetune.inputs.dataset import Dataset, Examples
+from treetune.models.metrics import ORACLE_ACCURACY, Array, Metric, all_scores
+from treetune.models.settings.backbone import FrozenBackbone
+from treetune.search.job.records import Pick, Scores, TrialRecord, total_size
+from treetune.search.planning.limits import Limits
+from treetune.search.results.selection import select_picks, total_latency_ms
+from treetune.search.storage.trial_store import StoredTrials
+from treetune.search.system.workspace import JobFolder
+
+ENSEMBLE = "ensemble"
+
+
+def save_picks(
+    folder: JobFolder,
+    complete: Sequence[TrialRecord],
+    dataset: Dataset,
+    test: Examples | None,
+    metric: Metric,
+    limits: Limits,
+) -> dict[str, Pick]:
+    """Each pick's `model_uri` is its folder, until it is logged. There are none if no trial is within `limits`."""
+    stored, by_number = StoredTrials(folder), {record.number: record for record in complete}
+    y = dataset.validation_targets()
+    selections = select_picks(complete, stored.predictions, y, dataset.n_folds, metric, limits)
+    picks: dict[str, Pick] = {}
+    features: dict[FrozenBackbone, Array] = {}
+    for name, selection in selections.items():
+        trials = [by_number[number] for number in sorted(selection.shares)]
+        saved = stored.ensemble(selection.shares) if selection.all_folds else stored.one_model(trials[0].number)
+        path = folder.pick(name)
+        saved.write(path)
+        if twin := next((other for other in picks if selections[other] == selection), None):
+            picks[name] = picks[twin].model_copy(update={"model_uri": str(path)})
+            continue
+        test_scores = _test_scores(path, test, metric, ORACLE_ACCURACY in selection.scores, features) if test else None
+        params, leaves = total_size(trials, selection.all_folds)
+        picks[name] = Pick(
+            model_uri=str(path),
+            family=ENSEMBLE if selection.all_folds else trials[0].family,
+            params=params,
+            leaves=leaves,
+            latency_ms=total_latency_ms(trials, selection.all_folds),
+            trials=[trial.number for trial in trials],
+            shares=[selection.shares[trial.number] for trial in trials],
+            **_scores(metric, selection.scores, test_scores).model_dump(),
+        )
+    return picks
+
+
+def _test_scores(
+    path: Path, test: Examples, metric: Metric, with_heads: bool, features: dict[FrozenBackbone, Array]
+) -> dict[str, float]:
+    from treetune.models.predictor import Predictor
+
+    predictor = Predictor.load(path)
+    heads = predictor.heads_encoded(test.x, features) if with_heads else None
+    return all_scores(metric.task, test.y, predictor.predict_encoded(test.x, cache=features), heads)
+
+
+def _scores(metric: Metric, validation: dict[str, float], test: dict[str, float] | None) -> Scores:
+    return Scores(
+        val_error=metric.as_error(validation[metric.name]),
+        val_accuracy=validation.get("accuracy"),
+        val_oracle_accuracy=validation.get(ORACLE_ACCURACY),
+        test_error=metric.as_error(test[metric.name]) if test else None,
+        test_accuracy=test.get("accuracy") if test else None,
+        test_oracle_accuracy=test.get(ORACLE_ACCURACY) if test else None,
+    )

@@ -1,0 +1,91 @@
+"""Which trials make up each pick. Only validation predictions are looked at."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from treetune.models.base.family import READABLE
+from treetune.models.metrics import ORACLE_ACCURACY, Array, Metric, all_scores, log_loss
+from treetune.search.job.records import TrialRecord, total_size
+from treetune.search.planning.limits import Limits, is_readable
+from treetune.search.results.ensemble import select_ensemble
+
+_SMALL_TOLERANCE = 1.02
+_ENSEMBLE_CANDIDATES = 30
+_SELECTION_VALUES = 200_000
+_TIE_BREAK = 1e-6
+
+
+@dataclass(frozen=True)
+class Selection:
+    shares: dict[int, float]
+    """By trial number."""
+    all_folds: bool
+    scores: dict[str, float]
+    """On validation rows."""
+
+
+def total_latency_ms(records: Sequence[TrialRecord], all_folds: bool) -> float:
+    """An ensemble's models answer one after another. A trial's first fold was timed, and stands for the others."""
+    return sum(record.latency_ms * (len(record.fold_sizes) if all_folds else 1) for record in records)
+
+
+def select_picks(
+    complete: Sequence[TrialRecord],
+    predictions: Callable[[int], Array],
+    y: Array,
+    n_folds: int,
+    metric: Metric,
+    limits: Limits,
+) -> dict[str, Selection]:
+    """Empty if no trial is within the limits."""
+    ranked = sorted((record for record in complete if not limits.excess(record)), key=lambda record: record.rank)
+    if not ranked:
+        return {}
+    single = ranked[0]
+    close = [record for record in ranked if record.rank[0] <= _SMALL_TOLERANCE * single.rank[0]]
+    chosen = {
+        "single": single,
+        "small": min(close, key=lambda record: record.params),
+        READABLE: next(filter(is_readable, ranked), None),
+    }
+    alone = {name: Selection({record.number: 1.0}, False, record.scores) for name, record in chosen.items() if record}
+    # Adding heads always helps an oracle, so under that metric there is nothing to select.
+    candidates = [] if limits.one_model or metric.name == ORACLE_ACCURACY else ranked[:_ENSEMBLE_CANDIDATES]
+    ensemble = _ensemble(candidates, predictions, y, n_folds, metric, limits) if candidates else None
+    if ensemble is None or metric.as_error(ensemble.scores[metric.name]) > single.rank[0] * (1 + 1e-9):
+        ensemble = alone["single"]
+    return {"best": ensemble, **alone}
+
+
+def _ensemble(
+    candidates: Sequence[TrialRecord],
+    predictions: Callable[[int], Array],
+    y: Array,
+    n_folds: int,
+    metric: Metric,
+    limits: Limits,
+) -> Selection | None:
+    n_values = predictions(candidates[0].number).size
+    sample = slice(None, None, -(-n_values // _SELECTION_VALUES))
+
+    def error(predicted: Array) -> float:
+        tie_break = _TIE_BREAK * log_loss(y[sample], predicted) if metric.task == "classification" else 0.0
+        return metric.error(y[sample], predicted) + tie_break
+
+    def allowed(chosen: set[int]) -> bool:
+        members = [candidates[index] for index in chosen]
+        return (
+            total_size(members, all_folds=True)[0] <= limits.params
+            and total_latency_ms(members, all_folds=True) <= limits.latency_ms
+            and sum(member.seconds_per_row for member in members) <= limits.seconds_per_row
+        )
+
+    sampled = [predictions(record.number)[sample].copy() for record in candidates]
+    chosen = select_ensemble(sampled, error, allowed)
+    if len(chosen) * n_folds <= 1:
+        return None
+    shares = {candidates[index].number: share for index, share in chosen.items()}
+    mean = np.sum([share * predictions(number) for number, share in shares.items()], axis=0)
+    return Selection(shares, True, all_scores(metric.task, y, mean))

@@ -1,0 +1,1 @@
+"""Which config to try next, and which trials to stop early."""

@@ -1,0 +1,1 @@
+"""Taking a model elsewhere: as a folder, or behind HTTP."""

@@ -1,0 +1,49 @@
+"""MLflow's own model server for one model, on loopback."""
+
+import contextlib
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from subprocess import Popen
+
+from treetune.inputs.errors import InputError
+from treetune.models.saved import SavedModel
+from treetune.search.errors import ClusterError
+from treetune.search.system.offline import offline_environment
+from treetune.search.system.processes import end_session, start_session
+from treetune.search.system.servers import LOOPBACK, answers, free_port, wait_until
+from treetune.search.system.workspace import treetune_home
+from treetune.search.tracking.logged_models import package_model
+
+_DEFAULT_PORT = 5001  # `treetune ui` takes 5000
+
+
+@contextlib.contextmanager
+def serve_model(saved: SavedModel, wanted_port: int | None) -> Iterator[tuple[str, "Popen[bytes]", Path]]:
+    """Yields the address, once it answers, the server's process and its log. Without a port, a free one is found."""
+    port = free_port([_DEFAULT_PORT, 0] if wanted_port is None else [wanted_port])
+    if port is None:
+        raise InputError(f"Port {wanted_port} is in use or not allowed. Choose another with --port.")
+    log_file = treetune_home() / f"serve-{port}.log"
+    log_file.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="treetune") as scratch:
+        model = package_model(saved, Path(scratch))
+        arguments = ["models", "serve", "--model-uri", str(model), "--env-manager", "local"]
+        arguments += ["--host", LOOPBACK, "--port", str(port)]
+        environment = offline_environment()
+        # MLflow starts uvicorn by name, and this environment need not have been activated.
+        environment["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+        with log_file.open("wb") as log:
+            server = start_session("mlflow", arguments, environment, log, Path(scratch))
+        try:
+            if not wait_until(lambda: answers(port), lambda: server.poll() is None):
+                from treetune.models.predictor import Predictor
+
+                Predictor(saved)  # if the model is at fault, this says how
+                raise ClusterError(f"MLflow's model server did not start. Its log is {log_file}.")
+            yield f"http://{LOOPBACK}:{port}", server, log_file
+        finally:
+            end_session(server.pid)
+            server.communicate()

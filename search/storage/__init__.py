@@ -1,0 +1,1 @@
+"""A job's durable state, in files or in Redis."""

@@ -1,0 +1,58 @@
+"""The weights and validation predictions of complete trials."""
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from treetune.inputs.problem import Problem
+from treetune.inputs.schema import Schema
+from treetune.models.saved import SavedModel
+from treetune.search.system.workspace import JobFolder
+from treetune.workers.messages import TrialResult
+
+
+def store_trial(folder: Path, result: TrialResult, schema: Schema, problem: Problem) -> None:
+    """`folder` appears whole or not at all."""
+    draft = folder.with_name(f".{folder.name}")
+    n_folds = len(result.members)
+    try:
+        SavedModel(schema, problem, result.members, (1 / n_folds,) * n_folds).write(draft)
+        np.save(draft / "predictions.npy", result.predictions, allow_pickle=False)
+        draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class StoredTrials:
+    job: JobFolder
+
+    def numbers(self) -> list[int]:
+        return sorted(int(path.name) for path in self.job.trial(0).parent.glob("[0-9]*"))
+
+    def predictions(self, number: int) -> NDArray[np.float64]:
+        return np.asarray(np.load(self.job.trial(number) / "predictions.npy"), dtype=np.float64)
+
+    def one_model(self, number: int) -> SavedModel:
+        """The trial's first fold."""
+        saved = SavedModel.read(self.job.trial(number))
+        return self._with_backbones(replace(saved, members=saved.members[:1], shares=(1.0,)))
+
+    def ensemble(self, shares: Mapping[int, float]) -> SavedModel:
+        """Every fold of each trial."""
+        trials = [(SavedModel.read(self.job.trial(number)), share) for number, share in shares.items()]
+        joined = replace(
+            trials[0][0],
+            members=tuple(member for saved, _ in trials for member in saved.members),
+            shares=tuple(share * part for saved, share in trials for part in saved.shares),
+        )
+        return self._with_backbones(joined)
+
+    def _with_backbones(self, saved: SavedModel) -> SavedModel:
+        """The job keeps one copy of each, for all its trials."""
+        keys = sorted({member.backbone for member in saved.members if member.backbone})
+        return replace(saved, backbones={key: self.job.backbone(key).read_bytes() for key in keys})

@@ -1,0 +1,1 @@
+"""The machine around a job: folders, processes, ports, addresses and secrets."""

@@ -1,0 +1,1 @@
+"""Runs, artifacts and logged models in MLflow."""

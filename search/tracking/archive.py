@@ -1,0 +1,140 @@
+"""A cluster job's files in MLflow's artifact store, which is all that its machines share."""
+
+import hashlib
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from treetune.search.errors import ClusterError
+from treetune.search.job.records import JobRecord
+from treetune.search.system.workspace import JobFolder
+from treetune.search.tracking.client import artifacts_at, ensure_experiment
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+    from treetune.search.coordination.creation import JobDraft
+
+UPLOADS_EXPERIMENT = "treetune-data"
+_STATE = "state"
+_TRIALS = f"{_STATE}/trials"
+_SMALL_INPUTS = ("data/split.npz", "data/problem.json", "data/samples.json")
+_LARGE_INPUTS = ("data/[xy].npy", "test/[xy].npy", "backbone-*.safetensors")
+_CONTENT = "content"
+
+
+class Uploads:
+    """Large files by digest, each in a run of its own, so that jobs on the same data send it once."""
+
+    def __init__(self, client: "MlflowClient") -> None:
+        self._client = client
+        self._experiment = ensure_experiment(client, UPLOADS_EXPERIMENT)
+
+    def put(self, path: Path, digest: str) -> None:
+        if self._runs(digest, "FINISHED"):
+            return
+        tags = {"treetune.kind": "data", "treetune.digest": digest}
+        run_id = self._client.create_run(self._experiment, tags=tags, run_name=digest[:12]).info.run_id
+        self._client.update_run(run_id, "SCHEDULED")  # a laptop that closes now must leave no run RUNNING
+        self._client.log_artifact(run_id, str(path), _CONTENT)
+        self._client.set_terminated(run_id)
+
+    def get(self, digest: str, path: Path) -> None:
+        if not (runs := self._runs(digest, "FINISHED")):
+            raise ClusterError(f"MLflow lacks the job's {path.name}. Do the cluster and the submitter use one MLflow?")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            downloaded = next(Path(self._client.download_artifacts(runs[0], _CONTENT, scratch)).iterdir())
+            if digest_of(downloaded) != digest:
+                raise ClusterError(f"The job's {path.name} is damaged in MLflow (run {runs[0]}). Delete that run.")
+            downloaded.replace(path)
+
+    def delete(self, digest: str) -> None:
+        for run_id in self._runs(digest):
+            artifacts_at(self._client, self._client.get_run(run_id).info.artifact_uri).delete_artifacts()
+            self._client.delete_run(run_id)
+
+    def _runs(self, digest: str, status: str | None = None) -> list[str]:
+        runs = self._client.search_runs([self._experiment], f"tags.`treetune.digest` = '{digest}'")
+        return [run.info.run_id for run in runs if status in (None, run.info.status)]
+
+
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def stage_inputs(draft: "JobDraft", folder: JobFolder) -> JobRecord:
+    """Write the job's files, and return its record with the digests of those to upload."""
+    draft.write_files(folder)
+    paths = [path for pattern in _LARGE_INPUTS for path in sorted(folder.path.glob(pattern))]
+    uploads = {path.relative_to(folder.path).as_posix(): digest_of(path) for path in paths}
+    return draft.record.model_copy(update={"uploads": uploads})
+
+
+class JobArchive:
+    """Mirrors parts of a job's folder under its parent run."""
+
+    def __init__(self, client: "MlflowClient", run_id: str, folder: JobFolder) -> None:
+        self._client, self._run_id, self._folder = client, run_id, folder
+
+    def put_inputs(self, job: JobRecord) -> None:
+        uploads = Uploads(self._client)
+        for name, digest in job.uploads.items():
+            uploads.put(self._folder.path / name, digest)
+        for name in _SMALL_INPUTS:
+            self._client.log_artifact(self._run_id, str(self._folder.path / name), _STATE)
+
+    def get_inputs(self, job: JobRecord) -> None:
+        self.get_uploads(job, job.uploads)
+        self.get_small_inputs()
+
+    def get_small_inputs(self) -> None:
+        for name in _SMALL_INPUTS:
+            self._download(f"{_STATE}/{Path(name).name}", self._folder.path / name)
+
+    def get_uploads(self, job: JobRecord, names: Iterable[str]) -> None:
+        uploads = Uploads(self._client)
+        for name in names:
+            path = self._folder.path / name
+            if not path.resolve().is_relative_to(self._folder.path.resolve()):
+                raise ClusterError(f"The job's record names the file {name!r}, which is outside its folder.")
+            if not path.exists():
+                uploads.get(job.uploads[name], path)
+
+    def trial_numbers(self) -> list[int]:
+        return sorted(int(Path(file.path).stem) for file in self._client.list_artifacts(self._run_id, _TRIALS))
+
+    def put_trial(self, number: int) -> None:
+        """As one file, so that it arrives whole or not at all."""
+        with tempfile.TemporaryDirectory(dir=self._folder.path) as scratch:
+            with tarfile.open(packed := Path(scratch, f"{number}.tar"), "w") as tar:
+                tar.add(self._folder.trial(number), ".")
+            self._client.log_artifact(self._run_id, str(packed), _TRIALS)
+
+    def get_trial(self, number: int) -> None:
+        self._folder.trial(number).parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self._folder.path) as scratch:
+            self._download(f"{_TRIALS}/{number}.tar", packed := Path(scratch, "trial.tar"))
+            with tarfile.open(packed) as tar:
+                tar.extractall(Path(scratch, "trial"), filter="data")
+            Path(scratch, "trial").rename(self._folder.trial(number))
+
+    def reconcile_trials(self, spooled: Iterable[int]) -> None:
+        """After a crash: send what was spooled while MLflow was down, and fetch what this machine lacks."""
+        here, there = set(spooled), set(self.trial_numbers())
+        for number in here - there:
+            self.put_trial(number)
+        for number in there - here:
+            self.get_trial(number)
+
+    def delete(self) -> None:
+        artifacts_at(self._client, self._client.get_run(self._run_id).info.artifact_uri).delete_artifacts(_STATE)
+
+    def _download(self, name: str, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            shutil.move(self._client.download_artifacts(self._run_id, name, scratch), path)

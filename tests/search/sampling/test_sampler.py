@@ -1,0 +1,114 @@
+"""The sampler's choices, on trials whose results are made up from their configs."""
+
+import math
+import random
+import statistics
+from dataclasses import asdict
+
+from support import prepared
+
+from treetune.models.settings.space import Int
+from treetune.search.job.records import TrialRecord
+from treetune.search.job.spec import make_spec
+from treetune.search.planning.drawing import draw, near
+from treetune.search.planning.limits import is_readable
+from treetune.search.planning.plan import make_plan
+from treetune.search.sampling.sampler import Sampler
+
+
+def search(n_trials, outcome=lambda family, config: {}, **options):
+    sampler = Sampler(make_plan(make_spec(options), prepared().dataset.problem), seed=0)
+    records, proposals = [], []
+    for number in range(n_trials):
+        proposals.append(proposal := sampler.propose(records))
+        config = asdict(proposal.config)
+        result = {"state": "complete", "error": 1.0, **outcome(proposal.family, config)}
+        records.append(
+            TrialRecord(number=number, family=proposal.family, config=config, started=0, seconds=0, **result)
+        )
+        sampler.tell(proposal, records[-1])
+    return records, proposals
+
+
+def test_a_default_search_has_a_short_readable_trial_second_and_few_after():
+    records, proposals = search(34)
+    assert [record.number for record in records if is_readable(record)] == [1, 17, 33]
+    assert proposals[1].time_factor < 1
+
+
+def test_against_the_clock_only_the_leading_family_gets_longer_trials():
+    def lengthened(**options):
+        _, proposals = search(30, lambda family, config: {"error": 0.99 if family == "dndt" else 1.0}, **options)
+        return [proposal.family for proposal in proposals if proposal.time_factor > 1]
+
+    families = lengthened(budget="60s")
+    assert families[0] == "treenet"
+    assert set(families[families.index("dndt") :]) == {"dndt"}
+    assert lengthened(trials=30) == lengthened(budget="60s", sampler="random") == []
+
+
+def test_a_readable_tree_that_keeps_failing_is_given_up_and_its_family_is_not():
+    records, _ = search(20, lambda family, config: {"state": "failed"} if "readable" in config else {}, families="ant")
+    assert sum(map(is_readable, records)) == 3
+
+
+def test_a_search_for_a_readable_tree_tries_nothing_else():
+    records, _ = search(6, readable=True, set={"ant.leaves": "linear"})
+    assert {(record.family, record.config["leaves"]) for record in records} == {("ant", "linear")}
+
+
+def test_a_latency_limit_steers_the_sampling_away_from_better_but_slower_configs():
+    def wider_is_better_and_slower(family, config):
+        return {"error": 1 / config["width"], "latency_ms": config["width"] / 16}
+
+    def late_width(**limit):
+        records, _ = search(40, wider_is_better_and_slower, families="treenet", **limit)
+        return statistics.median(record.config["width"] for record in records[20:])
+
+    assert late_width(max_latency_ms=2.5) <= 40 < late_width()
+
+
+def test_a_family_within_the_limit_gets_more_trials_than_a_better_one_beyond_it():
+    def outcome(family, config):
+        return {"error": 0.1, "latency_ms": 9.0} if family == "treenet" else {"latency_ms": 1.0}
+
+    records, _ = search(40, outcome, families="treenet,dndt", max_latency_ms=2)
+    assert sum(record.family == "dndt" for record in records) > 25
+
+
+def families_of(records):
+    return [record.family for record in records if not is_readable(record)]
+
+
+def test_counted_trials_take_the_families_in_turn_and_timed_ones_begin_with_the_most_starters():
+    assert sorted(families_of(search(4, trials=4)[0])) == ["ant", "dndt", "treenet"]
+    assert families_of(search(4, budget="60s")[0]) == ["treenet"] * 3
+
+
+def test_a_family_that_is_far_behind_loses_its_other_starters():
+    def tries_the_last_starter(error):
+        records, _ = search(14, lambda family, config: {"error": error if family == "dndt" else 1.0}, **options)
+        return any(r.config["trees"] == 128 and r.config["temperature"] == 0.05 for r in records if r.family == "dndt")
+
+    options = {"families": "treenet,dndt", "budget": "60s"}
+    assert tries_the_last_starter(1.01)
+    assert not tries_the_last_starter(1.5)
+
+
+def test_a_guided_search_closes_in_on_the_best_rate_and_a_random_one_does_not():
+    def distance(family, config):
+        return {"error": 1 + abs(math.log(config["learning_rate"] / 0.004))}
+
+    def late_error(sampler):
+        records, _ = search(60, distance, families="treenet", sampler=sampler)
+        return statistics.median(record.error for record in records[30:])
+
+    assert late_error("guided") < 1.3 < 1.6 < late_error("random")
+
+
+def test_a_variation_stays_in_range_and_keeps_most_of_its_origin():
+    space = {f"x{number}": Int(1, 100, log=bool(number % 2)) for number in range(200)}
+    varied = list(draw(space, near(dict.fromkeys(space, 95), random.Random(0))).values())
+    assert 120 < varied.count(95) < 160
+    assert min(varied) >= 1
+    assert max(varied) == 100
