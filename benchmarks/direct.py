@@ -35,7 +35,9 @@ def train(
     problem = data.dataset.problem
     plan = make_plan(make_spec({"families": family, "set": {family: pins}}), problem)
     searched = plan.families[family]
-    order = TrialOrder(0, family, searched.config(searched.starters()[0]), plan.metric.name, seed, seconds)
+    order = TrialOrder(
+        0, searched.family.name, searched.config(searched.starters()[0]), plan.metric.name, seed, seconds
+    )
     dataset, backbone = data.dataset, searched.family.frozen_backbone(order.config)
     if backbone is not None:
         dataset = dataclasses.replace(dataset, features={backbone.key: frozen_features(dataset, backbone)})

@@ -16,8 +16,9 @@ from treetune.inputs.dataset import Dataset, Examples
 from treetune.inputs.preparing.splits import assign_folds
 from treetune.inputs.problem import Feature, Problem
 from treetune.models.base.learner import FitContext, SerialMapper
+from treetune.models.loading import load_member
 from treetune.models.metrics import accuracy
-from treetune.models.model import Model, Scaling
+from treetune.models.model import Model
 from treetune.models.registry import get_family
 from treetune.models.training.device import Device
 
@@ -63,7 +64,7 @@ def run(name: str, params: dict[str, Any], dataset: Dataset, device: Device) -> 
     family, examples = get_family(name), dataset.examples
     config = family.configure(params)
     torch.manual_seed(0)
-    scaling = Scaling(name, config, dataset.problem)
+    scaling = family.learner(config, dataset.problem).scaling()
     scaling.fit(dataset, 0)
     started = time.perf_counter()
     data = scaling.training_data(dataset, 0, device)
@@ -71,11 +72,11 @@ def run(name: str, params: dict[str, Any], dataset: Dataset, device: Device) -> 
         SerialMapper(data),
         training_images=lambda index: torch.from_numpy(dataset.images(dataset.training_rows(0)[index.numpy()])),
     )
-    model = Model(name, config, scaling, family.learner(config, dataset.problem).fit(data, context).tree, device)
+    model = Model(name, config, scaling, family.learner(config, dataset.problem).fit(data, context).tree, device=device)
     rows = dataset.validation_rows(0)
     predicted = model.predict(examples.x[rows])  # which also waits for the GPU
     seconds = time.perf_counter() - started
-    on_cpu = Model.from_saved(model.to_saved(), dataset.problem).predict(examples.x[rows])
+    on_cpu = load_member(model.to_saved(), dataset.problem).predict(examples.x[rows])
     return Outcome(seconds, accuracy(examples.y[rows], predicted), float(np.abs(on_cpu - predicted).max()))
 
 

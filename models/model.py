@@ -13,9 +13,10 @@ from torch import Tensor, nn
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.inputs.errors import unknown_name
 from treetune.inputs.problem import Problem
-from treetune.models.registry import get_family
 from treetune.models.saved import SavedMember
+from treetune.models.settings.backbone import FrozenBackbone
 from treetune.models.settings.config import TrainingConfig
+from treetune.models.tabular.encoders import Encoder
 from treetune.models.training.device import Device, device_of, send
 from treetune.models.training.neural_tree import NeuralTree
 from treetune.models.training.rows import Batch, Rows, TrainingData, chunk_size_for
@@ -29,10 +30,10 @@ class Scaling(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, family: str, config: TrainingConfig, problem: Problem) -> None:
+    def __init__(self, encoder: Encoder, problem: Problem) -> None:
         super().__init__()
         self.task = problem.task
-        self.encoder = get_family(family).learner(config, problem).encoder()
+        self.encoder = encoder
         self.register_buffer("mean", torch.zeros(problem.n_outputs, dtype=torch.float64))
         self.register_buffer("std", torch.ones(problem.n_outputs, dtype=torch.float64))
 
@@ -85,13 +86,19 @@ class Scaling(nn.Module):
 
 class Model(nn.Module):
     def __init__(
-        self, family: str, config: TrainingConfig, scaling: Scaling, tree: NeuralTree, device: Device | None = None
+        self,
+        family: str,
+        config: TrainingConfig,
+        scaling: Scaling,
+        tree: NeuralTree,
+        backbone: FrozenBackbone | None = None,
+        device: Device | None = None,
     ) -> None:
         super().__init__()
         self.device = device or Device()
         self.family, self.config = family, config
         self.scaling, self.tree = scaling, tree
-        self.backbone = get_family(family).frozen_backbone(config)
+        self.backbone = backbone
 
     def forward(self, x: Tensor) -> Tensor:
         return self.scaling.decode(self.tree(self.scaling.encoder(x)))
@@ -127,13 +134,3 @@ class Model(nn.Module):
         backbone = self.backbone.key if self.backbone else None
         content = safetensors.torch.save(weights)
         return SavedMember(self.family, asdict(self.config), self.tree.structure(), content, backbone)
-
-    @staticmethod
-    def from_saved(member: SavedMember, problem: Problem) -> "Model":
-        family = get_family(member.family)
-        config = family.configure(member.config)
-        with torch.random.fork_rng(devices=[]):  # building draws weights; the caller's seed is not ours to use
-            tree = family.learner(config, problem).build(member.structure)
-            model = Model(member.family, config, Scaling(member.family, config, problem), tree)
-        model.load_state_dict(safetensors.torch.load(member.weights))
-        return model.eval()

@@ -20,6 +20,7 @@ from treetune.inputs.tables import TableFile, TableSource
 from treetune.models.explain.compose import Explaining, Member, Row
 from treetune.models.explain.measuring import measure_anew
 from treetune.models.explanation import Explanation
+from treetune.models.loading import load_member
 from treetune.models.model import Model
 from treetune.models.saved import SavedModel
 from treetune.models.settings.backbone import FrozenBackbone
@@ -42,7 +43,7 @@ class Predictor:
         self._saved = saved
         self.schema = saved.schema
         try:
-            self.members = [Model.from_saved(member, saved.problem) for member in saved.members]
+            self.members = [load_member(member, saved.problem) for member in saved.members]
             used = {member.backbone for member in self.members if member.backbone}
             self._extractors = {
                 backbone: FeatureExtractor(backbone, saved.backbones[backbone.key]) for backbone in used

@@ -1,16 +1,53 @@
 """The families. One listed here is searched, saved, loaded and put through the contract tests."""
 
+from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
 from treetune.inputs.errors import unknown_name
-from treetune.models.base.family import Family
+from treetune.models.base.family import Family, FamilyPick
 
-_FOLDERS = ("treenet", "dndt", "ant", "prototree")
+_FOLDERS = (
+    "treenet",
+    "dndt",
+    "ant",
+    "prototree",
+    "readable",
+)
 FAMILIES: dict[str, Family[Any]] = {name: import_module(f"treetune.models.{name}.family").FAMILY for name in _FOLDERS}
 
 
-def get_family(name: str) -> Family[Any]:
-    if name not in FAMILIES:
-        raise unknown_name("family", name, sorted(FAMILIES))
-    return FAMILIES[name]
+def public_families() -> dict[str, Family[Any]]:
+    """Return the families that users name, which leaves out those that are a form of another."""
+    return {name: family for name, family in FAMILIES.items() if family.parent is None}
+
+
+def get_family(public_name: str) -> Family[Any]:
+    """Return the family that users call `public_name`, or raise an `InputError` with the nearest name."""
+    known = public_families()
+    if public_name not in known:
+        raise unknown_name("family", public_name, sorted(known))
+    return known[public_name]
+
+
+def forms_of(public_name: str) -> list[Family[Any]]:
+    """List all families that go by `public_name`: the one of that name, and those whose parent it is."""
+    return [family for family in FAMILIES.values() if family.public_name == public_name]
+
+
+def family_of(public_name: str, config: Mapping[str, Any]) -> Family[Any]:
+    """Return the family of a stored trial or model, given the name and the config that were stored with it."""
+    for family in forms_of(public_name):
+        if family.parent and config.get(family.name):
+            return family
+    return get_family(public_name)
+
+
+def family_picks() -> dict[str, FamilyPick]:
+    """Return the picks that families declare, by name."""
+    return {family.pick.name: family.pick for family in FAMILIES.values() if family.pick}
+
+
+def family_for_pick(name: str) -> Family[Any]:
+    """Return the family that declares the pick `name`."""
+    return next(family for family in FAMILIES.values() if family.pick and family.pick.name == name)

@@ -23,7 +23,7 @@ from PIL import Image
 from treetune.inputs.preparing.image_data import prepare_images
 from treetune.inputs.preparing.table_data import prepare_table
 from treetune.models.metrics import DEFAULT_METRICS
-from treetune.models.registry import get_family
+from treetune.models.registry import FAMILIES, family_of
 from treetune.models.saved import SavedModel
 from treetune.search.system.addresses import FILE_VARIABLE, VARIABLES
 from treetune.search.system.offline import MLFLOW_SWITCHES, RAY_SWITCHES
@@ -88,7 +88,8 @@ def prepared(kind="binary", n_folds=1, **options):
 
 
 def run_trial(data, family, params, *, metric=None, max_params=None, seconds=float("inf"), **hooks):
-    config = get_family(family).configure(params)
+    found = FAMILIES[family] if FAMILIES[family].parent else family_of(family, params)
+    family, config = found.name, found.configure(params)
     metric = metric or DEFAULT_METRICS[data.dataset.problem.task]
     return Trial(
         TrialOrder(0, family, config, metric, seed=0, seconds=seconds, max_params=max_params), data.dataset, **hooks

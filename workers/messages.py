@@ -18,6 +18,7 @@ CurvePoint = tuple[float, float, float]
 class TrialOrder:
     number: int
     family: str
+    """Its name in the registry."""
     config: TrainingConfig
     metric: str
     seed: int

@@ -7,7 +7,7 @@ from typing import Any
 import ray
 from ray import tune
 
-from treetune.models.registry import get_family
+from treetune.models.registry import FAMILIES
 from treetune.workers.messages import Report, Rung, TrialFailure, TrialOrder, TrialResult
 from treetune.workers.process import TASK_OPTIONS, prepare_process, warm_up, worker_name
 
@@ -21,7 +21,7 @@ _warm_up: Any = ray.remote(**TASK_OPTIONS)(warm_up)
 def run_trial(config: dict[str, TrialOrder], shared: list["ray.ObjectRef[Any]"]) -> None:
     """`shared` holds the dataset's reference, in a list so that Ray hands it over as a reference."""
     order, dataset = config[ORDER], shared[0]
-    if get_family(order.family).maps_work:
+    if FAMILIES[order.family].maps_work:
         # Before this process's own imports, and from here: a worker is reused only for the same environment.
         _warm_idle_workers(order.gpus)
     prepare_process()

@@ -15,7 +15,7 @@ from treetune.models.base.learner import Fit, FitContext, Mapper, SerialMapper
 from treetune.models.explain.measuring import measure
 from treetune.models.metrics import ORACLE_ACCURACY, Array, accuracy, all_scores, get_metric
 from treetune.models.model import Model, Scaling
-from treetune.models.registry import get_family
+from treetune.models.registry import FAMILIES
 from treetune.models.saved import SavedMember
 from treetune.models.training.deadline import Deadline
 from treetune.models.training.device import CPU, Device, device_of
@@ -57,7 +57,7 @@ class Trial:
         self._device = device or Device.find(order.gpus)
         self._order, self._original = order, dataset
         self._on_rung, self._make_mapper = on_rung, make_mapper
-        self._family, self._metric = get_family(order.family), get_metric(order.metric)
+        self._family, self._metric = FAMILIES[order.family], get_metric(order.metric)
         backbone = self._family.frozen_backbone(order.config)
         self._dataset = dataset.seen_through(backbone.key) if backbone else dataset
         self._features = dataset.features[backbone.key] if backbone else None
@@ -83,7 +83,8 @@ class Trial:
     def _train_fold(self, number: int, deadline: Deadline) -> _Fold:
         order, dataset, began = self._order, self._dataset, time.perf_counter()
         torch.manual_seed(int(np.random.SeedSequence([order.seed, number]).generate_state(1)[0]))
-        scaling = Scaling(order.family, order.config, dataset.problem)
+        learner = self._family.learner(order.config, dataset.problem)
+        scaling = learner.scaling()
         scaling.fit(dataset, number)
         data = scaling.training_data(dataset, number, self._device)
         rows = dataset.validation_rows(number)
@@ -94,7 +95,7 @@ class Trial:
                 self._curve.append((checkpoint.progress, checkpoint.train_loss, checkpoint.val_loss))
             # With several folds, whole folds are the rungs.
             while dataset.n_folds == 1 and self._rung_is_due(checkpoint.progress):
-                model = Model(order.family, order.config, scaling, tree, self._device)
+                model = self._model(scaling, tree)
                 self._pass_rung(self._error(model, validation), model)
 
         artifacts = {} if number else self._artifacts
@@ -112,9 +113,9 @@ class Trial:
                 self._original.images(dataset.training_rows(number)[index.numpy()])
             ),
         )
-        fit = self._family.learner(order.config, dataset.problem).fit(data, context)
+        fit = learner.fit(data, context)
         artifacts |= fit.artifacts
-        model = Model(order.family, order.config, scaling, fit.tree, self._device)
+        model = self._model(scaling, fit.tree)
         started = time.perf_counter()
         predictions = model.predict(validation.x)
         if not np.isfinite(predictions).all():
@@ -124,6 +125,11 @@ class Trial:
             model, dataset.problem, validation, predictions, seconds_per_row, started - began, number == 0
         )
         return _Fold(model, fit, validation, predictions, seconds_per_row, figures)
+
+    def _model(self, scaling: Scaling, tree: NeuralTree) -> Model:
+        config = self._order.config
+        backbone = self._family.frozen_backbone(config)
+        return Model(self._family.public_name, config, scaling, tree, backbone, self._device)
 
     def _rung_is_due(self, progress: float) -> bool:
         return self._rungs_passed < len(_RUNGS) and _RUNGS[self._rungs_passed] <= progress < 1
@@ -196,7 +202,7 @@ def _seconds_per_row_on_cpu(fold: _Fold) -> float:
 def _latency_ms(model: Model, row: Array) -> float:
     """The least CPU time taken to answer one encoded row, which a busy machine hardly changes."""
     if device_of(model.tree) != CPU:
-        model = Model(model.family, model.config, model.scaling, copy.deepcopy(model.tree).cpu())
+        model = Model(model.family, model.config, model.scaling, copy.deepcopy(model.tree).cpu(), model.backbone)
     model.predict(row)
     times: list[float] = []
     while len(times) < _LATENCY_RUNS and sum(times) < _LATENCY_SECONDS:

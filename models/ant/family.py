@@ -1,6 +1,6 @@
 """ANT's search space."""
 
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, get_args
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
@@ -8,8 +8,6 @@ from treetune.models.ant.config import NEED_IMAGES, ANTConfig
 from treetune.models.ant.presets import PRESETS
 from treetune.models.ant.sizes import root_parameters
 from treetune.models.base.family import Family
-from treetune.models.readable.config import ReadableConfig
-from treetune.models.readable.family import ReadableANTFamily
 from treetune.models.settings.backbone import suits_pretrained
 from treetune.models.settings.config import (
     Augmentation,
@@ -24,13 +22,12 @@ if TYPE_CHECKING:
     from treetune.models.base.learner import Learner
 
 
-class ANTFamily(Family[Any]):
+class ANTFamily(Family[ANTConfig]):
     name = "ant"
     config_type = ANTConfig
     input_kinds = ("table", "image")
     presets = PRESETS
     maps_work = True
-    readable = ReadableANTFamily()
 
     def space(self, problem: Problem) -> Space:
         if problem.image_shape:
@@ -92,9 +89,7 @@ class ANTFamily(Family[Any]):
             raise InputError("only images can be augmented.")
         super().check(config, problem, max_params)
 
-    def learner(self, config: ANTConfig | ReadableConfig, problem: Problem) -> "Learner[Any]":
-        if isinstance(config, ReadableConfig):
-            return ReadableANTFamily().learner(config, problem)
+    def learner(self, config: ANTConfig, problem: Problem) -> "Learner[ANTConfig]":
         from treetune.models.ant.learner import ANTLearner
 
         return ANTLearner(config, problem)

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -15,11 +15,9 @@ from treetune.inputs.schema import Schema, TableSchema
 from treetune.inputs.targets import Target
 from treetune.models.explanation import Card, Explanation, Mix, class_lines, short_number
 from treetune.models.metrics import Array
+from treetune.models.model import Model
 from treetune.models.training.neural_tree import NeuralTree
 from treetune.models.training.rows import chunk_size_for
-
-if TYPE_CHECKING:
-    from treetune.models.model import Model
 
 TreeT = TypeVar("TreeT", bound=NeuralTree)
 Lens = nn.Module
@@ -32,14 +30,14 @@ class Explainer(ABC, Generic[TreeT]):
     drawn_inference: ClassVar[str | None] = None
     """For a soft model: the tree's inference that follows the drawn path. Its agreement is measured and shown."""
 
-    def __init__(self, model: "Model", schema: Schema, lens: Lens, figures: Mapping[str, Any]) -> None:
+    def __init__(self, model: Model, schema: Schema, lens: Lens, figures: Mapping[str, Any]) -> None:
         self.model, self.tree = model, cast(TreeT, model.tree)
         self.target, self.lens, self.figures = schema.target, lens, figures
         self.columns: Sequence[Column] = schema.used if isinstance(schema, TableSchema) else ()
         """One for each input column. A cell holds a number less its `origin`, or an index into `levels`."""
 
     @staticmethod
-    def measure(model: "Model", problem: Problem, rows: Examples) -> dict[str, Any]:
+    def measure(model: Model, problem: Problem, rows: Examples) -> dict[str, Any]:
         """As JSON, the totals over held-out rows that the explanation shows. One pass at most, and no row is kept."""
         return {}
 
@@ -74,7 +72,7 @@ def answer_words(target: Target, output: Sequence[float]) -> tuple[str, ...]:
 
 
 @torch.no_grad()
-def encoded_chunks(model: "Model", x: Array) -> Iterator[Tensor]:
+def encoded_chunks(model: Model, x: Array) -> Iterator[Tensor]:
     """The tree's inputs for `x`, on the tree's device."""
     device = next(model.eval().tree.parameters()).device
     size = chunk_size_for(x[0].size)

@@ -1,26 +1,46 @@
 """The extension point: what the search needs to know about a kind of neural tree. Imports no torch."""
 
+import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import InputKind, Problem, Task
 from treetune.models.settings.backbone import FrozenBackbone
-from treetune.models.settings.config import TrainingConfig
+from treetune.models.settings.config import ConfigT
 from treetune.models.settings.space import Params, Space
 
 if TYPE_CHECKING:
     from treetune.models.base.learner import Learner
 
-ConfigT = TypeVar("ConfigT", bound=TrainingConfig)
-
-READABLE = "readable"
 MAX_PARAMETERS = 100_000_000
 """With gradients, Adam's two moments and the best epoch's copy, this many take 2 GB."""
 
 
+@dataclass(frozen=True)
+class FamilyPick:
+    """A pick that only one family's trials compete for.
+
+    A search gives that family a few trials beside the others. The switch of the pick's name gives it all of them.
+
+    Args:
+        name: Of the pick, and of its switch as a flag, a job-file key and a Python argument.
+        noun: What messages call one of its models.
+        manual: The page of the manual that describes it.
+        quick_pins: Parameters that keep its trials short in a search with another aim and no deadline.
+    """
+
+    name: str
+    noun: str
+    manual: str = ""
+    quick_pins: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+
 class Family(ABC, Generic[ConfigT]):
+    """A kind of neural tree: its config, its search space, and the way to its learner."""
+
     name: ClassVar[str]
     config_type: type[ConfigT]
     input_kinds: ClassVar[tuple[InputKind, ...]] = ("table",)
@@ -33,39 +53,48 @@ class Family(ABC, Generic[ConfigT]):
     """Whether one trial can use several workers through its context's `map`."""
     economies: ClassVar[tuple[Params, ...]] = ()
     """Pins to fall back on, in order, if the frozen backbone cannot be had or does not fit the budget."""
+    pick: ClassVar[FamilyPick | None] = None
+    """The pick that this family yields beside `best`, `single` and `small`."""
+    parent: ClassVar[str | None] = None
+    """For a family with a pick that users know as a form of another: that one's name.
 
-    readable: ClassVar["Family[Any] | None"] = None
-    """A form of this family whose printed rules are the model. It has the same name, and a config and a space of its
-    own. That config's field `readable` is True, and this family's `learner` must take it too."""
-    implies: ClassVar[Params] = {}
-    """Of a readable form: the values of its family's parameters that it stands for. Other pins leave it no room."""
-    in_brief: ClassVar[Params] = {}
-    """Of a readable form: pins that keep it quick, in a search that has another aim and no deadline."""
+    Its parameters are then set as PARENT.PARAM, and its trials and models are listed and stored as the parent's.
+    Its config has a field of its own name that is always True, which tells the two apart.
+    """
+    parent_pins: ClassVar[Params] = {}
+    """The values of the parent's parameters that this form stands for. Pinning another rules the form out."""
+
+    @property
+    def public_name(self) -> str:
+        """The name that users write, and that results and stored models carry."""
+        return self.parent or self.name
 
     @abstractmethod
-    def space(self, problem: Problem) -> Space: ...
+    def space(self, problem: Problem) -> Space:
+        """Return the range of each parameter that is searched by default."""
 
     @abstractmethod
     def starters(self, problem: Problem) -> list[Params]:
-        """Configs to try before sampling, best first. What one leaves out keeps the config's default."""
+        """Return the configs to try before sampling, best first. What one leaves out keeps the config's default."""
 
     @abstractmethod
     def least_parameters(self, config: ConfigT, problem: Problem) -> int:
-        """A lower bound on the model's size, found without building it."""
+        """Return a lower bound on the model's size, found without building it."""
 
     @abstractmethod
     def learner(self, config: ConfigT, problem: Problem) -> "Learner[ConfigT]":
-        """The half of the family that needs torch. Import it inside this method."""
+        """Return the half of the family that needs torch. Import it inside this method."""
 
     def supports(self, problem: Problem) -> bool:
+        """Say whether the family can do this task on this kind of input."""
         return problem.input_kind in self.input_kinds and problem.task in self.tasks
 
     def suits(self, problem: Problem) -> bool:
-        """Whether to search this family when the user names none."""
+        """Say whether to search this family when the user names none."""
         return self.supports(problem)
 
     def frozen_backbone(self, config: ConfigT) -> FrozenBackbone | None:
-        """Work to prepare once a job. The learner then gets this network's features in place of the images."""
+        """Name the network whose features, computed once a job, the learner gets in place of the images."""
         return None
 
     def check(self, config: ConfigT, problem: Problem, max_params: int | None) -> None:
@@ -76,17 +105,18 @@ class Family(ABC, Generic[ConfigT]):
         if max_params is not None and size > max_params:
             raise InputError(f"it needs {size:,} parameters or more, and --max-params is {max_params:,}.")
 
+    def parameter_names(self) -> list[str]:
+        """List the config's fields that a user may set."""
+        return sorted(field.name for field in dataclasses.fields(self.config_type) if field.init)
+
     def configure(self, params: Params) -> ConfigT:
-        if self.readable is not None and params.get(READABLE):
-            config: ConfigT = self.readable.configure(params)
-            return config
+        """Build a config from drawn or stored parameters. "cuts.age" is the entry "age" of the field `cuts`."""
+        fixed = {field.name for field in dataclasses.fields(self.config_type) if not field.init}
         fields: dict[str, Any] = {}
         for name, value in params.items():
-            if name == READABLE:
-                continue
             field, dot, key = name.partition(".")
             if dot:
                 fields.setdefault(field, {})[key] = value
-            else:
+            elif name not in fixed:
                 fields[name] = value
         return self.config_type(**fields)

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from treetune.inputs.problem import Problem
 from treetune.models.base.explainer import Explainer
-from treetune.models.base.family import ConfigT
-from treetune.models.settings.config import TrainingConfig
+from treetune.models.model import Scaling
+from treetune.models.settings.config import ConfigT, TrainingConfig
 from treetune.models.tabular.encoders import Encoder
 from treetune.models.training.deadline import Deadline
 from treetune.models.training.loop import Checkpoint, train
@@ -95,6 +95,10 @@ class Learner(ABC, Generic[ConfigT]):
     def __init__(self, config: ConfigT, problem: Problem) -> None:
         self.config = config
         self.problem = problem
+
+    def scaling(self) -> Scaling:
+        """Return the unfitted encoder and targets' scale."""
+        return Scaling(self.encoder(), self.problem)
 
     @abstractmethod
     def encoder(self) -> Encoder:

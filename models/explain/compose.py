@@ -3,7 +3,7 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import torch
@@ -15,7 +15,7 @@ from treetune.models.explain.measuring import CLOSE, agree
 from treetune.models.explanation import Cell, Explanation, Picture, Share, Table, counted, short_number
 from treetune.models.metrics import Array
 from treetune.models.model import Model
-from treetune.models.registry import get_family
+from treetune.models.registry import family_of
 from treetune.models.training.neural_tree import count_parameters
 
 _LISTED_COLUMNS = 20
@@ -71,7 +71,11 @@ class Explaining:
 
     def _explainer(self, number: int) -> Explainer[Any] | None:
         member = self.members[number]
-        kind = get_family(member.model.family).learner(member.model.config, self.problem).explainer
+        kind = (
+            family_of(member.model.family, asdict(member.model.config))
+            .learner(member.model.config, self.problem)
+            .explainer
+        )
         return kind(member.model, self.schema, member.lens, member.figures) if kind else None
 
     def _of_member(self, number: int, row: Row | None) -> Explanation:

@@ -1,6 +1,7 @@
 """The figures that an explanation needs rows for. They are totals, so a saved model holds them and no row."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
 from treetune.models.metrics import DEFAULT_METRICS, Array, get_metric
 from treetune.models.model import Model
-from treetune.models.registry import get_family
+from treetune.models.registry import family_of
 
 CLOSE = 0.1
 """Two values agree if they are within this many of the target's standard deviations."""
@@ -67,7 +68,7 @@ def _sample(n_rows: int, most: int) -> Array:
 
 def _measure_paths(model: Model, problem: Problem, rows: Examples, served: Array) -> dict[str, Any]:
     """The family's own figures, and how often the path that is drawn gives the served answer."""
-    explainer = get_family(model.family).learner(model.config, problem).explainer
+    explainer = family_of(model.family, asdict(model.config)).learner(model.config, problem).explainer
     if explainer is None:
         return {}
     figures = {"rows": len(rows.y), **explainer.measure(model, problem, rows)}

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from onnxscript import opset18
 from torch import Tensor, nn
 
-from treetune.models.model import Model
+from treetune.models.loading import load_member
 from treetune.models.saved import SavedModel
 from treetune.models.vision.image_encoding import ImageEncoder
 from treetune.models.vision.pretrained import FeatureExtractor, in_half_precision
@@ -26,7 +26,7 @@ class WholeModel(nn.Module):
 
     def __init__(self, saved: SavedModel) -> None:
         super().__init__()
-        models = [Model.from_saved(member, saved.problem) for member in saved.members]
+        models = [load_member(member, saved.problem) for member in saved.members]
         self.members, self._shares = nn.ModuleList(models), saved.shares
         self.lenses = nn.ModuleDict()
         self._lens_names: list[str] = []

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from treetune.models.prototree.seeding import Seed
 from treetune.models.prototree.topology import Topology, leaves_of
 from treetune.models.prototree.tree import ProtoTree
-from treetune.models.vision.layers import full_precision
+from treetune.models.training.precision import full_precision
 
 _WINDOW_SHARE = 0.7
 _SCORE_SPREAD = 4.3

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
-from treetune.models.base.family import Family
+from treetune.models.base.family import Family, FamilyPick
 from treetune.models.readable.config import ReadableConfig
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
 
@@ -15,11 +15,16 @@ if TYPE_CHECKING:
 _RELAXATION_STEPS = 300
 
 
-class ReadableANTFamily(Family[ReadableConfig]):
-    name = "ant"
+class ReadableFamily(Family[ReadableConfig]):
+    """One hard tree whose printed rules are the model. Users know it as a form of ANT."""
+
+    name = "readable"
     config_type = ReadableConfig
-    implies: ClassVar[Params] = {"transformer": "none", "router": "linear", "solver": "linear", "embedding": "none"}
-    in_brief: ClassVar[Params] = {"rounds": 1, "teacher_rows": 8_000}
+    pick = FamilyPick(
+        "readable", "readable tree", manual="readable.md", quick_pins={"rounds": 1, "teacher_rows": 8_000}
+    )
+    parent = "ant"
+    parent_pins: ClassVar[Params] = {"transformer": "none", "router": "linear", "solver": "linear", "embedding": "none"}
 
     def space(self, problem: Problem) -> Space:
         epochs = _epochs(problem)
@@ -56,3 +61,6 @@ class ReadableANTFamily(Family[ReadableConfig]):
 
 def _epochs(problem: Problem) -> int:
     return math.ceil(_RELAXATION_STEPS * ReadableConfig.batch_size / problem.n_rows)
+
+
+FAMILY = ReadableFamily()

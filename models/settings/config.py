@@ -1,7 +1,7 @@
 """Settings that every family has, and checks for the settings of any."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal, TypeVar, get_args
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
@@ -31,6 +31,9 @@ class TrainingConfig:
     def __post_init__(self) -> None:
         require_positive(self, "epochs", "batch_size", "learning_rate")
         require_within(self, 0, 100, "weight_decay")
+
+
+ConfigT = TypeVar("ConfigT", bound=TrainingConfig)
 
 
 @dataclass(frozen=True, kw_only=True)

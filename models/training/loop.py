@@ -14,8 +14,8 @@ from treetune.models.settings.config import TrainingConfig
 from treetune.models.training.deadline import Deadline
 from treetune.models.training.neural_tree import Trainee
 from treetune.models.training.optimizer import Optimizer
+from treetune.models.training.precision import fast_convolutions
 from treetune.models.training.rows import Rows, TrainingData
-from treetune.models.vision.layers import fast_convolutions
 
 _WARM_UP = 0.05
 _STEP_DECAY_EPOCHS = 50

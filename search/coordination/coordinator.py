@@ -14,12 +14,10 @@ from importlib import import_module
 from typing import Any, Protocol
 
 from treetune.inputs.dataset import Dataset, Examples
-from treetune.models.base.family import READABLE
 from treetune.search.coordination.trials import StopTrials, Trials
 from treetune.search.errors import LeaseLostError
 from treetune.search.job.records import FamilyStanding, JobRecord, JobState, TrialCounts
 from treetune.search.planning.budget import Budget
-from treetune.search.planning.limits import NO_READABLE_TREE
 from treetune.search.planning.plan import Plan, make_plan
 from treetune.search.reporting.page import render_report
 from treetune.search.results.baselines import Baselines, is_baseline_warning
@@ -233,9 +231,9 @@ class Coordinator:
         shutil.rmtree(self._folder.pick("best").parent, ignore_errors=True)  # from before a resume
         limits = replace(self._plan.limits, seconds_per_row=self._budget.scoring_seconds_per_row())
         summary.picks = save_picks(self._folder, complete, self._dataset, self._test, metric, limits)
-        summary.warnings = [warning for warning in summary.warnings if not warning.startswith(NO_READABLE_TREE)]
-        if self._plan.readable and READABLE not in summary.picks:
-            summary.warnings.append(limits.readable_shortfall(complete, self._store.name))
+        summary.warnings = [warning for warning in summary.warnings if not warning.startswith("No readable tree")]
+        for pick in self._plan.pick_plans.keys() - summary.picks.keys():
+            summary.warnings.append(limits.why_pick_is_missing(pick, complete, self._store.name))
         self._publish()  # usable from here on, whatever becomes of MLflow
         least, most = _BASELINE_PATIENCE
         # Half of what is left stays for the report and MLflow.

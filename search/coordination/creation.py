@@ -88,7 +88,7 @@ def draft_job(job: JobRecord, frames: Frames | None = None, nodes: Sequence[Node
     }
     summary = unread_summary(job)
     summary.metric, summary.data = plan.metric.name, _describe(prepared)
-    summary.families = {name: FamilyStanding() for name in plan.families}
+    summary.families = {own.family.public_name: FamilyStanding() for own in plan.all_plans}
     summary.warnings = [*prepared.warnings, *plan.warnings, *backbones.warnings]
     weights = {backbone.key: fetched.weights for backbone, fetched in backbones.needed.items()}
     return JobDraft(job.model_copy(update=read), summary, prepared, weights)
@@ -139,7 +139,7 @@ def _prepare(spec: JobSpec, sources: Mapping[str, Any]) -> PreparedData:
         roles=Roles(tables.get("validation"), spec.group, spec.time, spec.weight),
         missing=spec.missing,
         n_folds=spec.folds,
-        for_ensemble=not spec.readable,
+        for_ensemble=not spec.only_pick,
         seed=spec.seed,
     )
 

@@ -112,7 +112,7 @@ class Trials:
         seed = int(np.random.SeedSequence([spec.seed, number]).generate_state(1)[0])
         order = TrialOrder(
             number,
-            proposal.family,
+            proposal.family.name,
             proposal.config,
             self._plan.metric.name,
             seed,
@@ -144,7 +144,7 @@ class Trials:
         elif isinstance(news, TrialResult):
             self._complete(number, news, report.seconds)
         else:
-            kind, running.last_rung = running.proposal.kind, news
+            kind, running.last_rung = running.proposal.family.name, news
             weak = bool(self.complete) and self._pruner.is_weak(kind, news)
             self._pruner.add(kind, news)
             if not weak:
@@ -222,7 +222,7 @@ class Trials:
         proposal, rung, metric = running.proposal, running.last_rung, self._plan.metric
         record = TrialRecord(
             number=number,
-            family=proposal.family,
+            family=proposal.family.public_name,
             config=asdict(proposal.config),
             state=state,
             started=time.time() - seconds,

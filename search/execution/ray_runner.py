@@ -31,7 +31,7 @@ class RayRunner:
     def run(self, trials: Trials, dataset: Dataset, plan: Plan, job: JobRecord, on_step: Callable[[], None]) -> None:
         if not trials.wants_more:
             return
-        backbones = {backbone for family in plan.families.values() for backbone in family.backbones()}
+        backbones = {backbone for family in plan.all_plans for backbone in family.backbones()}
         lanes = self.admission.held_lanes
         shared = ray.put(with_features(dataset, backbones, self.folder, job, on_step, gpus=max(lanes())))
         run_trials(self.trainable, trials, shared, lanes, self.scratch, on_step)

@@ -3,11 +3,13 @@
 import json
 import uuid
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 from treetune.inputs.problem import InputKind
+from treetune.models.registry import FAMILIES, family_of
 from treetune.search.job.spec import JobSpec
 
 TrialState = Literal["complete", "pruned", "failed"]
@@ -66,6 +68,17 @@ class TrialRecord(BaseModel):
     seconds_per_row: float = 0.0
     """To predict with the models of all folds."""
     metrics: dict[str, float] = {}
+
+    @cached_property
+    def registered_family(self) -> str:
+        """The name in the registry, which for a form of another family is not `family`."""
+        return family_of(self.family, self.config).name
+
+    @property
+    def own_pick(self) -> str | None:
+        """The pick that only this trial's family competes for, if it declares one."""
+        pick = FAMILIES[self.registered_family].pick
+        return pick.name if pick else None
 
     @property
     def rank(self) -> tuple[float, float, int]:

@@ -107,6 +107,10 @@ class JobSpec(BaseModel):
     promote_as: str | None = None
 
     @property
+    def only_pick(self) -> str | None:
+        return "readable" if self.readable else None
+
+    @property
     def dialect(self) -> Dialect:
         return Dialect(**{field.name: getattr(self, field.name) for field in dataclasses.fields(Dialect)})
 

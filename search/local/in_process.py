@@ -16,7 +16,7 @@ import torch
 
 from treetune.inputs.dataset import Dataset
 from treetune.inputs.errors import InputError
-from treetune.models.base.family import READABLE
+from treetune.models.registry import family_picks
 from treetune.models.saved import SavedModel
 from treetune.search.coordination.creation import draft_job
 from treetune.search.coordination.trials import Trials
@@ -58,8 +58,8 @@ def search_in_process(spec: JobSpec, table: pd.DataFrame, pick: str) -> Found:
         job, dataset = draft.record, draft.prepared.dataset
         store.create(job, draft.summary)
         plan = make_plan(job.spec, dataset.problem)
-        if pick == READABLE and plan.readable is None:
-            raise InputError("These settings leave no room for the readable pick. Set readable=True.")
+        if pick in family_picks() and pick not in plan.pick_plans:
+            raise InputError(f"These settings leave no room for the {pick} pick. Set {pick}=True.")
         budget = Budget(started, spec.seconds, spec.trials, lanes=1, n_test_rows=0)
         trials = Trials(folder, Study(store), job, dataset.problem, plan, budget, lambda ended: None)
         while order := trials.begin():
@@ -71,7 +71,7 @@ def search_in_process(spec: JobSpec, table: pd.DataFrame, pick: str) -> Found:
             raise SearchFailedError(shortfall)
         picks = save_picks(folder, trials.complete, dataset, None, plan.metric, plan.limits)
         if pick not in picks:
-            raise SearchFailedError(plan.limits.readable_shortfall(trials.complete))
+            raise SearchFailedError(plan.limits.why_pick_is_missing(pick, trials.complete))
         return Found(SavedModel.read(folder.pick(pick)), picks[pick], trials.records, draft.summary.warnings)
 
 

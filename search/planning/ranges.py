@@ -1,7 +1,6 @@
 """A family's search space, narrowed by the user's presets, pins and ranges."""
 
 from collections.abc import Mapping
-from dataclasses import fields as config_fields
 from dataclasses import replace
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -10,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from treetune.inputs.errors import InputError, unknown_name
 from treetune.inputs.problem import Problem
 from treetune.models.base.family import Family
+from treetune.models.registry import forms_of
 from treetune.models.settings.space import Choice, Float, Int, Range, Space
 
 PRESET = "preset"
@@ -19,11 +19,11 @@ def narrowed_space(family: Family[Any], problem: Problem, pins: Mapping[str, Any
     """`pins` and `ranges` are by parameter name. A pin overrules a range, and both overrule a preset."""
     space = family.space(problem)
     if PRESET in ranges:
-        raise InputError(f"{family.name}.preset can be set, but not searched. Run one job for each preset.")
+        raise InputError(f"{family.public_name}.preset can be set, but not searched. Run one job for each preset.")
     pins = dict(pins)
     preset = pins.pop(PRESET, None)
     if preset is not None and str(preset) not in family.presets:
-        raise unknown_name(f"{family.name} preset", preset, family.presets)
+        raise unknown_name(f"{family.public_name} preset", preset, family.presets)
     fields = _Fields(family, problem)
     from_preset = {name: [value] for name, value in family.presets.get(preset, {}).items()}
     given: Space = {}
@@ -58,10 +58,6 @@ def _make_reachable(space: Space, name: str, given: Space) -> None:
             space[wanted.at_most] = replace(bound, low=max(bound.low, wanted.low), high=max(bound.high, wanted.low))
 
 
-def parameter_names(family: Family[Any]) -> list[str]:
-    return sorted(field.name for field in config_fields(family.config_type) if field.init)
-
-
 class _Fields:
     """The config's fields, as users name them. A dictionary field has an entry for each column."""
 
@@ -73,11 +69,11 @@ class _Fields:
     def members(self, name: str) -> list[str]:
         field, dot, column = name.partition(".")
         by_column = get_origin(self._types.get(field)) is dict
-        if field not in (known := parameter_names(self.family)) or (dot and not by_column):
-            others = parameter_names(self.family.readable) if self.family.readable else []
-            raise unknown_name(f"{self.family.name} parameter", name, [*sorted({*known, *others}), PRESET])
+        if field not in (known := self.family.parameter_names()) or (dot and not by_column):
+            others = [name for form in forms_of(self.family.public_name) for name in form.parameter_names()]
+            raise unknown_name(f"{self.family.public_name} parameter", name, [*sorted({*known, *others}), PRESET])
         if dot and column not in self._columns:
-            raise unknown_name(f"input column for {self.family.name}.{field}", column, self._columns)
+            raise unknown_name(f"input column for {self.family.public_name}.{field}", column, self._columns)
         return [f"{field}.{column}" for column in self._columns] if by_column and not dot else [name]
 
     def type_of(self, name: str) -> Any:
@@ -90,14 +86,14 @@ class _Fields:
             self.family.configure({name: typed})
         except ValidationError as error:
             reason = error.errors()[0]["msg"].replace("Input should", "it should")
-            raise InputError(f"{self.family.name}.{name} cannot be {value!r}: {reason}.") from None
+            raise InputError(f"{self.family.public_name}.{name} cannot be {value!r}: {reason}.") from None
         except InputError as error:
-            raise InputError(f"{self.family.name}.{error}") from None
+            raise InputError(f"{self.family.public_name}.{error}") from None
         return typed
 
 
 def _range(fields: _Fields, name: str, given: Any, default: Range | None) -> Range:
-    full_name, kind = f"{fields.family.name}.{name}", fields.type_of(name)
+    full_name, kind = f"{fields.family.public_name}.{name}", fields.type_of(name)
     when = default.when if default else {}
     at_most = default.at_most if isinstance(default, Int) else None
     if isinstance(given, list | tuple) and given:

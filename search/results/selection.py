@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from treetune.models.base.family import READABLE
 from treetune.models.metrics import ORACLE_ACCURACY, Array, Metric, all_scores, log_loss
+from treetune.models.registry import family_picks
 from treetune.search.job.records import TrialRecord, total_size
-from treetune.search.planning.limits import Limits, is_readable
+from treetune.search.planning.limits import Limits
 from treetune.search.results.ensemble import select_ensemble
 
 _SMALL_TOLERANCE = 1.02
@@ -48,7 +48,7 @@ def select_picks(
     chosen = {
         "single": single,
         "small": min(close, key=lambda record: record.params),
-        READABLE: next(filter(is_readable, ranked), None),
+        **{pick: next((record for record in ranked if record.own_pick == pick), None) for pick in family_picks()},
     }
     alone = {name: Selection({record.number: 1.0}, False, record.scores) for name, record in chosen.items() if record}
     # Adding heads always helps an oracle, so under that metric there is nothing to select.

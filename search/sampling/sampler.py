@@ -5,142 +5,168 @@ import random
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import optuna
 from optuna.trial import FrozenTrial
 
-from treetune.models.base.family import READABLE
 from treetune.models.settings.space import Params
 from treetune.search.job.records import TrialRecord
 from treetune.search.planning.plan import Plan
 from treetune.search.sampling.family_sampler import FamilySampler
-from treetune.search.sampling.proposal import Proposal, kind_of
+from treetune.search.sampling.proposal import Proposal
 
 _FAILURES_TO_DROP_A_FAMILY = 3
-_TRIALS_FOR_EACH_READABLE = 16
+_TRIALS_FOR_EACH_SIDE_TRIAL = 16
 _FAR_BEHIND = 1.05
-# A readable tree is one model, which gains more from a long trial than from a choice among short ones.
-_FIRST_READABLE_TIME, _ONLY_READABLE_TIME = 0.4, 4.0
+# A family's own pick is one model, which gains more from a long trial than from a choice among short ones.
+_FIRST_SIDE_TRIAL_TIME = 0.4
+_ONLY_PICK_TIME = 4.0
 # Where cores are slow for the table, the best family gains more by finishing its epochs than by one more trial.
 _LEADER_TIME = 1.7
 # With many lanes TPE has learned little between two trials, and would take most of the coordinator's time.
 _LANES_FOR_EACH_VARIATION = 8
 
 
+class _Standing(NamedTuple):
+    """A family's best trial so far. Standings sort best first."""
+
+    excess: float
+    """Over the limits."""
+    error: float
+
+
+_UNTRIED = _Standing(0.0, -math.inf)  # it leads, so that it is tried soon
+
+
 class Sampler:
+    """Chooses the family of each trial, and has that family's own sampler draw the config.
+
+    Args:
+        plan: The families and their spaces.
+        seed: Fixes every draw.
+        n_lanes: How many trials run at once.
+    """
+
     def __init__(self, plan: Plan, seed: int, n_lanes: int = 1) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        self._plan, self._rng = plan, random.Random(seed)
-        plans = {kind_of(name, {READABLE: family is plan.readable}): family for name, family in plan.families.items()}
-        self._contenders = list(plans)
-        self._starters = _in_order({kind: family.starters() for kind, family in plans.items()}, plan.is_timed)
-        self._favourite = self._starters[0][0] if self._starters else None
-        self._aside = None
-        """The readable form, if it is searched beside the contenders for the best pick."""
-        if plan.readable and plan.readable not in plans.values():
-            self._aside = kind_of(plan.readable.family.name, {READABLE: True})
-            plans[self._aside] = plan.readable
-        self._models = {kind: FamilySampler(kind, family, plan.limits, self._rng) for kind, family in plans.items()}
+        self._plan = plan
+        self._rng = random.Random(seed)
+        self._contenders = [own.family.name for own in plan.families.values()]
+        self._side_families = [own.family.name for own in plan.side_plans]
+        self._samplers = {own.family.name: FamilySampler(own, plan.limits, self._rng) for own in plan.all_plans}
+        self._starters = _in_order({own.family.name: own.starters() for own in plan.families.values()}, plan.is_timed)
+        self._first_family = self._starters[0][0] if self._starters else None
         self._n_begun: Counter[str] = Counter()
-        self._tpe_one_in = 2 + n_lanes // _LANES_FOR_EACH_VARIATION
-        self._tried: list[dict[str, Any]] = []
+        self._trials_for_each_tpe_draw = 2 + n_lanes // _LANES_FOR_EACH_VARIATION
+        self._tried_before_resume: list[dict[str, Any]] = []
         self._to_repeat: list[Proposal] = []
         self._repeated: list[Proposal] = []
         self._failures: dict[str, list[TrialRecord]] = defaultdict(list)
 
     def propose(self, records: Sequence[TrialRecord]) -> Proposal | None:
-        """None if every family does nothing but fail."""
-        kinds = [kind for kind in self._contenders if self._works(kind, records)]
-        if not kinds:
+        """Return the next config, given the trials that have ended, or None if every family does nothing but fail."""
+        families = [family for family in self._contenders if self._works(family, records)]
+        if not families:
             return None
         if self._to_repeat:
             return self._to_repeat.pop()
-        proposal = self._readable_if_due(records) or self._contender(kinds, records)
-        self._n_begun[proposal.kind] += 1
+        proposal = self._side_trial_if_due(records) or self._contender(families, records)
+        self._n_begun[proposal.family.name] += 1
         if self._plan.limits.one_model:
-            return replace(proposal, time_factor=_ONLY_READABLE_TIME)
-        return replace(proposal, time_factor=_LEADER_TIME) if proposal.kind == self._leader(records) else proposal
+            return replace(proposal, time_factor=_ONLY_PICK_TIME)
+        if proposal.family.name == self._leader(records):
+            return replace(proposal, time_factor=_LEADER_TIME)
+        return proposal
 
     def tell(self, proposal: Proposal, record: TrialRecord) -> None:
-        failures = self._failures[proposal.kind]
+        """Learn from how a proposed trial ended."""
+        failures = self._failures[proposal.family.name]
         if record.state != "failed":
             failures.clear()
-            self._models[proposal.kind].observe(proposal, record)
+            self._samplers[proposal.family.name].observe(proposal, record)
         elif not failures or record.started >= failures[-1].started + failures[-1].seconds:
             failures.append(record)  # trials that a dying node takes with it count as one
 
     def recall(self, trial: FrozenTrial, record: TrialRecord) -> None:
-        """A trial from before the job was resumed. What failed then gets a new chance."""
+        """Learn from a trial that ended before the job was resumed. What failed then gets a new chance."""
         if record.state != "failed":
-            self._tried.append(trial.params)
-            self._n_begun[kind := kind_of(record.family, record.config)] += 1
-            self._models[kind].observe(trial, record)
+            self._tried_before_resume.append(trial.params)
+            self._n_begun[record.registered_family] += 1
+            self._samplers[record.registered_family].observe(trial, record)
 
     def repeat(self, proposal: Proposal) -> None:
-        """Once, for a config that lost its worker, which need not have been its own fault."""
+        """Propose once more a config that lost its worker, which need not have been its own fault."""
         if proposal not in self._repeated:
             self._repeated.append(proposal)
             self._to_repeat.append(proposal)
 
-    def _readable_if_due(self, records: Sequence[TrialRecord]) -> Proposal | None:
-        """Second, so that even a short search has one, and then now and again."""
-        if self._aside is None or not self._works(self._aside, records):
-            return None
-        n_own = self._n_begun[self._aside] - len(self._failures[self._aside])
-        if self._n_begun.total() <= _TRIALS_FOR_EACH_READABLE * n_own:
-            return None
-        proposal = self._models[self._aside].starter_or_sample(max(n_own - 1, 0))
-        return proposal if n_own else replace(proposal, time_factor=_FIRST_READABLE_TIME)
+    def _side_trial_if_due(self, records: Sequence[TrialRecord]) -> Proposal | None:
+        """Try for each family's own pick right after the first trial, so that a short search has it, then seldom."""
+        for family in self._side_families:
+            n_own = self._n_begun[family] - len(self._failures[family])
+            if self._n_begun.total() > _TRIALS_FOR_EACH_SIDE_TRIAL * n_own and self._works(family, records):
+                proposal = self._samplers[family].starter_or_sample(max(n_own - 1, 0))
+                return proposal if n_own else replace(proposal, time_factor=_FIRST_SIDE_TRIAL_TIME)
+        return None
 
-    def _contender(self, kinds: list[str], records: Sequence[TrialRecord]) -> Proposal:
+    def _contender(self, families: list[str], records: Sequence[TrialRecord]) -> Proposal:
         if self._plan.is_random:
-            return self._models[self._rng.choice(kinds)].at_random()
-        standings = {kind: self._standing(kind, records) for kind in kinds}
-        least = min((error for excess, error in standings.values() if error and not excess), default=math.inf)
-
-        def is_far_behind(kind: str) -> bool:
-            return standings[kind][1] > _FAR_BEHIND * least
-
-        while self._starters:
-            kind, params = self._starters.popleft()
-            # Starters aim at accuracy, so after one misses the limits, or is far behind, the others would be too.
-            if kind not in kinds or standings[kind][0] or (self._plan.is_timed and is_far_behind(kind)):
-                continue
-            if (proposal := self._models[kind].fixed(params)).params not in self._tried:
-                return proposal
+            return self._samplers[self._rng.choice(families)].at_random()
+        standings = {family: self._standing(family, records) for family in families}
+        starter = self._next_starter(standings)
+        if starter:
+            return starter
         # Leaders get most of the trials, and no family gets none.
-        ranked = sorted(kinds, key=standings.__getitem__)
-        kind = self._rng.choices(ranked, weights=[1 / rank**1.5 for rank in range(1, len(ranked) + 1)])[0]
-        model = self._models[kind]
-        return model.vary() if self._n_begun[kind] % self._tpe_one_in else model.sample()
+        ranked = sorted(families, key=standings.__getitem__)
+        [family] = self._rng.choices(ranked, weights=[1 / rank**1.5 for rank in range(1, len(ranked) + 1)])
+        sampler = self._samplers[family]
+        return sampler.vary() if self._n_begun[family] % self._trials_for_each_tpe_draw else sampler.sample()
+
+    def _next_starter(self, standings: Mapping[str, _Standing]) -> Proposal | None:
+        within_limits = [standing for standing in standings.values() if standing != _UNTRIED and not standing.excess]
+        least_error = min((standing.error for standing in within_limits), default=math.inf)
+        while self._starters:
+            family, params = self._starters.popleft()
+            if family not in standings:
+                continue
+            # Starters aim at accuracy, so after one misses the limits, or is far behind, the others would be too.
+            is_far_behind = standings[family].error > _FAR_BEHIND * least_error
+            if standings[family].excess or (self._plan.is_timed and is_far_behind):
+                continue
+            proposal = self._samplers[family].fixed(params)
+            if proposal.params not in self._tried_before_resume:
+                return proposal
+        return None
 
     def _leader(self, records: Sequence[TrialRecord]) -> str | None:
-        """The kind whose trials may take longer: the best so far, or at first the one that starts."""
-        is_table = all(family.problem.input_kind == "table" for family in self._plan.families.values())
+        """Name the family whose trials may take longer: the best so far, or at first the one that starts."""
+        is_table = all(own.problem.input_kind == "table" for own in self._plan.families.values())
         if self._plan.is_random or not (self._plan.is_timed and is_table):
             return None
-        standings = {kind: self._standing(kind, records) for kind in self._contenders}
-        ranked = [kind for kind, (_, error) in standings.items() if error]
-        return min(ranked, key=standings.__getitem__, default=self._favourite)
+        standings = {family: self._standing(family, records) for family in self._contenders}
+        tried = [family for family, standing in standings.items() if standing != _UNTRIED]
+        return min(tried, key=standings.__getitem__, default=self._first_family)
 
-    def _standing(self, kind: str, records: Sequence[TrialRecord]) -> tuple[float, float]:
-        """The best trial's excess over the limits, and its error. A kind with no result yet leads."""
-        own = (
-            r for r in records if r.state != "failed" and r.error is not None and kind_of(r.family, r.config) == kind
-        )
-        return min(((self._plan.limits.excess(record), record.rank[0]) for record in own), default=(0.0, 0.0))
+    def _standing(self, family: str, records: Sequence[TrialRecord]) -> _Standing:
+        standings = [
+            _Standing(self._plan.limits.excess(record), record.error)
+            for record in records
+            if record.state != "failed" and record.error is not None and record.registered_family == family
+        ]
+        return min(standings, default=_UNTRIED)
 
-    def _works(self, kind: str, records: Sequence[TrialRecord]) -> bool:
-        has_worked = any(r.state == "complete" and kind_of(r.family, r.config) == kind for r in records)
-        return len(self._failures[kind]) < _FAILURES_TO_DROP_A_FAMILY * (3 if has_worked else 1)
+    def _works(self, family: str, records: Sequence[TrialRecord]) -> bool:
+        """Say whether the family is still worth trying. One that has completed a trial may fail more often."""
+        has_worked = any(record.state == "complete" and record.registered_family == family for record in records)
+        return len(self._failures[family]) < _FAILURES_TO_DROP_A_FAMILY * (3 if has_worked else 1)
 
 
 def _in_order(starters: Mapping[str, list[Params]], is_timed: bool) -> deque[tuple[str, Params]]:
-    """The families take turns. Against the clock, one that offers more starters comes sooner and more often."""
+    """Queue the families' starters in turns. Against the clock, one that offers more comes sooner and more often."""
     placed = [
-        ((place + 2) / len(own) if is_timed else place, kind, params)
-        for kind, own in starters.items()
+        ((place + 2) / len(own) if is_timed else place, family, params)
+        for family, own in starters.items()
         for place, params in enumerate(own)
     ]
-    return deque((kind, params) for _, kind, params in sorted(placed, key=lambda entry: entry[0]))
+    return deque((family, params) for _, family, params in sorted(placed, key=lambda entry: entry[0]))

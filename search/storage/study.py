@@ -52,7 +52,7 @@ class Study:
         self._id = self._storage.get_study_id_from_name(STUDY_NAME)
 
     def begin(self, proposal: Proposal) -> int:
-        begun = {"family": proposal.family, "config": asdict(proposal.config), "started": time.time()}
+        begun = {"family": proposal.family.public_name, "config": asdict(proposal.config), "started": time.time()}
         trial = optuna.trial.create_trial(
             state=TrialState.RUNNING,
             params=proposal.params,

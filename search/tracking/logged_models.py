@@ -130,6 +130,6 @@ def _code_archive() -> bytes:
         archive.writestr("treetune/__init__.py", "")
         for package in ("inputs", "models"):
             root = Path(str(import_module(f"treetune.{package}").__file__)).parent
-            for path in sorted(set(root.rglob("*.py")) - set(root.glob("onnx_*.py"))):
+            for path in sorted(set(root.rglob("*.py")) - set(root.glob("onnx/*.py"))):
                 archive.writestr(f"treetune/{package}/{path.relative_to(root).as_posix()}", path.read_bytes())
     return buffer.getvalue()

@@ -11,8 +11,7 @@ import torch
 from support import TARGETS, prepared, run_trial, saved_model
 
 from treetune.inputs.dataset import Examples
-from treetune.models.metrics import DEFAULT_METRICS
-from treetune.models.model import Scaling
+from treetune.models.metrics import DEFAULT_METRICS, get_metric
 from treetune.models.predictor import Predictor
 from treetune.models.registry import FAMILIES
 from treetune.search.job.spec import JobSpec
@@ -25,26 +24,25 @@ CASES = [
     for kind in [*TARGETS, "images"]
     if family.supports(prepared(kind).dataset.problem)
 ]
-QUICK = {"ant": {"growth_epochs": 3, "max_levels": 2}}
+QUICK = {"ant": {"growth_epochs": 3, "max_levels": 2}, "readable": {"rounds": 1, "teacher_rows": 0}}
 ONE_EACH = [(name, next(kind for other, kind in CASES if other == name)) for name in FAMILIES]
 
 
-def plan_for(family, data):
-    return make_plan(JobSpec(families=[family]), data.dataset.problem)
+def plan_for(family, data, **settings):
+    pick = FAMILIES[family].pick
+    spec = JobSpec(**({pick.name: True} if pick else {"families": [family]}), **settings)
+    [plan] = make_plan(spec, data.dataset.problem).families.values()
+    return plan
 
 
 def starter(family, data, epochs):
-    return (
-        plan_for(family, data).families[family].starters()[0]
-        | {"epochs": epochs, "batch_size": 32}
-        | QUICK.get(family, {})
-    )
+    return plan_for(family, data).starters()[0] | {"epochs": epochs, "batch_size": 32} | QUICK.get(family, {})
 
 
 @pytest.mark.parametrize(("family", "kind"), CASES)
 def test_it_learns_and_predicts_the_same_once_saved(family, kind, tmp_path):
     data = prepared(kind)
-    dataset, metric = data.dataset, plan_for(family, data).metric
+    dataset, metric = data.dataset, get_metric(DEFAULT_METRICS[data.dataset.problem.task])
     result = run_trial(data, family, starter(family, data, epochs=15))
     constant = fit_baseline(dataset, "constant").scores(dataset, None, metric)
     assert result.scores[DEFAULT_METRICS[dataset.problem.task]] < 0.75 * constant.val_error
@@ -58,7 +56,7 @@ def test_it_learns_and_predicts_the_same_once_saved(family, kind, tmp_path):
 @pytest.mark.parametrize(("family", "kind"), CASES)
 def test_any_config_in_its_space_trains_is_no_smaller_than_promised_and_loads_again(family, kind, tmp_path):
     data = prepared(kind, n_rows=60)
-    plan, rng = plan_for(family, data).families[family], random.Random(kind)
+    plan, rng = plan_for(family, data), random.Random(kind)
     for _ in range(4):
         params = plan.any_feasible(rng) | {"epochs": 1} | QUICK.get(family, {})
         result = run_trial(data, family, params)
@@ -84,7 +82,7 @@ def test_inputs_are_fitted_on_training_rows_alone(family, kind):
     x[held_out], y[held_out] = 1, 0
     states = []
     for version in (dataset, replace(dataset, examples=Examples(x, y))):
-        scaling = Scaling(family, config, dataset.problem)
+        scaling = FAMILIES[family].learner(config, dataset.problem).scaling()
         scaling.fit(version, 0)
         states.append(scaling.state_dict())
     torch.testing.assert_close(*states, rtol=0, atol=0)
@@ -93,7 +91,7 @@ def test_inputs_are_fitted_on_training_rows_alone(family, kind):
 @pytest.mark.parametrize(("family", "kind"), [case for case in ONE_EACH if case[1] != "images"])
 def test_on_a_table_a_config_that_passes_the_size_check_fits_the_limit(family, kind):
     data = prepared(kind, n_rows=60)
-    plan = make_plan(JobSpec(families=[family], max_params=1500), data.dataset.problem).families[family]
+    plan = plan_for(family, data, max_params=1500)
     for seed in range(5):
         params = plan.any_feasible(random.Random(seed)) | {"epochs": 1} | QUICK.get(family, {})
         assert run_trial(data, family, params, max_params=1500).fold_sizes[0][0] <= 1500

@@ -1,6 +1,5 @@
 """Everything that a program may rely on, as one line of text for each name."""
 
-import dataclasses
 import inspect
 import typing
 from importlib import import_module, metadata
@@ -59,10 +58,8 @@ def commands(group=None, prefix="treetune"):
 def settings():
     yield from (f"job file: {key}" for key in JobSpec.model_fields)
     for family in FAMILIES.values():
-        for form in filter(None, [family, family.readable]):
-            fields = dataclasses.fields(form.config_type)
-            yield from (f"parameter {family.name}.{field.name}" for field in fields if field.init)
-        yield from (f"preset {family.name}.{preset}" for preset in family.presets)
+        yield from (f"parameter {family.public_name}.{name}" for name in family.parameter_names())
+        yield from (f"preset {family.public_name}.{preset}" for preset in family.presets)
 
 
 def result_keys():

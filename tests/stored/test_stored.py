@@ -10,14 +10,15 @@ from ledger import audit
 from support import customers, stripes
 
 import treetune
-from treetune.models.registry import FAMILIES
+from treetune.models.registry import FAMILIES, family_of
 from treetune.search.control.jobs import find_job
 
 MODELS = [model for release in RELEASES for model in sorted((release / "models").iterdir())]
 
 
 def test_every_family_has_a_stored_model():
-    assert {treetune.load(folder).members[0].family for folder in MODELS} == set(FAMILIES)
+    members = [treetune.load(folder).saved.members[0] for folder in MODELS]
+    assert {family_of(member.family, member.config).name for member in members} == set(FAMILIES)
 
 
 @pytest.mark.parametrize("folder", MODELS, ids=lambda folder: f"{folder.parents[1].name}-{folder.name}")

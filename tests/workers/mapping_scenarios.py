@@ -47,7 +47,6 @@ def main(scratch):
     import ray
     from support import prepared, run_trial
 
-    from treetune.models.model import Scaling
     from treetune.models.registry import FAMILIES
     from treetune.workers.mapping import FoldSource, RayMapper
     from treetune.workers.process import TASK_OPTIONS, prepare_process
@@ -60,7 +59,7 @@ def main(scratch):
         return RayMapper(rows, FoldSource(shared, scaling, fold, gpus))
 
     def meeting(name, dies, work=meet, gpus=0.0):
-        scaling = Scaling("ant", FAMILIES["ant"].configure({}), data.dataset.problem)
+        scaling = FAMILIES["ant"].learner(FAMILIES["ant"].configure({}), data.dataset.problem).scaling()
         scaling.fit(data.dataset, 0)
         (scratch / name).mkdir()
         jobs = [(str(scratch / name), number, os.getpid(), dies) for number in range(2)]

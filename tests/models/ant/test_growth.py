@@ -18,7 +18,6 @@ from treetune.models.ant.parts import Parts
 from treetune.models.ant.presets import PRESETS
 from treetune.models.ant.tree import Fork, Node
 from treetune.models.base.learner import FitContext, SerialMapper
-from treetune.models.model import Scaling
 from treetune.models.registry import FAMILIES
 from treetune.models.training.deadline import Deadline
 from treetune.models.training.loop import evaluate
@@ -37,7 +36,7 @@ def grow(kind, **params):
     """An untrained root, grown; and a copy of it from before."""
     torch.manual_seed(0)
     dataset, config = prepared(kind).dataset, FAMILY.configure(params)
-    scaling = Scaling("ant", config, dataset.problem)
+    scaling = FAMILY.learner(config, dataset.problem).scaling()
     scaling.fit(dataset, 0)
     data, parts = scaling.training_data(dataset, 0), Parts(config, dataset.problem)
     tree = parts.tree({"edge": [config.width]})

@@ -8,8 +8,8 @@ from simulated_gpu import SimulatedGPU
 from support import prepared, run_trial
 
 from treetune.models import TreeNet
-from treetune.models.model import Model, Scaling
-from treetune.models.registry import FAMILIES
+from treetune.models.loading import load_member
+from treetune.models.registry import FAMILIES, public_families
 from treetune.models.training.device import Device, is_out_of_memory
 from treetune.models.training.loop import compute_gradients
 from treetune.models.training.rows import Rows
@@ -20,7 +20,7 @@ META = torch.device("meta")
 CASES = [
     (name, kind)
     for kind in ("multiclass", "several", "images")
-    for name, family in FAMILIES.items()
+    for name, family in public_families().items()
     if family.supports(prepared(kind, n_rows=60).dataset.problem)
 ]
 QUICK = {"ant": {"growth_epochs": 1, "max_levels": 1, "min_gain": 0.0}}
@@ -32,7 +32,7 @@ def test_forward_and_backward_run_on_the_meta_device(family, kind):
     problem = data.dataset.problem
     plan = make_plan(JobSpec(families=[family]), problem).families[family]
     params = plan.any_feasible(random.Random(kind)) | {"epochs": 1} | QUICK.get(family, {})
-    model = Model.from_saved(run_trial(data, family, params).members[0], problem)
+    model = load_member(run_trial(data, family, params).members[0], problem)
     rows = model.scaling.training_data(data.dataset, 0).train.to(Device(META))
     tree = model.tree.to(META).train()
 
@@ -54,7 +54,7 @@ def test_a_batch_in_parts_has_the_gradients_of_the_whole():
 @pytest.mark.parametrize(("total_memory", "stays"), [(10**9, True), (20_000, False)])
 def test_data_stays_on_the_gpu_only_where_it_fits(kind, total_memory, stays):
     dataset = prepared(kind).dataset
-    scaling = Scaling("treenet", FAMILIES["treenet"].configure({}), dataset.problem)
+    scaling = FAMILIES["treenet"].learner(FAMILIES["treenet"].configure({}), dataset.problem).scaling()
     scaling.fit(dataset, 0)
     index = torch.tensor([3])
     expected = scaling.training_data(dataset, 0).train.fetch(index)

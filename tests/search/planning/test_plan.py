@@ -87,19 +87,19 @@ def test_the_oracle_is_the_objective_only_when_asked_for():
     ],
 )
 def test_a_table_search_has_a_readable_tree_where_the_settings_leave_room(options, has_room):
-    assert (plan(**options).readable is not None) == has_room
+    assert ("readable" in plan(**options).pick_plans) == has_room
 
 
 def test_each_form_of_ant_takes_the_pins_that_it_has():
     both = plan(set={"ant.max_leaves": "8", "ant.width": 16, "ant.epochs": 7})
-    soft, readable = (form.config(form.starters()[0]) for form in (both.families["ant"], both.readable))
+    soft, readable = (form.config(form.starters()[0]) for form in (both.families["ant"], both.pick_plans["readable"]))
     assert (soft.width, soft.epochs, readable.max_leaves, readable.epochs) == (16, 7, 8, 7)
 
 
 @pytest.mark.parametrize("options", [{"readable": True}, {"max_params": 8, "families": "ant"}])
 def test_the_readable_tree_stands_alone_when_asked_for_or_when_nothing_else_fits(options):
     alone = plan(**options)
-    assert alone.families == {"ant": alone.readable}
+    assert alone.families == {"ant": alone.pick_plans["readable"]}
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,7 @@ def test_when_nothing_is_within_the_limits_the_nearest_is_named():
         "No trial is within --max-latency-ms 1. The nearest is trial 1 (ant), which takes 1.25 ms a row. "
         "Raise the limit, or use that trial as it is: job:1."
     )
-    assert "The nearest is trial 2" in Limits(latency_ms=2).readable_shortfall(records, "job")
+    assert "The nearest is trial 2" in Limits(latency_ms=2).why_pick_is_missing("readable", records, "job")
 
 
 def test_each_front_holds_the_trials_that_none_beats_in_error_and_that_cost():

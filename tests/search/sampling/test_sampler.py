@@ -11,7 +11,6 @@ from treetune.models.settings.space import Int
 from treetune.search.job.records import TrialRecord
 from treetune.search.job.spec import make_spec
 from treetune.search.planning.drawing import draw, near
-from treetune.search.planning.limits import is_readable
 from treetune.search.planning.plan import make_plan
 from treetune.search.sampling.sampler import Sampler
 
@@ -22,9 +21,11 @@ def search(n_trials, outcome=lambda family, config: {}, **options):
     for number in range(n_trials):
         proposals.append(proposal := sampler.propose(records))
         config = asdict(proposal.config)
-        result = {"state": "complete", "error": 1.0, **outcome(proposal.family, config)}
+        result = {"state": "complete", "error": 1.0, **outcome(proposal.family.public_name, config)}
         records.append(
-            TrialRecord(number=number, family=proposal.family, config=config, started=0, seconds=0, **result)
+            TrialRecord(
+                number=number, family=proposal.family.public_name, config=config, started=0, seconds=0, **result
+            )
         )
         sampler.tell(proposal, records[-1])
     return records, proposals
@@ -32,14 +33,14 @@ def search(n_trials, outcome=lambda family, config: {}, **options):
 
 def test_a_default_search_has_a_short_readable_trial_second_and_few_after():
     records, proposals = search(34)
-    assert [record.number for record in records if is_readable(record)] == [1, 17, 33]
+    assert [record.number for record in records if record.own_pick == "readable"] == [1, 17, 33]
     assert proposals[1].time_factor < 1
 
 
 def test_against_the_clock_only_the_leading_family_gets_longer_trials():
     def lengthened(**options):
         _, proposals = search(30, lambda family, config: {"error": 0.99 if family == "dndt" else 1.0}, **options)
-        return [proposal.family for proposal in proposals if proposal.time_factor > 1]
+        return [proposal.family.public_name for proposal in proposals if proposal.time_factor > 1]
 
     families = lengthened(budget="60s")
     assert families[0] == "treenet"
@@ -49,7 +50,7 @@ def test_against_the_clock_only_the_leading_family_gets_longer_trials():
 
 def test_a_readable_tree_that_keeps_failing_is_given_up_and_its_family_is_not():
     records, _ = search(20, lambda family, config: {"state": "failed"} if "readable" in config else {}, families="ant")
-    assert sum(map(is_readable, records)) == 3
+    assert sum(record.own_pick == "readable" for record in records) == 3
 
 
 def test_a_search_for_a_readable_tree_tries_nothing_else():
@@ -77,7 +78,7 @@ def test_a_family_within_the_limit_gets_more_trials_than_a_better_one_beyond_it(
 
 
 def families_of(records):
-    return [record.family for record in records if not is_readable(record)]
+    return [record.family for record in records if not record.own_pick]
 
 
 def test_counted_trials_take_the_families_in_turn_and_timed_ones_begin_with_the_most_starters():
@@ -112,3 +113,11 @@ def test_a_variation_stays_in_range_and_keeps_most_of_its_origin():
     assert 120 < varied.count(95) < 160
     assert min(varied) >= 1
     assert max(varied) == 100
+
+
+def test_an_error_of_zero_is_a_result_and_its_family_leads():
+    def outcome(family, config):
+        return {"error": 0.0 if family == "dndt" else 0.5}
+
+    _, proposals = search(30, outcome, budget="60s")
+    assert {proposal.family.name for proposal in proposals[15:] if proposal.time_factor > 1} == {"dndt"}

@@ -1,0 +1,101 @@
+"""One family's search space for one job."""
+
+import random
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from treetune.inputs.errors import InputError
+from treetune.inputs.problem import Problem
+from treetune.models.base.family import Family
+from treetune.models.settings.backbone import BACKBONE_FIELDS, FrozenBackbone
+from treetune.models.settings.config import TrainingConfig
+from treetune.models.settings.space import Params, Range, Space
+from treetune.search.job.spec import JobSpec
+from treetune.search.planning.drawing import at_random, draw, every_value, nearest
+from treetune.search.planning.ranges import narrowed_space
+
+_FEASIBILITY_DRAWS = 500
+
+
+@dataclass(frozen=True)
+class FamilyPlan:
+    """A family with its space narrowed by the user's settings, and the size that its models must stay within."""
+
+    family: Family[Any]
+    problem: Problem
+    space: Space
+    max_params: int | None
+
+    def config(self, params: Params) -> TrainingConfig:
+        """Build the config for `params`, or raise an `InputError` if the family turns it down."""
+        config: TrainingConfig = self.family.configure(params)
+        self.family.check(config, self.problem, self.max_params)
+        return config
+
+    def starters(self) -> list[Params]:
+        """Return the family's starters, moved into the user's ranges, without those that are turned down."""
+        moved = [self._moved_into_range(starter) for starter in self.family.starters(self.problem)]
+        distinct = [params for place, params in enumerate(moved) if params not in moved[:place]]
+        return [params for params in distinct if self.refusal(params) is None]
+
+    def backbones(self) -> set[FrozenBackbone]:
+        """Return every frozen backbone that a config of the space can ask for."""
+        names = [name for name in BACKBONE_FIELDS if name in self.space]
+        found = set()
+        for values in product(*(every_value(self.space[name]) for name in names)):
+            config = self.family.configure(dict(zip(names, values, strict=True)))
+            backbone = self.family.frozen_backbone(config)
+            if backbone:
+                found.add(backbone)
+        return found
+
+    def refusal(self, params: Params) -> str | None:
+        """Say why the family turns `params` down, or return None if it takes them."""
+        try:
+            self.config(params)
+        except InputError as error:
+            return str(error)
+        return None
+
+    def any_feasible(self, rng: random.Random) -> Params:
+        """Draw at random until the family takes the config, or raise an `InputError` with its last refusal."""
+        for _ in range(_FEASIBILITY_DRAWS):
+            params = draw(self.space, at_random(rng))
+            refusal = self.refusal(params)
+            if refusal is None:
+                return params
+        raise InputError(f"No {self.family.public_name} config can be trained with these settings: {refusal}")
+
+    def require_feasible(self, seed: int) -> None:
+        """Raise an `InputError` unless some config of the space can be trained."""
+        if not self.starters():
+            self.any_feasible(random.Random(seed))
+
+    def _moved_into_range(self, starter: Params) -> Params:
+        defaults = vars(self.family.configure({}))
+
+        def choose(name: str, options: Range) -> Any:
+            return nearest(options, starter.get(name, defaults.get(name, 0)))
+
+        return draw(self.space, choose)
+
+
+def plan_family(family: Family[Any], spec: JobSpec, problem: Problem, left_out: Collection[str] = ()) -> FamilyPlan:
+    """Narrow a family's space by the pins and ranges of `spec`, ignoring the parameters named in `left_out`."""
+
+    def own(settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in _settings_of(family, settings).items() if name not in left_out}
+
+    return FamilyPlan(family, problem, narrowed_space(family, problem, own(spec.set), own(spec.space)), spec.max_params)
+
+
+def given_parameters(family: Family[Any], spec: JobSpec) -> list[str]:
+    """List the parameters that the user pinned, or gave a range, under the family's public name."""
+    return [*_settings_of(family, spec.set), *_settings_of(family, spec.space)]
+
+
+def _settings_of(family: Family[Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    prefix = f"{family.public_name}."
+    return {key.removeprefix(prefix): value for key, value in settings.items() if key.startswith(prefix)}
