@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from treetune.display import SearchDisplay
 from treetune.search.control import jobs
 from treetune.search.errors import SearchFailedError
-from treetune.search.job.records import JobSummary
+from treetune.search.job.records import JobSummary, Watcher
 from treetune.search.job.spec import DATA_KEYS, Frames, JobSpec, make_spec
-from treetune.search.local.launch import Watcher, search_locally
+from treetune.search.local.launch import search_locally
 from treetune.search.system.addresses import is_jobs_api
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class SearchResult(JobSummary):
 
     def wait(self, progress: bool = True) -> "SearchResult":
         """Follow a submitted job to its end."""
-        return _with_picks(lambda watch: jobs.wait(jobs.find_job(self.job), watch), progress)
+        return _with_picks(lambda watch: jobs.find_job(self.job).wait(watch), progress)
 
 
 def run(
@@ -107,7 +107,7 @@ def submit(
 
 
 def status(job: str) -> SearchResult:
-    return SearchResult(**dict(jobs.status(jobs.find_job(job))))
+    return SearchResult(**dict(jobs.find_job(job).status()))
 
 
 def cancel(job: str) -> SearchResult:
@@ -145,10 +145,10 @@ def promote(
     Unless `force`, it must be compatible with the version that has the alias, and no worse: on the labelled
     `data` or, without it, on the validation rows that both jobs shared.
     """
-    from treetune.search.control.references import JobPick
+    from treetune.search.control.references import find_pick
     from treetune.search.promotion import registry as promotion
 
-    return promotion.promote(JobPick.parse(pick), name, alias, data, force)
+    return promotion.promote(find_pick(pick), name, alias, data, force)
 
 
 def rollback(name: str, alias: str = "champion") -> "Promotion":
@@ -168,12 +168,13 @@ def search_in_foreground(
     if not (address and is_jobs_api(address)):
         return search_locally(spec, frames, started, watch, address)
     from treetune.search.cluster import submission
+    from treetune.search.cluster.job import ClusterJob
 
     store = submission.submit(spec, frames, started, address)
     try:
         return submission.follow(store, watch)
     except KeyboardInterrupt:
-        return jobs.cancel(store, watch)
+        return jobs.cancel(ClusterJob(store), watch)
 
 
 def _spec(settings: dict[str, Any], config: str | Path | None) -> tuple[JobSpec, Frames]:

@@ -7,8 +7,9 @@ import sys
 import typer
 
 from treetune.commands import cluster, explain, jobs, predict, registry, search, shipping
+from treetune.commands.addresses import address_options
 from treetune.commands.common import complain
-from treetune.commands.options import Command, address_options, taking
+from treetune.commands.options import Command, taking
 from treetune.inputs.errors import InputError
 from treetune.search.errors import ClusterError, ReplayError
 

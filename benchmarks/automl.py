@@ -33,7 +33,7 @@ def run_treetune(data: Path, table: dict[str, Any], tool: str, budget: int) -> d
 
     with scratch_home():
         result = search_table(data, table, f"--budget={budget}s", *OURS[tool])
-        trials = [ended.record for _, ended in Study(find_job(result["job"])).recover()]
+        trials = [ended.record for _, ended in Study(find_job(result["job"]).store).recover()]
         rows = pd.read_csv(data / "tables" / table["name"] / "test.csv")
         speed = prediction_speed(treetune.load(result["job"]).predict, rows)
     return {

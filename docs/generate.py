@@ -8,7 +8,8 @@ from typing import Any
 import typer
 
 from treetune.cli import app
-from treetune.commands.options import address_options, dialect_options, job_options
+from treetune.commands.addresses import address_options
+from treetune.commands.options import dialect_options, job_options
 
 DOCS = Path(__file__).parent
 GROUPS = {"Job options": job_options, "File options": dialect_options, "Address options": address_options}

@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 from treetune.search.control.jobs import find_job
-from treetune.search.control.references import JobPick
+from treetune.search.control.references import find_pick
 from treetune.search.storage.file_store import FileJobStore
 from treetune.search.storage.study import Study
 from treetune.search.storage.trial_store import StoredTrials
@@ -17,12 +17,12 @@ from treetune.search.tracking.client import open_client
 
 
 def complete_trials(name):
-    return set(Study(find_job(name)).complete_numbers())
+    return set(Study(find_job(name).store).complete_numbers())
 
 
 def audit(name, finished_earlier=()):
     """Every finished trial has its model, each trial has one run, and none is left running. Returns those runs."""
-    job = find_job(name)
+    job = find_job(name).store
     summary, complete = job.status(), complete_trials(name)
     assert summary.in_mlflow, summary.warnings
     assert complete >= set(finished_earlier)
@@ -32,7 +32,7 @@ def audit(name, finished_earlier=()):
     else:
         assert set(JobArchive(client, summary.run_id, JobFolder(Path())).trial_numbers()) >= complete
     for pick in (min(complete), max(complete), *summary.picks):
-        assert JobPick.parse(f"{name}:{pick}").read().members
+        assert find_pick(f"{name}:{pick}").read().members
 
     experiment = client.get_run(summary.run_id).info.experiment_id
     runs = client.search_runs([experiment], f"tags.`treetune.job` = '{name}'", max_results=5000)

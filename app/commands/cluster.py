@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from treetune.commands.options import address_options, taking
+from treetune.commands.addresses import address_options
+from treetune.commands.options import taking
 
 if TYPE_CHECKING:
     from treetune.search.cluster.health import Finding

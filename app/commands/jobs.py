@@ -8,8 +8,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from treetune.commands.addresses import address_options
 from treetune.commands.common import STARTED, Json, complain
-from treetune.commands.options import address_options, taking
+from treetune.commands.options import taking
 from treetune.commands.search import show_to_the_end
 
 JobName = Annotated[str, Argument(metavar="JOB")]
@@ -29,7 +30,9 @@ def jobs(as_json: Annotated[bool, Option("--json", help="Print a JSON list of th
         stores["cluster"] = cluster_jobs()
     except ClusterError as error:
         complain(f"The cluster's jobs are not listed. {error}", "Warning")
-    found = [(job.read_record().started, place, job.status()) for place, own in stores.items() for job in own]
+    found = [
+        (job.store.read_record().started, place, job.store.status()) for place, own in stores.items() for job in own
+    ]
     found.sort(key=lambda row: row[0])
     if as_json:
         print(json.dumps([summary.as_dict() for *_, summary in found]))
@@ -57,10 +60,11 @@ def logs(job: JobName, follow: Annotated[bool, Option("--follow", "-f", help="Un
     from treetune.search.control import jobs
     from treetune.search.storage.job_store import ACTIVE_STATES
 
-    store, offset, decoder = jobs.find_job(job), 0, codecs.getincrementaldecoder("utf-8")("replace")
+    found = jobs.find_job(job)
+    store, offset, decoder = found.store, 0, codecs.getincrementaldecoder("utf-8")("replace")
     store.be_patient()
     while True:
-        is_over = jobs.status(store).state not in ACTIVE_STATES  # first, so that no last line is missed
+        is_over = found.status().state not in ACTIVE_STATES  # first, so that no last line is missed
         offset += len(news := store.read_log(offset))
         print(printable(decoder.decode(news)), end="", flush=True)
         if is_over or not follow:
@@ -84,7 +88,7 @@ def resume(job: JobName, ray: str | None, as_json: Json = False) -> None:
     from treetune.search.system.addresses import is_jobs_api
 
     store, node_address = jobs.find_job(job), None if ray and is_jobs_api(ray) else ray
-    if store.is_leased():
+    if store.store.is_leased():
         print("Checking whether its coordinator is still there...", file=sys.stderr)
     show_to_the_end(lambda watch: jobs.resume(store, STARTED, watch, node_address), as_json)
 

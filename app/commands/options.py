@@ -2,12 +2,10 @@
 
 import functools
 import inspect
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
-from urllib.parse import urlsplit
 
 from typer import Argument, Option
 
@@ -113,28 +111,6 @@ def with_dialect(path: str, settings: dict[str, Any]) -> "TableSource":
     from treetune.search.job.spec import make_spec
 
     return TableFile(path, make_spec(settings).dialect)
-
-
-def address_options(
-    address: Annotated[str | None, Option(metavar="URL", help="Ray's Jobs API, as http://HOST:8265.")] = None,
-    redis: Annotated[str | None, Option(metavar="URL", help="The cluster's Redis, as redis://HOST:6379.")] = None,
-    mlflow: Annotated[str | None, Option(metavar="URL", help="The MLflow server.")] = None,
-    cluster: Annotated[Path | None, Option(metavar="FILE", help="A file of addresses and secrets.")] = None,
-) -> str | None:
-    """Flags overrule the environment, where everything below looks. Returns `--address`."""
-    from treetune.search.system.addresses import FILE_VARIABLE, VARIABLES, is_jobs_api
-
-    if cluster is not None:
-        os.environ[FILE_VARIABLE] = str(cluster.absolute())
-    for part, url in {"ray": address, "redis": redis, "mlflow": mlflow}.items():
-        if url and urlsplit(url).password:
-            raise InputError(
-                "Other users can read a command line, so an address there must hold no password. "
-                "Put secrets in the environment, or in the file of --cluster."
-            )
-        if url and (part != "ray" or is_jobs_api(url)):
-            os.environ[VARIABLES[part]] = url
-    return address
 
 
 def _assignment(text: str, flag: str, form: str) -> tuple[str, str]:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
+from treetune.commands.addresses import address_options
 from treetune.commands.common import STARTED, Json, complain
 from treetune.commands.options import (
     Budget,
     JobOptions,
     Name,
-    address_options,
     dialect_options,
     job_options,
     taking,
@@ -22,8 +22,7 @@ from treetune.commands.options import (
 from treetune.inputs.errors import InputError
 
 if TYPE_CHECKING:
-    from treetune.search.job.records import JobSummary
-    from treetune.search.local.launch import Watcher
+    from treetune.search.job.records import JobSummary, Watcher
 
 
 @taking(job=job_options, dialect=dialect_options, ray=address_options)

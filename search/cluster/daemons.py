@@ -12,10 +12,10 @@ from pathlib import Path
 import psutil
 
 from treetune.search.errors import ClusterError
-from treetune.search.storage.file_store import write_atomically
 from treetune.search.system.processes import birth, end_session, session_members
 from treetune.search.system.redaction import redacted
 from treetune.search.system.servers import wait_until
+from treetune.search.system.workspace import write_atomically
 
 _GRACE_SECONDS = 5.0
 _BOOT_TIME_JITTER = 30.0  # it is worked out from the clock, which may be set

@@ -20,7 +20,7 @@ from treetune.search.storage.redis_store import PATIENCE_SECONDS, RedisJobs, Red
 from treetune.search.system.addresses import VARIABLES, current_cluster
 from treetune.search.system.offline import IMPATIENT_MLFLOW, offline_environment
 from treetune.search.system.workspace import JobFolder
-from treetune.search.tracking.archive import JobArchive, stage_inputs
+from treetune.search.tracking.archive import JobArchive
 from treetune.workers.process import USER_HOME_VARIABLE
 
 logger = logging.getLogger("treetune")
@@ -63,18 +63,20 @@ def _coordinate(store: RedisJobStore, folder: JobFolder, scratch: Path, began: f
     _fetch_files(job, str(summary.run_id), folder)
     clock_start = began - summary.seconds + (time.time() - waiting_since)
 
-    from treetune.search.coordination.coordinator import Coordinator, Post
+    from treetune.search.cluster.job import ClusterJob
+    from treetune.search.coordination.context import JobContext
+    from treetune.search.coordination.coordinator import Coordinator
     from treetune.search.execution.ray_runner import RayRunner
 
-    post = Post(
-        store,
+    context = JobContext(
+        ClusterJob(store),
         folder,
         clock_start,
         archive_trial=lambda run, number: JobArchive(run.client, str(run.run_id), folder).put_trial(number),
         on_trials_over=store.leave_queue,
         mlflow_patience=PATIENCE_SECONDS,
     )
-    Coordinator(post, RayRunner(admission, folder, scratch)).run()
+    Coordinator(context, RayRunner(admission, folder, scratch)).run()
 
 
 def _read_data(store: RedisJobStore, folder: JobFolder, job: JobRecord) -> JobRecord:
@@ -86,7 +88,7 @@ def _read_data(store: RedisJobStore, folder: JobFolder, job: JobRecord) -> JobRe
     logger.info("Reading the data")
     draft, before = draft_job(job, nodes=live_nodes()), store.read_summary()
     shutil.rmtree(folder.path)
-    job = stage_inputs(draft, folder)
+    job = draft.stage_for_upload(folder)
     archive = JobArchive(open_client(job.tracking_uri), str(before.run_id), folder)
     patiently(lambda: archive.put_inputs(job), PATIENCE_SECONDS)
     store.write_summary(draft.summary.model_copy(update=before.model_dump(include={"run_id", "seconds"})))

@@ -20,11 +20,10 @@ from treetune.search.cluster.node import own_address
 from treetune.search.cluster.parts import PRIVATE, RAY_IS_UP, NodeSize
 from treetune.search.cluster.ray_api import RayApi
 from treetune.search.errors import ClusterError
-from treetune.search.storage.file_store import write_atomically
 from treetune.search.storage.redis_store import RedisJobs
 from treetune.search.system.addresses import Cluster, current_cluster, default_cluster_file, read_cluster_file
 from treetune.search.system.servers import LOOPBACK, answers, free_port
-from treetune.search.system.workspace import treetune_home
+from treetune.search.system.workspace import treetune_home, write_atomically
 
 _ADDRESSES = {"redis": "redis://{}", "mlflow": "http://{}", "ray": "http://{}", "ray_nodes": "{}"}
 _SERVED_BY = {"redis": "redis", "mlflow": "mlflow", "ray": "head", "ray_nodes": "head"}

@@ -8,11 +8,10 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from treetune.inputs.errors import InputError
-from treetune.search.storage.file_store import write_atomically
 from treetune.search.system.addresses import FILE_VARIABLE, VARIABLES, Cluster
 from treetune.search.system.offline import LIGHTER_MLFLOW_SERVER, offline_environment
 from treetune.search.system.processes import short_scratch
-from treetune.search.system.workspace import treetune_home
+from treetune.search.system.workspace import treetune_home, write_atomically
 from treetune.search.tracking.databases import SQLITE, ensure_runs_database, ensure_users_database
 
 PRIVATE = 0o600

@@ -20,7 +20,7 @@ from treetune.search.storage.redis_store import RedisJobs, RedisJobStore
 from treetune.search.system.addresses import current_cluster
 from treetune.search.system.redaction import without_credentials
 from treetune.search.system.workspace import JobFolder, name_taken
-from treetune.search.tracking.archive import JobArchive, stage_inputs
+from treetune.search.tracking.archive import JobArchive
 
 PYTHON_VARIABLE = "TREETUNE_PYTHON"
 _POLL_SECONDS = 0.5
@@ -47,7 +47,7 @@ def submit(spec: JobSpec, frames: Frames, started: float, address: str | None = 
             summary = unread_summary(job)
         else:
             draft = draft_job(job, frames, nodes)
-            job, summary = stage_inputs(draft, folder), draft.summary
+            job, summary = draft.stage_for_upload(folder), draft.summary
         run = JobRun(job)
         store.create(job, summary)
         try:
@@ -91,7 +91,7 @@ def follow(store: RedisJobStore, watch: Callable[[JobSummary], None]) -> JobSumm
         time.sleep(_POLL_SECONDS)
         if summary.state == "queued" and time.monotonic() - ray_checked > _RAY_CHECK_SECONDS:
             ray_checked = time.monotonic()
-            release_if_stillborn(store)
+            release_if_never_started(store)
         if store.is_leased():
             last_attended = time.monotonic()
         elif time.monotonic() - last_attended > _LEASE_GRACE_SECONDS:
@@ -101,7 +101,7 @@ def follow(store: RedisJobStore, watch: Callable[[JobSummary], None]) -> JobSumm
     return summary
 
 
-def release_if_stillborn(store: RedisJobStore) -> None:
+def release_if_never_started(store: RedisJobStore) -> None:
     """A coordinator that could not even start leaves the long lease that was handed to it, and no log."""
     if not store.jobs.cluster.ray or store.read_summary().state != "queued":
         return

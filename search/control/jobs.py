@@ -1,39 +1,40 @@
-"""Finding jobs, here or on the cluster, and what can be done to one that exists."""
+"""Finding jobs, here or on the cluster, and resuming and cancelling them."""
 
 import time
-from typing import TYPE_CHECKING, cast
 
 from treetune.inputs.errors import InputError, unknown_name
-from treetune.search.job.records import JobSummary
-from treetune.search.local.launch import Watcher, resume_locally
+from treetune.search.job.records import JobSummary, Watcher
+from treetune.search.local.job import LocalJob
 from treetune.search.storage.file_store import FileJobStore, local_job_names
-from treetune.search.storage.job_store import ACTIVE_STATES, JobStore
+from treetune.search.storage.job import Job
+from treetune.search.storage.job_store import ACTIVE_STATES
 from treetune.search.system.addresses import current_cluster
 from treetune.search.system.workspace import JobFolder, treetune_home
 
-if TYPE_CHECKING:  # a local search is spared the import of redis and requests
-    from treetune.search.storage.redis_store import RedisJobStore
 
-_POLL_SECONDS = 0.25
-
-
-def local_jobs() -> list[JobStore]:
-    return [FileJobStore(JobFolder.named(name)) for name in local_job_names()]
+def local_jobs() -> list[Job]:
+    """List the jobs under `TREETUNE_HOME`."""
+    return [LocalJob(FileJobStore(JobFolder.named(name))) for name in local_job_names()]
 
 
-def cluster_jobs() -> list[JobStore]:
-    if not (cluster := current_cluster()).redis:
+def cluster_jobs() -> list[Job]:
+    """List the jobs of the cluster, if one is known."""
+    cluster = current_cluster()
+    if not cluster.redis:
         return []
+    # Without a cluster, a command is spared the import of redis and requests.
+    from treetune.search.cluster.job import ClusterJob
     from treetune.search.storage.redis_store import RedisJobs
 
     jobs = RedisJobs(cluster)
-    return [jobs.job(name) for name in jobs.names()]
+    return [ClusterJob(jobs.job(name)) for name in jobs.names()]
 
 
-def find_job(name: str) -> JobStore:
-    """A job of this machine comes before the cluster's of the same name."""
-    if (local := FileJobStore(JobFolder.named(name))).exists():
-        return local
+def find_job(name: str) -> Job:
+    """Return the job of this name. One of this machine comes before the cluster's."""
+    local = FileJobStore(JobFolder.named(name))
+    if local.exists():
+        return LocalJob(local)
     known = {job.name: job for job in [*local_jobs(), *cluster_jobs()]}
     if name not in known:
         where = f"in {treetune_home()}{' or on the cluster' if current_cluster().redis else ''}"
@@ -41,58 +42,33 @@ def find_job(name: str) -> JobStore:
     return known[name]
 
 
-def status(job: JobStore) -> JobSummary:
-    if not isinstance(job, FileJobStore):
-        from treetune.search.cluster.submission import release_if_stillborn
+def resume(job: Job, started: float, watch: Watcher, ray_address: str | None = None) -> JobSummary:
+    """Go on with what is left of the trials and the budget, and write what MLflow lacks.
 
-        release_if_stillborn(cast("RedisJobStore", job))
-    return job.status()
-
-
-def wait(job: JobStore, watch: Watcher) -> JobSummary:
-    """For a job that another command, or the cluster, runs."""
-    if not isinstance(job, FileJobStore):
-        from treetune.search.cluster.submission import follow
-
-        return follow(cast("RedisJobStore", job), watch)
-    while (summary := job.status()).state in ACTIVE_STATES:
-        watch(summary)
-        time.sleep(_POLL_SECONDS)
-    return summary
-
-
-def resume(job: JobStore, started: float, watch: Watcher, address: str | None = None) -> JobSummary:
-    """Go on with what is left of the trials and the budget, and write what MLflow lacks."""
-    summary = status(job)
+    Args:
+        job: One that was interrupted or cancelled, or that MLflow lacks part of.
+        started: When the command began.
+        watch: Is shown the progress.
+        ray_address: For a job of this machine: a running Ray to use in place of a private one.
+    """
+    summary = job.status()
     if summary.state == "finished" and summary.in_mlflow:
         return summary
     asked = time.time()
-    if not job.acquire():
+    if not job.store.acquire():
         raise InputError(f"The job {job.name!r} is running. See 'treetune logs {job.name} --follow'.")
-    job.set_cancel(False)
-    return _run_again(job, started + time.time() - asked, watch, address)
+    waited_for_lease = time.time() - asked
+    job.store.set_cancel(False)
+    return job.run_again(started + waited_for_lease, watch, ray_address)
 
 
-def cancel(job: JobStore, watch: Watcher) -> JobSummary:
-    """Returns once the picks are made from the finished trials, by a new coordinator if the old one is gone."""
-    summary = status(job)
+def cancel(job: Job, watch: Watcher) -> JobSummary:
+    """Stop a job, and return once its picks are made: by a new coordinator, if the old one is gone."""
+    summary = job.status()
     if summary.state not in (*ACTIVE_STATES, "interrupted"):
         return summary
-    job.set_cancel(True)
-    summary = wait(job, watch)
-    if summary.state == "interrupted" and job.acquire():
-        return _run_again(job, time.time(), watch)
+    job.store.set_cancel(True)
+    summary = job.wait(watch)
+    if summary.state == "interrupted" and job.store.acquire():
+        return job.run_again(time.time(), watch)
     return summary
-
-
-def _run_again(job: JobStore, started: float, watch: Watcher, address: str | None = None) -> JobSummary:
-    try:
-        if isinstance(job, FileJobStore):
-            return resume_locally(job, started, watch, address)
-        from treetune.search.cluster.submission import resubmit
-
-        resubmit(cast("RedisJobStore", job))
-    except BaseException:
-        job.release()
-        raise
-    return wait(job, watch)

@@ -29,6 +29,7 @@ from treetune.search.planning.plan import check_names, make_plan
 from treetune.search.storage.file_store import FileJobStore
 from treetune.search.system.redaction import without_credentials
 from treetune.search.system.workspace import JobFolder, check_name
+from treetune.search.tracking.archive import digests_of_large_inputs
 from treetune.search.tracking.client import tracking_uri
 
 _TABLE_SETTINGS = ["target", "columns", *(field.name for field in (*fields(Dialect), *fields(Roles)))]
@@ -50,6 +51,11 @@ class JobDraft:
             self.prepared.test.save(folder.test_data)
         for key, weights in self.backbone_weights.items():
             folder.backbone(key).write_bytes(weights)
+
+    def stage_for_upload(self, folder: JobFolder) -> JobRecord:
+        """Write the job's files, and return its record with the digests of those that a cluster must be sent."""
+        self.write_files(folder)
+        return self.record.model_copy(update={"uploads": digests_of_large_inputs(folder)})
 
 
 def new_record(spec: JobSpec, name: str, started: float) -> JobRecord:
@@ -89,7 +95,7 @@ def draft_job(job: JobRecord, frames: Frames | None = None, nodes: Sequence[Node
     summary = unread_summary(job)
     summary.metric, summary.data = plan.metric.name, _describe(prepared)
     summary.families = {own.family.public_name: FamilyStanding() for own in plan.all_plans}
-    summary.warnings = [*prepared.warnings, *plan.warnings, *backbones.warnings]
+    summary.replace_warnings("input", [*prepared.warnings, *plan.warnings, *backbones.warnings])
     weights = {backbone.key: fetched.weights for backbone, fetched in backbones.needed.items()}
     return JobDraft(job.model_copy(update=read), summary, prepared, weights)
 

@@ -1,30 +1,35 @@
 """What is stored about a job and its trials."""
 
 import json
+import math
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, computed_field, model_validator
 
 from treetune.inputs.problem import InputKind
 from treetune.models.registry import FAMILIES, family_of
 from treetune.search.job.spec import JobSpec
+from treetune.search.job.warnings import JobWarning, WarningKind
 
 TrialState = Literal["complete", "pruned", "failed"]
 JobState = Literal["queued", "running", "finished", "cancelled", "interrupted", "failed"]
+
 JOB_FORMAT_VERSION = 1
 
 
 class BackboneCost(BaseModel):
+    """A frozen backbone's size, and what one image takes of it on one core."""
+
     params: int
     seconds_per_image: float
     bytes_per_image: int
 
 
 class JobRecord(BaseModel):
-    """Fixed once the job's data is read."""
+    """What a job was asked to do, and on which data. It is fixed once the data is read."""
 
     format_version: int = JOB_FORMAT_VERSION
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
@@ -43,13 +48,16 @@ class JobRecord(BaseModel):
 
     @staticmethod
     def format_version_of(text: bytes) -> int:
-        """Read first, since a newer record need not fit these fields."""
+        """Read the version alone, since a newer record need not fit these fields."""
         return int(json.loads(text)["format_version"])
 
 
 class TrialRecord(BaseModel):
+    """A trial that has ended: its config, its scores and its size."""
+
     number: int
     family: str
+    """As users name it."""
     config: dict[str, Any]
     state: TrialState
     started: float
@@ -82,26 +90,29 @@ class TrialRecord(BaseModel):
 
     @property
     def rank(self) -> tuple[float, float, int]:
-        """Sorts the best first. Accuracy often ties, and then log loss decides."""
-        error = float("inf") if self.error is None else self.error
+        """The key that sorts the best trial first. Accuracy often ties, and then log loss decides."""
+        error = math.inf if self.error is None else self.error
         return error, self.scores.get("log_loss", 0.0), self.params
 
 
 def total_size(records: Sequence[TrialRecord], all_folds: bool) -> tuple[int, int]:
-    """The parameters and leaves of these trials as one model, which holds each frozen backbone once."""
+    """Count the parameters and leaves of these trials as one model, which holds each frozen backbone once."""
     sizes = [size for record in records for size in record.fold_sizes[: None if all_folds else 1]]
     frozen = {key: params for record in records for key, params in record.frozen_params.items()}
-    return sum(params for params, _ in sizes) + sum(frozen.values()), sum(leaves for _, leaves in sizes)
+    n_params = sum(params for params, _ in sizes) + sum(frozen.values())
+    return n_params, sum(leaves for _, leaves in sizes)
 
 
 class TrialCounts(BaseModel):
+    """How many trials ended in each state."""
+
     complete: int = 0
     pruned: int = 0
     failed: int = 0
 
 
 class DataSummary(BaseModel):
-    """Empty until the data is read."""
+    """How the data was read. It is empty until then."""
 
     rows: int = 0
     task: str = ""
@@ -115,10 +126,13 @@ class DataSummary(BaseModel):
 
     @property
     def input_kind(self) -> InputKind:
+        """Whether the data is a table or images."""
         return "image" if self.image_shape else "table"
 
 
 class Scores(BaseModel):
+    """A model's errors and accuracies. Those that were not measured are None."""
+
     val_error: float
     val_accuracy: float | None = None
     val_oracle_accuracy: float | None = None
@@ -128,6 +142,8 @@ class Scores(BaseModel):
 
 
 class Pick(Scores):
+    """A model that the search offers, with the trials that it is made of."""
+
     model_uri: str
     family: str
     params: int
@@ -139,6 +155,8 @@ class Pick(Scores):
 
 
 class FamilyStanding(BaseModel):
+    """A family's count of trials, and its best so far."""
+
     trials: int = 0
     best_trial: int | None = None
     val_error: float | None = None
@@ -168,9 +186,31 @@ class JobSummary(BaseModel):
     """Where `promote_as` put the best pick."""
     in_mlflow: bool = False
     """Whether MLflow holds all of the job, as it ended."""
-    warnings: list[str] = []
+    warning_details: list[JobWarning] = []
     error: str | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _give_stored_warnings_a_kind(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and "warning_details" not in fields:
+            return fields | {"warning_details": list(map(JobWarning.from_stored_text, fields.get("warnings", [])))}
+        return fields
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def warnings(self) -> list[str]:
+        """The texts of `warning_details`."""
+        return [warning.text for warning in self.warning_details]
+
+    def replace_warnings(self, kind: WarningKind, texts: Iterable[str] = ()) -> None:
+        """Make `texts` the warnings of this kind, so that a resumed job drops what no longer holds."""
+        others = [warning for warning in self.warning_details if warning.kind != kind]
+        self.warning_details = others + [JobWarning(kind=kind, text=text) for text in texts]
+
     def as_dict(self) -> dict[str, Any]:
-        """The object of `--json`. Scores that were not measured are left out."""
+        """Return the object that `--json` prints. Scores that were not measured are left out."""
         return {"run_id": None, **self.model_dump(mode="json", exclude_none=True)}
+
+
+Watcher = Callable[[JobSummary], None]
+"""Called with each new summary while a command follows a job."""

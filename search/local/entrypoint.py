@@ -39,8 +39,10 @@ def main(scratch: Path, address: str | None = None) -> None:
             from treetune.search.job.capacity import Demand, check_satisfiable
 
             embedded_ray.start(job.spec.workers) if embedded_ray else connect(address)
-            from treetune.search.coordination.coordinator import Coordinator, Post
+            from treetune.search.coordination.context import JobContext
+            from treetune.search.coordination.coordinator import Coordinator
             from treetune.search.execution.ray_runner import RayRunner
+            from treetune.search.local.job import LocalJob
 
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         check_satisfiable(live_nodes(), job.spec)
@@ -49,8 +51,8 @@ def main(scratch: Path, address: str | None = None) -> None:
             waiting_since = time.time()
             admission.wait(lambda: store.cancel_requested() or orphaned.is_set())
             clock_start += time.time() - waiting_since
-        post = Post(store, store.folder, clock_start, orphaned.is_set)
-        Coordinator(post, RayRunner(admission, store.folder, scratch)).run()
+        context = JobContext(LocalJob(store), store.folder, clock_start, orphaned.is_set)
+        Coordinator(context, RayRunner(admission, store.folder, scratch)).run()
 
 
 def _send_output_to(path: Path) -> None:

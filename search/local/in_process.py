@@ -1,7 +1,6 @@
-"""The same search in the calling process, one trial after another: no Ray, no MLflow, and no job left behind."""
+"""The same search in the calling process, for the estimators: no Ray, no MLflow, and no job left behind."""
 
 import contextlib
-import logging
 import tempfile
 import threading
 import time
@@ -14,90 +13,79 @@ import optuna
 import pandas as pd
 import torch
 
-from treetune.inputs.dataset import Dataset
 from treetune.inputs.errors import InputError
 from treetune.models.registry import family_picks
 from treetune.models.saved import SavedModel
-from treetune.search.coordination.creation import draft_job
+from treetune.search.coordination.context import Runner
+from treetune.search.coordination.creation import JobDraft, draft_job
 from treetune.search.coordination.trials import Trials
 from treetune.search.errors import SearchFailedError
+from treetune.search.execution.serial_runner import SerialRunner
 from treetune.search.job.records import JobRecord, Pick, TrialRecord
 from treetune.search.job.spec import JobSpec
 from treetune.search.planning.budget import Budget
-from treetune.search.planning.plan import make_plan
+from treetune.search.planning.plan import Plan, make_plan
 from treetune.search.results.picks import save_picks
 from treetune.search.storage.file_store import FileJobStore
 from treetune.search.storage.study import Study
 from treetune.search.system.workspace import JobFolder
-from treetune.workers.messages import Report, Rung, TrialFailure, TrialOrder, TrialResult
-from treetune.workers.trial import Trial
-
-logger = logging.getLogger(__name__)
 
 _TORCH_STATE = threading.Lock()  # its generator and its count of threads belong to the whole process
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundModel:
+    """The pick that was asked for, and the search's warnings about its input."""
+
     model: SavedModel
     pick: Pick
-    trials: list[TrialRecord]
     warnings: list[str]
 
 
-class _Pruned(Exception):  # noqa: N818 (a signal, not an error)
-    pass
+def search_in_process(spec: JobSpec, table: pd.DataFrame, pick: str) -> FoundModel:
+    """Search on a table, and return one pick.
 
+    With `spec.trials` and no budget or latency limit, the same seed gives the same model.
 
-def search_in_process(spec: JobSpec, table: pd.DataFrame, pick: str) -> Found:
-    """With `spec.trials` and no budget or latency limit, the same seed gives the same model."""
-    with _as_a_worker(), tempfile.TemporaryDirectory(prefix="treetune") as scratch:
-        started, folder = time.time(), JobFolder(Path(scratch, "search"))
-        unread = JobRecord(treetune_version=version("treetune"), spec=spec, started=started, tracking_uri="")
-        draft, store = draft_job(unread, {"data": table}), FileJobStore(folder)
-        job, dataset = draft.record, draft.prepared.dataset
-        store.create(job, draft.summary)
-        plan = make_plan(job.spec, dataset.problem)
+    Raises:
+        InputError: The data or a setting is at fault.
+        SearchFailedError: The search ended without that pick.
+    """
+    with _set_up_as_a_worker(), tempfile.TemporaryDirectory(prefix="treetune") as scratch:
+        folder = JobFolder(Path(scratch, "search"))
+        unread = JobRecord(treetune_version=version("treetune"), spec=spec, started=time.time(), tracking_uri="")
+        draft = draft_job(unread, {"data": table})
+        dataset = draft.prepared.dataset
+        plan = make_plan(draft.record.spec, dataset.problem)
         if pick in family_picks() and pick not in plan.pick_plans:
             raise InputError(f"These settings leave no room for the {pick} pick. Set {pick}=True.")
-        budget = Budget(started, spec.seconds, spec.trials, lanes=1, n_test_rows=0)
-        trials = Trials(folder, Study(store), job, dataset.problem, plan, budget, lambda ended: None)
-        while order := trials.begin():
-            _run(order, dataset, trials)
-
-        if not trials.complete:
-            raise SearchFailedError(trials.why_none_finished())
-        if shortfall := plan.limits.shortfall(trials.complete):
-            raise SearchFailedError(shortfall)
-        picks = save_picks(folder, trials.complete, dataset, None, plan.metric, plan.limits)
+        complete = _complete_trials(SerialRunner(), draft, plan, folder)
+        picks = save_picks(folder, complete, dataset, None, plan.metric, plan.limits)
         if pick not in picks:
-            raise SearchFailedError(plan.limits.why_pick_is_missing(pick, trials.complete))
-        return Found(SavedModel.read(folder.pick(pick)), picks[pick], trials.records, draft.summary.warnings)
+            raise SearchFailedError(plan.limits.shortfall(complete) or plan.limits.why_pick_is_missing(pick, complete))
+        return FoundModel(SavedModel.read(folder.pick(pick)), picks[pick], draft.summary.warnings)
 
 
-def _run(order: TrialOrder, dataset: Dataset, trials: Trials) -> None:
-    started = time.time()
-
-    def on_rung(rung: Rung) -> None:
-        if not trials.handle_report(order.number, Report(rung, time.time() - started)):
-            raise _Pruned
-
-    outcome: TrialResult | TrialFailure
-    try:
-        outcome = Trial(order, dataset, on_rung).run()
-    except _Pruned:
-        return
-    except Exception as error:  # one config's fault does not end the search
-        logger.debug("Trial %d failed", order.number, exc_info=True)
-        outcome = TrialFailure.of(error)
-    trials.handle_report(order.number, Report(outcome, time.time() - started))
+def _complete_trials(runner: Runner, draft: JobDraft, plan: Plan, folder: JobFolder) -> list[TrialRecord]:
+    """Run the job's trials, with their models stored in `folder`, and return the complete ones."""
+    record = draft.record
+    dataset = draft.prepared.dataset
+    store = FileJobStore(folder)
+    store.create(record, draft.summary)
+    budget = Budget(record.started, record.spec.seconds, record.spec.trials, runner.n_lanes, n_test_rows=0)
+    trials = Trials(folder, Study(store), record, dataset.problem, plan, budget, lambda ended: None)
+    runner.run(trials, dataset, plan, record, lambda: None)
+    if not trials.complete:
+        raise SearchFailedError(trials.why_none_finished())
+    return trials.complete
 
 
 @contextlib.contextmanager
-def _as_a_worker() -> Iterator[None]:
-    """Torch is set up as on a worker, and the caller gets its own settings back."""
+def _set_up_as_a_worker() -> Iterator[None]:
+    """Set torch up as on a worker, and give the caller its own settings back."""
     with _TORCH_STATE, torch.random.fork_rng(devices=[]), torch.enable_grad():
-        n_threads, verbosity = torch.get_num_threads(), optuna.logging.get_verbosity()
+        n_threads = torch.get_num_threads()
+        verbosity = optuna.logging.get_verbosity()
         flushed_denormals = not torch.tensor(1e-40).mul(1).item()
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         torch.set_num_threads(1)

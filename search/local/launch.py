@@ -7,12 +7,11 @@ import contextlib
 import json
 import shutil
 import subprocess
-from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
 from treetune.search.job.capacity import NodeCapacity, check_satisfiable
-from treetune.search.job.records import JobSummary
+from treetune.search.job.records import JobSummary, Watcher
 from treetune.search.job.spec import Frames, JobSpec
 from treetune.search.storage.file_store import FileJobStore
 from treetune.search.system.addresses import FILE_VARIABLE, VARIABLES, current_cluster
@@ -20,8 +19,6 @@ from treetune.search.system.offline import IMPATIENT_MLFLOW, offline_environment
 from treetune.search.system.processes import end_session, short_scratch, start_session
 from treetune.search.system.workspace import JobFolder, treetune_home
 from treetune.search.tracking.client import TRACKING_URI_VARIABLE, tracking_uri
-
-Watcher = Callable[[JobSummary], None]
 
 _POLL_SECONDS = 0.25
 

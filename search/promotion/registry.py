@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from treetune.inputs.errors import InputError, unknown_name
 from treetune.models.saved import SavedModel
-from treetune.search.control.references import JobPick, download_model
 from treetune.search.promotion.gate import check_no_worse, check_schema, validation_tags
+from treetune.search.promotion.job_pick import JobPick
 from treetune.search.promotion.replay import replay
 from treetune.search.system.workspace import check_name
 from treetune.search.tracking.client import open_client
+from treetune.search.tracking.downloads import download_model
 from treetune.search.tracking.runs import JobRun
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def promote(
 ) -> Promotion:
     """The registry is that of the job's own tracking store. `force` lifts the comparison, but never the replay."""
     _check_names(name, alias)
-    record, summary, saved = chosen.job.read_record(), chosen.job.read_summary(), chosen.read()
+    record, summary, saved = chosen.job.store.read_record(), chosen.job.store.read_summary(), chosen.read()
     run, digest = JobRun(record, summary.run_id), _digest(saved)
     client = run.client
     holder = _holder(client, name, alias)
@@ -69,10 +70,10 @@ def promote(
     same = client.search_model_versions(f"name = '{name}' and tags.`{_DIGEST}` = '{digest}'")
     if same:
         version = same[0].version
-        replay(client, client.get_model_version_download_uri(name, version), saved, chosen.samples())
+        replay(client, client.get_model_version_download_uri(name, version), saved, chosen.job.read_samples())
     else:
         logged = client.get_logged_model(_logged_uri(run, chosen, saved).removeprefix("models:/"))
-        replay(client, logged.artifact_location, saved, chosen.samples())
+        replay(client, logged.artifact_location, saved, chosen.job.read_samples())
         if _registered(client, name) is None:
             client.create_registered_model(name)
         # Given the models:/ URI as its source, the registry would look it up in MLflow's global store.
@@ -146,7 +147,7 @@ def _write_history(client: "MlflowClient", name: str, alias: str, versions: list
 
 def _logged_uri(run: JobRun, chosen: JobPick, saved: SavedModel) -> str:
     """A trial is logged only now, and so is a pick that was made while MLflow was down."""
-    summary = chosen.job.read_summary()
+    summary = chosen.job.store.read_summary()
     if (pick := summary.picks.get(chosen.pick)) and pick.model_uri.startswith("models:/"):
         return pick.model_uri
     if run.run_id is None:
@@ -154,4 +155,4 @@ def _logged_uri(run: JobRun, chosen: JobPick, saved: SavedModel) -> str:
         run.end(summary.state)
     with tempfile.TemporaryDirectory() as scratch:
         saved.write(Path(scratch))
-        return run.log_model(f"trial-{chosen.pick}" if chosen.pick.isdecimal() else chosen.pick, Path(scratch), pick)
+        return run.log_model(f"trial-{chosen.pick}" if chosen.is_trial else chosen.pick, Path(scratch), pick)

@@ -1,7 +1,6 @@
 """Plain models on the search's own folds, to show what the trees are worth. They share the cores with the trials."""
 
 import logging
-import re
 import threading
 import time
 from dataclasses import dataclass
@@ -79,11 +78,6 @@ class Baselines:
         with self._news:
             self._outcomes[name] = outcome
             self._news.notify_all()
-
-
-def is_baseline_warning(warning: str) -> bool:
-    """A resumed job fits them again, and drops what was said of them before."""
-    return re.match(r"The \w+ baseline ", warning) is not None
 
 
 def fit_baseline(dataset: Dataset, name: str) -> Baseline:

@@ -2,10 +2,8 @@
 
 import json
 import os
-import secrets
 import shutil
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import psutil
@@ -14,21 +12,11 @@ from filelock import FileLock
 from treetune.search.job.records import JobRecord, JobSummary
 from treetune.search.storage.job_store import Document, JobStore
 from treetune.search.system.processes import birth
-from treetune.search.system.workspace import JobFolder, jobs_folder
+from treetune.search.system.workspace import JobFolder, jobs_folder, write_atomically
 
 _FILES = {"record": "job.json", "summary": "summary.json"}
 _RESERVE_BYTES = 2**20
 _FULL_DISK_BYTES = 8 * _RESERVE_BYTES
-
-
-def write_atomically(path: Path, text: str, mode: int = 0o666) -> None:
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
-    try:
-        draft.touch(mode)
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def local_job_names() -> list[str]:

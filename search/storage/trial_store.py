@@ -1,5 +1,6 @@
 """The weights and validation predictions of complete trials."""
 
+import json
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from treetune.inputs.preparing.prepared import Samples
 from treetune.inputs.problem import Problem
 from treetune.inputs.schema import Schema
 from treetune.models.saved import SavedModel
@@ -25,6 +27,11 @@ def store_trial(folder: Path, result: TrialResult, schema: Schema, problem: Prob
         draft.rename(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def read_samples(folder: JobFolder) -> Samples:
+    """Return the raw examples that every trial of the job has stored its answers to."""
+    return dict(json.loads(folder.samples.read_text()))
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,16 @@ def jobs_folder() -> Path:
     return treetune_home() / "jobs"
 
 
+def write_atomically(path: Path, text: str, mode: int = 0o666) -> None:
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        draft.touch(mode)
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def check_name(name: str, what: str) -> str:
     if not _NAME.fullmatch(name):
         raise InputError(

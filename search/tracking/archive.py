@@ -16,7 +16,6 @@ from treetune.search.tracking.client import artifacts_at, ensure_experiment
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-    from treetune.search.coordination.creation import JobDraft
 
 UPLOADS_EXPERIMENT = "treetune-data"
 _STATE = "state"
@@ -67,12 +66,10 @@ def digest_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def stage_inputs(draft: "JobDraft", folder: JobFolder) -> JobRecord:
-    """Write the job's files, and return its record with the digests of those to upload."""
-    draft.write_files(folder)
+def digests_of_large_inputs(folder: JobFolder) -> dict[str, str]:
+    """Return the digest of each of the job's files that is uploaded by its content, by its path in the folder."""
     paths = [path for pattern in _LARGE_INPUTS for path in sorted(folder.path.glob(pattern))]
-    uploads = {path.relative_to(folder.path).as_posix(): digest_of(path) for path in paths}
-    return draft.record.model_copy(update={"uploads": uploads})
+    return {path.relative_to(folder.path).as_posix(): digest_of(path) for path in paths}
 
 
 class JobArchive:

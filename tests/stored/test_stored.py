@@ -42,7 +42,7 @@ def test_a_job_opens_and_is_resumed_to_its_end(release, home):
     for name in ("job.json", "summary.json"):
         file = home / "jobs/old" / name
         file.write_text(file.read_text().replace("sqlite:////mlflow.db", f"sqlite:///{home}/mlflow.db"))
-    assert (treetune.status("old").state, find_job("old").read_record().spec.trials) == ("cancelled", 3)
+    assert (treetune.status("old").state, find_job("old").store.read_record().spec.trials) == ("cancelled", 3)
     assert set(treetune.load("old").predict(customers())) <= {"yes", "no"}
     before = treetune.load("old:1").predict_proba(customers())
 

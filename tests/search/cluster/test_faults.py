@@ -57,7 +57,7 @@ def kill(processes):
 
 
 def logged(text):
-    return find_job(JOB).read_log().decode().count(text)
+    return find_job(JOB).store.read_log().decode().count(text)
 
 
 def resume_in_the_background(cluster):
@@ -84,7 +84,7 @@ def test_redis_is_killed_and_restarted(cluster, goes_on):
 def test_mlflow_is_down_for_30_seconds_and_meanwhile_a_trial_hangs(cluster, goes_on):
     kill(cluster.processes("mlflow"))
     killed = time.monotonic()
-    last_worker = re.findall(r", on .*:(\d+)\)", find_job(JOB).read_log().decode())[-1]
+    last_worker = re.findall(r", on .*:(\d+)\)", find_job(JOB).store.read_log().decode())[-1]
     hung = psutil.Process(int(last_worker))  # a new process would be given time for its imports
     wait_for(lambda: hung.cmdline()[0].startswith(f"{TRIAL}.train"))
     hung.send_signal(signal.SIGSTOP)

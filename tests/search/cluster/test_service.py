@@ -39,7 +39,9 @@ def two_jobs(running_cluster):
             "promote_as": "churn",
         }
         submitted, second = time.time(), treetune.submit(cluster.quick[0], "churn", **settings)
-        wait_for(lambda: treetune.status("first").trials.complete >= 2 and b"Waiting" in find_job("second").read_log())
+        wait_for(
+            lambda: treetune.status("first").trials.complete >= 2 and b"Waiting" in find_job("second").store.read_log()
+        )
         seen["waited"], seen["jobs"] = time.time() - submitted, cluster.json("jobs")
         seen["processes"] = cluster.processes()
         assert_only_loopback(seen["processes"])
@@ -100,7 +102,7 @@ def test_no_secret_is_shown_or_stored(cluster, two_jobs):
     assert "treetune-second" in ray_jobs.text
     ray_logs = Path(two_jobs["environment"]["HOME"]).parent.glob("session_latest/logs/*.*")
     files = [*ray_logs, *cluster.head.glob("cluster/*.log"), *cluster.head.glob("cluster/mlflow.db*")]
-    texts = [ray_jobs.text, cluster.printed, *two_jobs["command_lines"], find_job("second").read_log().decode()]
+    texts = [ray_jobs.text, cluster.printed, *two_jobs["command_lines"], find_job("second").store.read_log().decode()]
     texts += [file.read_text(errors="replace") for file in files if file.is_file()]
     assert not [text[:200] for text in texts if known.ray_token in text or known.redis_password in text]
 
@@ -133,7 +135,7 @@ def test_a_search_drives_a_running_ray_from_the_foreground(cluster):
     address = f"--address={current_cluster().ray_nodes}"
     result = cluster.json("search", *cluster.quick, "--trials=2", "--name=driven", address)
     assert (result["state"], (cluster.laptop / "jobs/driven/trials").is_dir()) == ("finished", True)
-    assert "Started a local Ray" not in find_job("driven").read_log().decode()
+    assert "Started a local Ray" not in find_job("driven").store.read_log().decode()
     assert len(audit("driven")) == 2
 
 
@@ -144,7 +146,7 @@ def test_data_is_sent_once_and_delete_frees_all_but_the_registered_model(cluster
     client, rows = open_client(), customers(n_rows=20)
     uploads = client.search_runs([client.get_experiment_by_name(UPLOADS_EXPERIMENT).experiment_id])
     digests = [run.data.tags["treetune.digest"] for run in uploads]
-    assert sorted(digests) == sorted(find_job("first").read_record().uploads.values())
+    assert sorted(digests) == sorted(find_job("first").store.read_record().uploads.values())
     assert two_jobs["second"].promoted == "models:/churn@champion"
     expected, run_id = treetune.load("second").predict_proba(rows), two_jobs["second"].run_id
 

@@ -7,7 +7,7 @@ import safetensors.torch
 from support import customers, prepared, run_trial, saved_model
 
 import treetune
-from treetune.search.control.references import JobPick
+from treetune.search.control.jobs import find_job
 from treetune.search.promotion import registry as promotion
 from treetune.search.promotion.gate import check_no_worse, check_schema
 from treetune.search.storage.study import Study
@@ -17,7 +17,7 @@ from treetune.search.tracking.client import open_client
 @pytest.fixture
 def ranked(job):
     """References to the job's best trial and its worst."""
-    study = Study(JobPick.parse("churn").job)
+    study = Study(find_job("churn").store)
     numbers = sorted(study.complete_numbers(), key=lambda number: study.record(number).rank)
     return f"churn:{numbers[0]}", f"churn:{numbers[-1]}"
 

@@ -122,7 +122,7 @@ def test_a_dead_holders_lease_is_waited_out(open_store, monkeypatch):
     if isinstance(store, FileJobStore):
         code = (
             "import sys; from treetune.search.control.jobs import find_job\n"
-            "job = find_job('job'); job.token = sys.argv[1]; job.renew()"
+            "job = find_job('job').store; job.token = sys.argv[1]; job.renew()"
         )
         subprocess.run([sys.executable, "-P", "-c", code, store.token], check=True)
     assert open_store().acquire()

@@ -1,0 +1,45 @@
+"""Fetching a saved model from MLflow by its URI."""
+
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from treetune.inputs.errors import InputError
+from treetune.models.saved import SavedModel
+from treetune.search.system.redaction import without_credentials
+from treetune.search.system.workspace import check_name
+from treetune.search.tracking.logged_models import saved_model_folder
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+
+def download_model(client: "MlflowClient", uri: str) -> SavedModel:
+    from mlflow.artifacts import download_artifacts
+    from mlflow.exceptions import MlflowException
+
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            folder = download_artifacts(_location(client, uri), dst_path=scratch, tracking_uri=client.tracking_uri)
+        except MlflowException as error:
+            raise InputError(
+                f"{uri} cannot be had from {without_credentials(client.tracking_uri)}: {error.message.rstrip('.')}. "
+                "Check the name, or register a model with 'treetune promote JOB --as NAME'."
+            ) from error
+        return SavedModel.read(saved_model_folder(Path(folder)))
+
+
+def _location(client: "MlflowClient", uri: str) -> str:
+    """Where the files are. Left to itself, MLflow would ask its global store and not this client's."""
+    if not uri.startswith("models:/"):
+        return uri
+    name, slash, version = uri.removeprefix("models:/").rstrip("/").partition("/")
+    if "@" in name:
+        name, _, alias = name.partition("@")
+        version = client.get_model_version_by_alias(name, alias).version
+    elif not slash:
+        return str(client.get_logged_model(name).artifact_location)
+    elif version == "latest":
+        versions = client.search_model_versions(f"name = '{check_name(name, 'model')}'")
+        version = str(max((int(found.version) for found in versions), default=1))
+    return str(client.get_model_version_download_uri(name, version))
