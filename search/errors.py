@@ -9,6 +9,10 @@ class ClusterError(RuntimeError):
     """Ray, Redis or MLflow cannot be reached or started, or refuses."""
 
 
+class ClusterLoginError(ClusterError):
+    """A server of the cluster wants a password or a token. The message already says what to set."""
+
+
 class LeaseLostError(ClusterError):
     """Another coordinator has taken the job over, or it was deleted."""
 
