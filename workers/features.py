@@ -15,6 +15,16 @@ _last_used: dict[FrozenBackbone, Any] = {}
 def compute_features(
     backbone: FrozenBackbone, weights: NDArray[np.uint8], dataset: Dataset, rows: slice, mirrored: bool, gpus: float
 ) -> NDArray[np.float16]:
+    """Pass some of the dataset's images through a frozen backbone, which this process keeps for the next task.
+
+    Args:
+        backbone: Which network, and where it is cut.
+        weights: The bytes of its weights file.
+        dataset: Holds the images.
+        rows: Which of them.
+        mirrored: Whether to flip them from left to right first.
+        gpus: The share of a GPU that Ray has reserved for this task.
+    """
     prepare_process()
     from treetune.models.vision.pretrained import FeatureExtractor
     from treetune.workers.gpus import reserved_device, run_task
@@ -25,6 +35,6 @@ def compute_features(
         _last_used[backbone] = FeatureExtractor(backbone, weights.tobytes())
     extractor: FeatureExtractor = _last_used[backbone]
     images = dataset.examples.x[rows]
-    return run_task(
-        device, lambda: extractor.extract(images[:, :, ::-1] if mirrored else images, device), extractor.cpu
-    )
+    if mirrored:
+        images = images[:, :, ::-1]
+    return run_task(device, lambda: extractor.extract(images, device), extractor.cpu)

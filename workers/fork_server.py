@@ -15,28 +15,32 @@ from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
-from treetune.workers import fork_client
+from treetune.workers import fork_client, ray_internals
 from treetune.workers.process import importing_quickly
 
 _PRELOADED = ("treetune.workers.trainable", "treetune.workers.trial", "treetune.workers.mapping")
 
 
 def start_fork_server(address: Path) -> None:
-    """Call it before this process starts a thread or connects to Ray. `address` must be in a private folder."""
-    from ray._private import ray_constants
+    """Fork the server, and have the Ray that this process starts later get its workers there.
 
+    Call it before this process starts a thread or connects to Ray.
+
+    Args:
+        address: Where to make the server's socket. It must be in a private folder.
+    """
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(address))
         listener.listen()
-        if not os.fork():
+        if os.fork() == 0:
             _serve(listener)
-    own_script = Path(ray_constants.__file__).parent / "workers" / ray_constants.SETUP_WORKER_FILENAME
-    os.environ.update({fork_client.ADDRESS_VARIABLE: str(address), fork_client.FALLBACK_VARIABLE: str(own_script)})
-    ray_constants.SETUP_WORKER_FILENAME = fork_client.__file__
+    rays_own_script = ray_internals.replace_worker_script(Path(fork_client.__file__))
+    os.environ[fork_client.ADDRESS_VARIABLE] = str(address)
+    os.environ[fork_client.FALLBACK_VARIABLE] = str(rays_own_script)
 
 
 def _serve(listener: socket.socket) -> NoReturn:
-    """Neither the server nor a worker may ever return into the code of the process that it was forked from."""
+    """Fork a worker for each client. Neither it nor the server may return into the code that forked the server."""
     try:
         os.environ["OMP_NUM_THREADS"] = "1"
         with importing_quickly():
@@ -44,8 +48,9 @@ def _serve(listener: socket.socket) -> NoReturn:
                 import_module(module)
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that ended workers need no reaping
         while True:
-            with listener.accept()[0] as client:
-                if not os.fork():
+            client, _ = listener.accept()
+            with client:
+                if os.fork() == 0:
                     listener.close()
                     _become_worker(client)
                     break
@@ -56,6 +61,7 @@ def _serve(listener: socket.socket) -> NoReturn:
 
 
 def _become_worker(client: socket.socket) -> None:
+    """Take on the client's files, command line and environment, and run Ray's worker."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.setpgid(0, 0)  # Ray ends a worker's whole group
     _, files, _, _ = socket.recv_fds(client, 1, len(fork_client.STANDARD_FILES))

@@ -8,6 +8,7 @@ from typing import TypeVar
 import ray
 
 from treetune.models.training.device import Device
+from treetune.workers import ray_internals
 
 T = TypeVar("T")
 
@@ -16,32 +17,41 @@ _SMALL_BYTES = 256 * 2**20
 
 
 def reserved_device(gpus: float) -> Device:
-    """The GPU that Ray has reserved for the running trial or task, if it is a real one. Call before torch computes.
+    """Return the share `gpus` of the GPU that Ray has reserved for the running trial or task, or else the CPU.
+
+    Call it before torch computes.
 
     Ray names that GPU by narrowing CUDA_VISIBLE_DEVICES for each task. CUDA reads the variable once, so a reused
     process would stay on its first GPU. The process is therefore shown all of the node's, and picks by index.
     """
-    context = ray.get_runtime_context()
-    reserved = context.get_accelerator_ids().get("GPU")
-    of_the_node = context.worker.original_visible_accelerator_ids.get("GPU")
+    reserved = ray.get_runtime_context().get_accelerator_ids().get("GPU")
+    of_the_node = ray_internals.visible_gpus_of_node()
     if of_the_node is None:
         os.environ.pop(_VISIBLE, None)
     else:
         os.environ[_VISIBLE] = ",".join(of_the_node)
     if not reserved:
         return Device()
-    return Device.find(gpus, int(reserved[0]) if of_the_node is None else of_the_node.index(reserved[0]))
+    index = int(reserved[0]) if of_the_node is None else of_the_node.index(reserved[0])
+    return Device.find(gpus, index)
 
 
-def run_task(device: Device, work: Callable[[], T], let_go: Callable[[], object]) -> T:
-    """Between tasks a process has no reservation, so `let_go` must drop its cache if that could hinder a trial."""
+def run_task(device: Device, work: Callable[[], T], drop_cache: Callable[[], object]) -> T:
+    """Do a Ray task's work, and leave the GPU fit for others. If CUDA is left unusable, this process ends.
+
+    Args:
+        device: Where the work runs.
+        work: Computes the task's result.
+        drop_cache: Frees what the process keeps on the GPU. Between tasks a process has no reservation, so this is
+            called if the cache is large enough to hinder a trial.
+    """
 
     def work_and_tidy() -> T:
         try:
             return work()
         finally:
             if device.held_bytes > _SMALL_BYTES:
-                let_go()
+                drop_cache()
 
     try:
         return device.run(work_and_tidy)

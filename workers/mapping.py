@@ -23,16 +23,24 @@ _last_used: dict[tuple[str, str], TrainingData] = {}
 
 @dataclass(frozen=True)
 class FoldSource:
-    """How any worker gets a fold's encoded rows."""
+    """How any worker gets a fold's encoded rows.
+
+    Args:
+        dataset: The dataset in Ray's object store.
+        scaling: What encodes its rows, fitted on this fold.
+        fold: The fold's number.
+        gpus: The share of a GPU that each job asks for.
+        key: Tells this source from others in a worker's cache.
+    """
 
     dataset: "ray.ObjectRef[Any]"
     scaling: Scaling
     fold: int
     gpus: float = 0.0
-    """The share of a GPU that each job asks for."""
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def data(self, device: Device) -> TrainingData:
+        """Return the fold's rows on `device`. This process keeps the last that it made."""
         key = self.key, str(device.where)
         if key not in _last_used:
             _last_used.clear()
@@ -41,6 +49,7 @@ class FoldSource:
 
 
 def _announce_and_run(work: Callable[[TrainingData, Any], Any], source: FoldSource, job: Any) -> Iterator[Any]:
+    """Yield a sign that the job has started, and then its result."""
     prepare_process()
     device = reserved_device(source.gpus)
     yield "started"
@@ -52,9 +61,13 @@ _task: Any = ray.remote(**TASK_OPTIONS)(_announce_and_run)
 
 @dataclass(frozen=True)
 class RayMapper:
-    """Waits only for jobs that have started, so a full cluster cannot block it.
+    """A `Mapper` that waits only for jobs that have started, so that a full cluster cannot block it.
 
     Ray hands out the jobs from the first on, and this process takes back from the last on those not yet started.
+
+    Args:
+        data: The fold's rows in this process.
+        source: How other workers get the same rows.
     """
 
     data: TrainingData
@@ -63,7 +76,8 @@ class RayMapper:
     def __call__(self, work: Callable[[TrainingData, JobT], ResultT], jobs: Sequence[JobT]) -> list[ResultT]:
         if not jobs:
             return []
-        offered = [_task.options(num_gpus=self.source.gpus).remote(work, self.source, job) for job in jobs[:-1]]
+        remote_job = _task.options(num_gpus=self.source.gpus)
+        offered = [remote_job.remote(work, self.source, job) for job in jobs[:-1]]
         results: dict[int, ResultT] = {}
         try:
             results[len(offered)] = work(self.data, jobs[-1])
@@ -81,6 +95,7 @@ class RayMapper:
         return [results[place] for place in range(len(jobs))]
 
     def _collect(self, task: Any, work: Callable[[TrainingData, JobT], ResultT], job: JobT) -> ResultT:
+        """Wait for a job that another worker has started. If it fails there, run it here."""
         try:
             result: ResultT
             _, result = (ray.get(reference) for reference in task)
@@ -89,3 +104,12 @@ class RayMapper:
             logger.warning("A job is run again, after %s", type(error).__name__)
             return work(self.data, job)
         return result
+
+
+def ray_mappers(dataset: "ray.ObjectRef[Any]", gpus: float) -> Callable[[TrainingData, Scaling, int], RayMapper]:
+    """Return a `Trial`'s `make_mapper` for a dataset in Ray's object store. Each job asks for the share `gpus`."""
+
+    def make_mapper(data: TrainingData, scaling: Scaling, fold: int) -> RayMapper:
+        return RayMapper(data, FoldSource(dataset, scaling, fold, gpus))
+
+    return make_mapper

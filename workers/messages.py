@@ -16,27 +16,47 @@ CurvePoint = tuple[float, float, float]
 
 @dataclass(frozen=True)
 class TrialOrder:
+    """All that a worker needs to run one trial, but for the data.
+
+    Args:
+        number: The trial's number in its job.
+        family: Its family's name in the registry.
+        config: What to train.
+        metric: The name of the metric that judges it.
+        seed: Fixes the weights' start and the order of the rows.
+        seconds: Its time, counted from the moment that a worker starts it.
+        deadline: When it must be over, however late it starts.
+        max_params: The largest model that it may train.
+        least_seconds: A trial that starts late still trains this long, so that every search ends with a model.
+        n_test_rows: Only their number: the trial leaves time for them to be predicted, should it be picked.
+        gpus: The share of a GPU that Ray reserves for the trial, and for each job that it maps.
+    """
+
     number: int
     family: str
-    """Its name in the registry."""
     config: TrainingConfig
     metric: str
     seed: int
     seconds: float = float("inf")
-    """Counted from the moment that a worker starts the trial."""
     deadline: Deadline = field(default_factory=Deadline)
     max_params: int | None = None
     least_seconds: float = 1.0
-    """A trial that starts late still trains this long, so that every search ends with a model."""
     n_test_rows: int = 0
-    """Only their number: the trial leaves time for them to be predicted, should it be picked."""
     gpus: float = 0.0
-    """The share of a GPU that Ray reserves for the trial, and for each job that it maps."""
 
 
 @dataclass(frozen=True)
 class Rung:
-    """A trial's standing at a point where all trials are compared, and may be pruned."""
+    """A trial's standing at a point where all trials are compared, and may be pruned.
+
+    Args:
+        step: Which rung, from 0.
+        error: The validation error so far.
+        params: The size of the model so far.
+        curve: The learning curve so far.
+        artifacts: What is to be logged even if the trial is pruned, by file name.
+        latency_ms: The CPU time to answer one row.
+    """
 
     step: int
     error: float
@@ -48,15 +68,26 @@ class Rung:
 
 @dataclass(frozen=True)
 class TrialResult:
+    """A complete trial's models and figures.
+
+    Args:
+        members: One model for each fold.
+        predictions: For `Dataset.validation_targets`, each by the model that did not train on that row.
+        scores: Each metric's value for those predictions, by name.
+        fold_sizes: Each model's parameters and leaves.
+        frozen_params: The size of the backbone that the folds share, by its key. `fold_sizes` leaves it out.
+        latency_ms: The CPU time that the first model takes to answer one row.
+        seconds_per_row: The time that all the models together take for each row of a batch, on a CPU.
+        curve: The first model's learning curve.
+        metrics: Further figures to log. Those of the training are the first model's.
+        artifacts: The first model's files to log, by name.
+    """
+
     members: tuple[SavedMember, ...]
-    """One model for each fold. Latency, curve, metrics and artifacts are those of the first."""
     predictions: NDArray[np.float64]
-    """For `Dataset.validation_targets`, each by the model that did not train on that row."""
     scores: dict[str, float]
     fold_sizes: tuple[tuple[int, int], ...]
-    """Parameters and leaves."""
     frozen_params: dict[str, int]
-    """Of the backbone that the folds share, by its key. `fold_sizes` leaves them out."""
     latency_ms: float
     seconds_per_row: float
     curve: tuple[CurvePoint, ...]
@@ -66,21 +97,31 @@ class TrialResult:
 
 @dataclass(frozen=True)
 class TrialFailure:
+    """Why a trial has no model."""
+
     reason: str
 
     @staticmethod
     def of(error: Exception) -> "TrialFailure":
+        """Describe an error that a trial raised."""
         return TrialFailure(f"{type(error).__name__}: {error}")
 
 
 @dataclass(frozen=True)
 class Report:
+    """One message from a running trial.
+
+    Args:
+        news: A rung that it has reached, or how it ended.
+        seconds: Since the worker started the trial.
+        worker: Which worker, as host:pid.
+    """
+
     news: Rung | TrialResult | TrialFailure = field(repr=False)  # Tune formats every result for its debug log
     seconds: float
-    """Since the worker started the trial."""
     worker: str = ""
-    """As host:pid."""
 
     @property
     def is_final(self) -> bool:
+        """Whether the trial ends with this report."""
         return not isinstance(self.news, Rung)

@@ -2,6 +2,7 @@
 
 import time
 import traceback
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import ray
@@ -9,52 +10,70 @@ from ray import tune
 
 from treetune.models.registry import FAMILIES
 from treetune.workers.messages import Report, Rung, TrialFailure, TrialOrder, TrialResult
-from treetune.workers.process import TASK_OPTIONS, prepare_process, warm_up, worker_name
+from treetune.workers.process import prepare_process, worker_name
+from treetune.workers.warming import warm_idle_workers
 
 ORDER = "order"
+"""The key of the `TrialOrder` in a Tune trial's config."""
 REPORT = "report"
-_MAX_WARMED = 16
-
-_warm_up: Any = ray.remote(**TASK_OPTIONS)(warm_up)
+"""The key of the `Report` in a result."""
+READY = "ready"
+"""The key of the one result without a report: a new worker has its imports and the data, and begins its first trial."""
 
 
 def run_trial(config: dict[str, TrialOrder], shared: list["ray.ObjectRef[Any]"]) -> None:
-    """`shared` holds the dataset's reference, in a list so that Ray hands it over as a reference."""
-    order, dataset = config[ORDER], shared[0]
+    """Run one trial, and report its rungs and its outcome to Tune.
+
+    Args:
+        config: Holds the trial's order under `ORDER`.
+        shared: The dataset's reference, in a list so that Ray hands it over as a reference.
+    """
+    order = config[ORDER]
+    dataset_reference = shared[0]
     if FAMILIES[order.family].maps_work:
         # Before this process's own imports, and from here: a worker is reused only for the same environment.
-        _warm_idle_workers(order.gpus)
+        warm_idle_workers(order.gpus)
     prepare_process()
     from treetune.workers.gpus import reserved_device
-    from treetune.workers.mapping import FoldSource, RayMapper
+    from treetune.workers.mapping import ray_mappers
     from treetune.workers.trial import Trial
 
     device = reserved_device(order.gpus)
-    started = time.time()
-
-    def report(news: Rung | TrialResult | TrialFailure) -> None:
-        message = Report(news, time.time() - started, worker_name())
-        tune.report({REPORT: message, "done": message.is_final})
-
+    reporter = _Reporter()
     outcome: TrialResult | TrialFailure
     try:
-        outcome = Trial(
-            order,
-            ray.get(dataset),
-            report,
-            lambda data, scaling, fold: RayMapper(data, FoldSource(dataset, scaling, fold, order.gpus)),
-            device,
-        ).run()
+        dataset = ray.get(dataset_reference)
+        reporter.announce_ready()
+        outcome = Trial(order, dataset, reporter.send, ray_mappers(dataset_reference, order.gpus), device).run()
     except Exception as error:  # raising costs this warm process
         if device.is_broken():
             raise
         traceback.print_exc()
         outcome = TrialFailure.of(error)
-    report(outcome)
+    reporter.send(outcome)
 
 
-def _warm_idle_workers(gpus: float) -> None:
-    free = ray.available_resources()
-    n_idle = min(free.get("CPU", 0), free.get("GPU", 0) / gpus if gpus else _MAX_WARMED, _MAX_WARMED)
-    for _ in range(int(n_idle)):
-        _warm_up.options(num_gpus=gpus).remote(gpus)
+class _Reporter:
+    """One trial's line to the coordinator. Each call of `tune.report` waits for the coordinator's answer."""
+
+    _process_has_announced = False
+
+    def __init__(self) -> None:
+        self._started = time.time()
+        self._announcement: Future[None] | None = None
+
+    def announce_ready(self) -> None:
+        """Say, once in this process's life, that it begins to train. Another thread waits for the answer."""
+        if _Reporter._process_has_announced:
+            return
+        _Reporter._process_has_announced = True
+        sender = ThreadPoolExecutor(1, "announcer")
+        self._announcement = sender.submit(tune.report, {READY: True})
+        sender.shutdown(wait=False)
+
+    def send(self, news: Rung | TrialResult | TrialFailure) -> None:
+        """Report `news`. If the coordinator has stopped the trial, this raises `SystemExit`."""
+        if self._announcement is not None:
+            self._announcement.result()
+        report = Report(news, time.time() - self._started, worker_name())
+        tune.report({REPORT: report, "done": report.is_final})

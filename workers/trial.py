@@ -27,7 +27,7 @@ from treetune.workers.messages import CurvePoint, Rung, TrialOrder, TrialResult
 MakeMapper = Callable[[TrainingData, Scaling, int], Mapper]
 """Given a fold's rows, the scaling that made them, and the fold's number."""
 
-_RUNGS = (0.35, 0.65)
+_RUNGS = (0.35, 0.65)  # as shares of the training
 _SCORING_PASSES = 2
 _LATENCY_RUNS = 15
 _LATENCY_SECONDS = 0.1
@@ -44,7 +44,15 @@ class _Fold:
 
 
 class Trial:
-    """`on_rung` may end the trial by raising. However it ends, its memory on `device` is given back."""
+    """The training and scoring of one config. However it ends, its memory on the device is given back.
+
+    Args:
+        order: What to train, and within which limits.
+        dataset: The rows, with their folds and any frozen backbone's features.
+        on_rung: Hears the trial's standing at each rung, and may end the trial by raising.
+        make_mapper: Makes the `map` of each fold. By default all jobs run in this process.
+        device: Where to train. By default, the order's share of the first GPU, or the CPU.
+    """
 
     def __init__(
         self,
@@ -54,11 +62,14 @@ class Trial:
         make_mapper: MakeMapper = lambda data, scaling, fold: SerialMapper(data),
         device: Device | None = None,
     ) -> None:
+        self._order = order
+        self._on_rung = on_rung
+        self._make_mapper = make_mapper
         self._device = device or Device.find(order.gpus)
-        self._order, self._original = order, dataset
-        self._on_rung, self._make_mapper = on_rung, make_mapper
-        self._family, self._metric = FAMILIES[order.family], get_metric(order.metric)
+        self._family = FAMILIES[order.family]
+        self._metric = get_metric(order.metric)
         backbone = self._family.frozen_backbone(order.config)
+        self._original_dataset = dataset
         self._dataset = dataset.seen_through(backbone.key) if backbone else dataset
         self._features = dataset.features[backbone.key] if backbone else None
         self._frozen_params = self._features.params if self._features else 0
@@ -67,11 +78,14 @@ class Trial:
         self._rungs_passed = 0
 
     def run(self) -> TrialResult:
+        """Train a model on each fold, and score them together."""
         return self._device.run(self._train_folds)
 
     def _train_folds(self) -> TrialResult:
-        seconds = max(min(self._order.seconds, self._order.deadline.seconds_left), self._order.least_seconds)
-        deadline, n_folds = Deadline().within(seconds), self._dataset.n_folds
+        order = self._order
+        seconds = max(min(order.seconds, order.deadline.seconds_left), order.least_seconds)
+        deadline = Deadline().within(seconds)
+        n_folds = self._dataset.n_folds
         folds: list[_Fold] = []
         for number in range(n_folds):
             folds.append(self._train_fold(number, deadline.share(1 / (n_folds - number))))
@@ -81,50 +95,60 @@ class Trial:
         return self._result(folds)
 
     def _train_fold(self, number: int, deadline: Deadline) -> _Fold:
-        order, dataset, began = self._order, self._dataset, time.perf_counter()
-        torch.manual_seed(int(np.random.SeedSequence([order.seed, number]).generate_state(1)[0]))
-        learner = self._family.learner(order.config, dataset.problem)
+        began = time.perf_counter()
+        dataset = self._dataset
+        torch.manual_seed(int(np.random.SeedSequence([self._order.seed, number]).generate_state(1)[0]))
+        learner = self._family.learner(self._order.config, dataset.problem)
         scaling = learner.scaling()
         scaling.fit(dataset, number)
         data = scaling.training_data(dataset, number, self._device)
         rows = dataset.validation_rows(number)
         validation = Examples(dataset.examples.x[rows], dataset.examples.y[rows])
 
+        context = self._fit_context(number, data, scaling, validation, deadline)
+        fit = learner.fit(data, context)
+        context.artifacts.update(fit.artifacts)
+        model = self._model(scaling, fit.tree)
+
+        trained = time.perf_counter()
+        predictions = model.predict(validation.x)
+        if not np.isfinite(predictions).all():
+            raise DivergedError("Training diverged: some predictions are not finite. Lower learning_rate.")
+        seconds_per_row = (time.perf_counter() - trained) / len(rows)
+        is_first = number == 0
+        figures = measure(model, dataset.problem, validation, predictions, seconds_per_row, trained - began, is_first)
+        return _Fold(model, fit, validation, predictions, seconds_per_row, figures)
+
+    def _fit_context(
+        self, number: int, data: TrainingData, scaling: Scaling, validation: Examples, deadline: Deadline
+    ) -> FitContext:
+        """Gather what a learner gets for a fold. Only the first fold's curve and artifacts are kept."""
+
         def observe(tree: NeuralTree, checkpoint: Checkpoint) -> None:
             if number == 0:
                 self._curve.append((checkpoint.progress, checkpoint.train_loss, checkpoint.val_loss))
             # With several folds, whole folds are the rungs.
-            while dataset.n_folds == 1 and self._rung_is_due(checkpoint.progress):
+            while self._dataset.n_folds == 1 and self._rung_is_due(checkpoint.progress):
                 model = self._model(scaling, tree)
                 self._pass_rung(self._error(model, validation), model)
 
-        artifacts = {} if number else self._artifacts
-        mapper = self._make_mapper(data, scaling, number)
-        rows_to_score = _SCORING_PASSES * len(rows) + order.n_test_rows
-        context = FitContext(
-            mapper,
+        def training_images(index: torch.Tensor) -> torch.Tensor:
+            rows = self._dataset.training_rows(number)[index.numpy()]
+            return torch.from_numpy(self._original_dataset.images(rows))
+
+        max_params = self._order.max_params
+        if max_params:
+            max_params -= self._frozen_params
+        return FitContext(
+            self._make_mapper(data, scaling, number),
             deadline,
             observe,
-            max_params=order.max_params and order.max_params - self._frozen_params,
-            rows_to_score=rows_to_score,
-            artifacts=artifacts,
+            max_params=max_params,
+            rows_to_score=_SCORING_PASSES * len(validation.y) + self._order.n_test_rows,
+            artifacts=self._artifacts if number == 0 else {},
             backbone_weights=self._features.weights.tobytes() if self._features else None,
-            training_images=lambda index: torch.from_numpy(
-                self._original.images(dataset.training_rows(number)[index.numpy()])
-            ),
+            training_images=training_images,
         )
-        fit = learner.fit(data, context)
-        artifacts |= fit.artifacts
-        model = self._model(scaling, fit.tree)
-        started = time.perf_counter()
-        predictions = model.predict(validation.x)
-        if not np.isfinite(predictions).all():
-            raise DivergedError("Training diverged: some predictions are not finite. Lower learning_rate.")
-        seconds_per_row = (time.perf_counter() - started) / len(rows)
-        figures = measure(
-            model, dataset.problem, validation, predictions, seconds_per_row, started - began, number == 0
-        )
-        return _Fold(model, fit, validation, predictions, seconds_per_row, figures)
 
     def _model(self, scaling: Scaling, tree: NeuralTree) -> Model:
         config = self._order.config
@@ -135,16 +159,15 @@ class Trial:
         return self._rungs_passed < len(_RUNGS) and _RUNGS[self._rungs_passed] <= progress < 1
 
     def _pass_rung(self, error: float, model: Model) -> None:
-        self._on_rung(
-            Rung(
-                self._rungs_passed,
-                error,
-                count_parameters(model.tree) + self._frozen_params,
-                tuple(self._curve),
-                self._artifacts,
-                _latency_ms(model, self._dataset.examples.x[:1]),
-            )
+        rung = Rung(
+            step=self._rungs_passed,
+            error=error,
+            params=count_parameters(model.tree) + self._frozen_params,
+            curve=tuple(self._curve),
+            artifacts=self._artifacts,
+            latency_ms=_latency_ms(model, self._dataset.examples.x[:1]),
         )
+        self._on_rung(rung)
         self._rungs_passed += 1
 
     def _error(self, model: Model, examples: Examples) -> float:
@@ -152,7 +175,9 @@ class Trial:
         return self._metric.error(examples.y, predict(examples.x))
 
     def _result(self, folds: list[_Fold]) -> TrialResult:
-        first, task, y = folds[0], self._dataset.problem.task, self._dataset.validation_targets()
+        first = folds[0]
+        task = self._dataset.problem.task
+        y = self._dataset.validation_targets()
         predictions = np.concatenate([fold.predictions for fold in folds])
         heads = None
         if task == "classification" and (self._family.has_heads or self._metric.name == ORACLE_ACCURACY):
@@ -177,6 +202,7 @@ class Trial:
         return replace(fold.model.to_saved(), figures=fold.figures, sample_answers=answers.tolist())
 
     def _other_inferences(self, folds: list[_Fold], y: Array, served: Array) -> dict[str, float]:
+        """Score the tree's other ways to answer, against the targets `y` and against the `served` answers."""
         metrics = {}
         for name in folds[0].model.tree.inferences():
             predicted = np.concatenate([fold.model.predict(fold.validation.x, name) for fold in folds])
@@ -188,10 +214,11 @@ class Trial:
 
 
 def _seconds_per_row_on_cpu(fold: _Fold) -> float:
-    """Picks are scored and served on a CPU, so the model is moved there for all timing."""
+    """Time a fold's model on a batch. Picks are scored and served on a CPU, so the model is moved there for good."""
     if device_of(fold.model.tree) == CPU:
         return fold.seconds_per_row
-    model, x = fold.model.cpu(), fold.validation.x
+    model = fold.model.cpu()
+    x = fold.validation.x
     sample = x[: chunk_size_for(x[0].size)]
     model.predict(sample[:1])  # a process's first pass on the CPU is slow
     started = time.perf_counter()
@@ -200,7 +227,7 @@ def _seconds_per_row_on_cpu(fold: _Fold) -> float:
 
 
 def _latency_ms(model: Model, row: Array) -> float:
-    """The least CPU time taken to answer one encoded row, which a busy machine hardly changes."""
+    """Measure the least CPU time taken to answer one encoded row, which a busy machine hardly changes."""
     if device_of(model.tree) != CPU:
         model = Model(model.family, model.config, model.scaling, copy.deepcopy(model.tree).cpu(), model.backbone)
     model.predict(row)

@@ -1,7 +1,4 @@
-"""`treetune-ray`: Ray's own command line, without the defaults that contact other hosts.
-
-It relies on private names of Ray, whose minor version is pinned for that.
-"""
+"""`treetune-ray`: Ray's own command line, without the defaults that contact other hosts."""
 
 import os
 import socket
@@ -14,47 +11,56 @@ from treetune.search.cluster.submission import PYTHON_VARIABLE
 from treetune.search.system.offline import offline_environment, private_home_for_ray
 from treetune.search.system.processes import short_scratch
 from treetune.search.system.servers import LOOPBACK
+from treetune.workers import ray_internals
 
 
 def own_address(towards: str) -> str:
-    """The address by which this machine reaches a host. Connecting a UDP socket sends nothing."""
+    """Return the address by which this machine reaches the host `towards`. Connecting a UDP socket sends nothing."""
     with socket.socket(type=socket.SOCK_DGRAM) as probe:
         probe.connect((towards, 9))
         return str(probe.getsockname()[0])
 
 
 def main() -> None:
+    """Run the `ray` command with this process's arguments."""
     arguments = sys.argv[1:]
-    scratch = _option(arguments, "--temp-dir")
-    os.environ.update(offline_environment() | {PYTHON_VARIABLE: sys.executable, "RAY_worker_niceness": "0"})
+    os.environ.update(offline_environment() | ray_internals.NODE_SETTINGS)
+    os.environ[PYTHON_VARIABLE] = sys.executable
     os.environ.setdefault("RAY_AUTH_MODE", "token")
     os.environ.setdefault("RAY_AUTH_TOKEN_PATH", str(Path("~/.ray/auth_token").expanduser()))
     if arguments[:1] == ["start"]:
-        os.environ["HOME"] = str(private_home_for_ray(Path(scratch) if scratch else short_scratch()))
         _prepare_start(arguments)
-    from ray.scripts.scripts import main as ray_main
-
-    ray_main()
+    ray_internals.run_command_line()
 
 
 def _prepare_start(arguments: list[str]) -> None:
-    address = _option(arguments, "--node-ip-address")
-    if address is None:
-        head = _option(arguments, "--address")
-        address = own_address(head.rpartition(":")[0]) if head else socket.gethostbyname(socket.gethostname())
-    labels = filter(None, [_option(arguments, "--labels"), f"{VERSION_LABEL}={version('treetune')}"])
-    sys.argv += [f"--node-ip-address={address}", f"--labels={','.join(labels)}"]  # the last of each counts
+    """Give the node a private home, its address, and a label with treetune's version."""
+    given_scratch = _option(arguments, "--temp-dir")
+    scratch = Path(given_scratch) if given_scratch else short_scratch()
+    os.environ["HOME"] = str(private_home_for_ray(scratch))
 
-    from ray._private import ray_constants, services
-    from ray._private.node import Node
+    address = _node_address(arguments)
+    labels = f"{VERSION_LABEL}={version('treetune')}"
+    given_labels = _option(arguments, "--labels")
+    if given_labels:
+        labels = f"{given_labels},{labels}"
+    sys.argv += [f"--node-ip-address={address}", f"--labels={labels}"]  # the last of each counts
+    ray_internals.fix_node_address(address or LOOPBACK)
+    ray_internals.skip_client_server()
 
-    # Ray refuses to join a cluster while it is kept from asking a public DNS server for its address.
-    ray_constants.ENABLE_RAY_CLUSTER = True
-    services.node_ip_address_from_perspective = lambda *_: address or LOOPBACK  # type: ignore[attr-defined]
-    Node.start_ray_client_server = lambda self: None  # type: ignore[method-assign]
+
+def _node_address(arguments: list[str]) -> str:
+    given = _option(arguments, "--node-ip-address")
+    if given is not None:
+        return given
+    head = _option(arguments, "--address")
+    if head:
+        return own_address(head.rpartition(":")[0])
+    return socket.gethostbyname(socket.gethostname())
 
 
 def _option(arguments: list[str], name: str) -> str | None:
+    """Return the value that a command line gives an option, as `NAME=VALUE` or as `NAME VALUE`."""
     for place, argument in enumerate(arguments):
         if argument.startswith(f"{name}="):
             return argument.partition("=")[2]

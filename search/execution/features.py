@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import ray
+from numpy.typing import NDArray
 
 from treetune.inputs.dataset import Dataset, Features
 from treetune.models.settings.backbone import FrozenBackbone
@@ -15,6 +16,7 @@ from treetune.workers.features import compute_features
 
 _IMAGES_A_TASK = 32
 _IMAGES_A_GPU_TASK = 256
+_STEP_SECONDS = 0.25
 
 # Without max_calls=0, Ray starts a new process for each task that asks for a GPU.
 _compute: Any = ray.remote(num_cpus=1, max_calls=0)(compute_features)
@@ -28,20 +30,47 @@ def with_features(
     on_step: Callable[[], None],
     gpus: float = 0.0,
 ) -> Dataset:
-    """`on_step` is called while waiting, and may raise to give up. Each task asks for the share `gpus`."""
+    """Return the dataset with each backbone's features of all its images.
+
+    Args:
+        dataset: Holds the images.
+        backbones: Those that the job's trials may use.
+        folder: Holds their weights.
+        job: Holds their sizes.
+        on_step: Is called while waiting, and may raise to give up.
+        gpus: The share of a GPU that each task asks for.
+    """
     if not backbones:
         return dataset
-    shared, features = ray.put(dataset), {}
-    compute, size = _compute.options(num_gpus=gpus), _IMAGES_A_GPU_TASK if gpus else _IMAGES_A_TASK
+    shared_dataset = ray.put(dataset)
+    features = {}
     for backbone in backbones:
         weights = np.fromfile(folder.backbone(backbone.key), dtype=np.uint8)
-        weights_reference = ray.put(weights)
-        tasks = [
-            compute.remote(backbone, weights_reference, shared, slice(start, start + size), mirrored, gpus)
-            for mirrored in ([False, True] if backbone.mirror else [False])
-            for start in range(0, dataset.problem.n_rows, size)
-        ]
-        while ray.wait(tasks, num_returns=len(tasks), timeout=0.25, fetch_local=False)[1]:
-            on_step()
+        tasks = _start_tasks(backbone, weights, shared_dataset, dataset.problem.n_rows, gpus)
+        _wait_for(tasks, on_step)
         features[backbone.key] = Features(np.concatenate(ray.get(tasks)), weights, job.backbones[backbone.key].params)
     return replace(dataset, features=features)
+
+
+def _start_tasks(
+    backbone: FrozenBackbone, weights: NDArray[np.uint8], dataset: "ray.ObjectRef[Any]", n_rows: int, gpus: float
+) -> list["ray.ObjectRef[Any]"]:
+    """Start tasks for all images in their order, and then for their mirror images if the backbone wants those."""
+    compute = _compute.options(num_gpus=gpus)
+    size = _IMAGES_A_GPU_TASK if gpus else _IMAGES_A_TASK
+    shared_weights = ray.put(weights)
+    views = [False, True] if backbone.mirror else [False]
+    tasks = []
+    for mirrored in views:
+        for start in range(0, n_rows, size):
+            rows = slice(start, start + size)
+            tasks.append(compute.remote(backbone, shared_weights, dataset, rows, mirrored, gpus))
+    return tasks
+
+
+def _wait_for(tasks: list["ray.ObjectRef[Any]"], on_step: Callable[[], None]) -> None:
+    while True:
+        _, unfinished = ray.wait(tasks, num_returns=len(tasks), timeout=_STEP_SECONDS, fetch_local=False)
+        if not unfinished:
+            return
+        on_step()

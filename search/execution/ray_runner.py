@@ -19,6 +19,15 @@ from treetune.workers.trainable import run_trial
 
 @dataclass(frozen=True)
 class RayRunner:
+    """A coordinator's runner that trains trials on Ray's workers.
+
+    Args:
+        admission: How much of Ray the job may use.
+        folder: Holds the weights of frozen backbones.
+        scratch: Where Tune may keep its files.
+        trainable: The function that a worker runs for each trial.
+    """
+
     admission: Admission
     folder: JobFolder
     scratch: Path
@@ -26,12 +35,15 @@ class RayRunner:
 
     @property
     def n_lanes(self) -> int:
+        """How many trials may run at once."""
         return self.admission.held_lanes().total()
 
     def run(self, trials: Trials, dataset: Dataset, plan: Plan, job: JobRecord, on_step: Callable[[], None]) -> None:
+        """Run trials until `trials` has no more to begin and all have ended, or until `on_step` raises."""
         if not trials.wants_more:
             return
         backbones = {backbone for family in plan.all_plans for backbone in family.backbones()}
         lanes = self.admission.held_lanes
+        # The features are then in Ray's object store only, and not in this process too.
         shared = ray.put(with_features(dataset, backbones, self.folder, job, on_step, gpus=max(lanes())))
         run_trials(self.trainable, trials, shared, lanes, self.scratch, on_step)

@@ -15,48 +15,70 @@ Lanes = Counter[float]
 
 # A network for a table leaves most of a GPU idle.
 _DEFAULT_SHARES: dict[InputKind, float] = {"table": 0.25, "image": 1.0}
-SCALE_LABELS = ("treetune-max-cpus", "treetune-max-gpus")
-"""On the head of a cluster with an autoscaler: what its workers can grow to."""
+# On the head of a cluster with an autoscaler: what its workers can grow to.
+_MAX_CPUS_LABEL = "treetune-max-cpus"
+_MAX_GPUS_LABEL = "treetune-max-gpus"
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
 class NodeCapacity:
+    """The cores and GPUs that one node offers to trials."""
+
     cpus: int
     gpus: int = 0
 
 
 @dataclass(frozen=True)
 class Demand:
+    """How much of a cluster a job can use. A cluster's queue stores it by these names.
+
+    Args:
+        most: The most trials at once, or None for as many as fit.
+        gpus: The share of a GPU that a trial takes where there is one.
+        needs_gpu: Whether no trial may run without that share.
+        uses_spare_cores: Whether the cores of a GPU node that drive no GPU run trials of their own.
+    """
+
     most: int | None
     gpus: float
     needs_gpu: bool = False
     uses_spare_cores: bool = True
-    """Whether the cores of a GPU node that drive no GPU run trials of their own."""
 
     @staticmethod
     def of(spec: JobSpec, input_kind: InputKind) -> "Demand":
-        most = min(filter(None, (spec.workers, spec.trials, spec.parallel_trials)), default=None)
+        """Work out the demand of a job with these settings, on a table or on images."""
+        limits = [limit for limit in (spec.workers, spec.trials, spec.parallel_trials) if limit]
+        most = min(limits, default=None)
         if spec.gpus_per_trial is None:
             return Demand(most, _DEFAULT_SHARES[input_kind], uses_spare_cores=input_kind == "table")
         return Demand(most, spec.gpus_per_trial, needs_gpu=spec.gpus_per_trial > 0)
 
 
-def node_from(resources: Mapping[str, float]) -> NodeCapacity:
-    return NodeCapacity(int(resources.get("CPU", 0)), int(resources.get("GPU", 0)))
-
-
 def reachable_nodes(described: Iterable[tuple[Mapping[str, float], Mapping[str, Any]]]) -> list[NodeCapacity]:
-    """From each live node's resources and labels: those nodes, and what an autoscaler may add to them."""
-    nodes, limits = [], [0, 0]
+    """Return the capacity of each live node, and last what an autoscaler may add to them, as if it were one node.
+
+    Args:
+        described: Each live node's resources and labels, as Ray gives them.
+    """
+    nodes = []
+    max_cpus = 0
+    max_gpus = 0
     for resources, labels in described:
-        nodes.append(node_from(resources))
-        limits = [max(limit, int(labels.get(label, 0))) for limit, label in zip(limits, SCALE_LABELS, strict=True)]
-    more = NodeCapacity(max(limits[0] - sum(n.cpus for n in nodes), 0), max(limits[1] - sum(n.gpus for n in nodes), 0))
-    return [*nodes, more]
+        nodes.append(NodeCapacity(int(resources.get("CPU", 0)), int(resources.get("GPU", 0))))
+        max_cpus = max(max_cpus, int(labels.get(_MAX_CPUS_LABEL, 0)))
+        max_gpus = max(max_gpus, int(labels.get(_MAX_GPUS_LABEL, 0)))
+    more_cpus = max(max_cpus - sum(node.cpus for node in nodes), 0)
+    more_gpus = max(max_gpus - sum(node.gpus for node in nodes), 0)
+    return [*nodes, NodeCapacity(more_cpus, more_gpus)]
 
 
 def check_satisfiable(nodes: Sequence[NodeCapacity], spec: JobSpec) -> None:
-    """Refuse a job that would wait for ever."""
+    """Refuse a job that would wait for ever.
+
+    Raises:
+        InputError: No node could ever run one of its trials.
+    """
     if not any(node.cpus for node in nodes):
         raise InputError("The cluster has no cores for trials. Add a worker with 'treetune cluster join'.")
     if spec.gpus_per_trial and not any(node.cpus and node.gpus for node in nodes):
@@ -66,19 +88,47 @@ def check_satisfiable(nodes: Sequence[NodeCapacity], spec: JobSpec) -> None:
 
 
 def allocate(nodes: Sequence[NodeCapacity], demands: Sequence[Demand]) -> Lanes:
-    """The lanes of the last demand, after each earlier one has taken all that it can use."""
-    cores, gpus = [node.cpus for node in nodes], [[1.0] * node.gpus for node in nodes]
+    """Return the lanes of the last demand, after each earlier one has taken all that it can use."""
+    free_nodes = [_FreeNode(node) for node in nodes]
     lanes: Lanes = Counter()
     for demand in demands:
-        lanes, wanted = Counter(), sum(cores) if demand.most is None else demand.most
-        for place, free in enumerate(gpus if demand.gpus else []):
-            for device, share in enumerate(free):
-                n = min(math.floor(share / demand.gpus + 1e-9), cores[place], wanted - lanes.total())
-                free[device], cores[place] = share - n * demand.gpus, cores[place] - n
-                lanes[demand.gpus] += n
-        for place, node in enumerate(nodes):
-            if not demand.needs_gpu and (demand.uses_spare_cores or not node.gpus):
-                n = min(cores[place], wanted - lanes.total())
-                cores[place] -= n
-                lanes[0.0] += n
-    return +lanes
+        lanes = _take_lanes(free_nodes, demand)
+    return lanes
+
+
+class _FreeNode:
+    """What is left of a node."""
+
+    def __init__(self, node: NodeCapacity) -> None:
+        self.cores = node.cpus
+        self.gpu_shares = [1.0] * node.gpus
+
+    def take_gpu_lanes(self, share: float, most: int) -> int:
+        """Take up to `most` lanes of one core and `share` of one GPU, and return how many."""
+        taken = 0
+        for gpu, free_share in enumerate(self.gpu_shares):
+            n_fitting = math.floor(free_share / share + _ROUNDING)
+            n_lanes = self.take_cores(min(n_fitting, most - taken))
+            self.gpu_shares[gpu] -= n_lanes * share
+            taken += n_lanes
+        return taken
+
+    def take_cores(self, most: int) -> int:
+        """Take up to `most` cores, and return how many."""
+        taken = min(self.cores, most)
+        self.cores -= taken
+        return taken
+
+
+def _take_lanes(nodes: list[_FreeNode], demand: Demand) -> Lanes:
+    """Take all that `demand` can use from `nodes`, their GPUs first."""
+    lanes: Lanes = Counter()
+    wanted = sum(node.cores for node in nodes) if demand.most is None else demand.most
+    if demand.gpus:
+        for node in nodes:
+            lanes[demand.gpus] += node.take_gpu_lanes(demand.gpus, wanted - lanes.total())
+    if not demand.needs_gpu:
+        for node in nodes:
+            if demand.uses_spare_cores or not node.gpu_shares:
+                lanes[0.0] += node.take_cores(wanted - lanes.total())
+    return +lanes  # without the shares that got none

@@ -13,20 +13,32 @@ _MUCH_SLOWER = 1.25  # more than two measurements of one model differ by
 
 
 class Pruner:
-    """Compares a trial with the earlier ones of its own kind, since families learn at different speeds."""
+    """The judge of a trial at a rung, against the earlier ones of its family, since families learn at different speeds.
+
+    Args:
+        limits: What every pick must stay within.
+        by_latency: Whether a fast trial is spared. Latency is measured, so a search that must repeat exactly goes by
+            size alone.
+    """
 
     def __init__(self, limits: Limits | None = None, by_latency: bool = True) -> None:
-        """Latency is measured, so a search that must repeat exactly goes by size alone."""
-        self._limits, self._by_latency = limits or Limits(), by_latency
+        self._limits = limits or Limits()
+        self._by_latency = by_latency
         self._seen: dict[tuple[str, int], list[Rung]] = defaultdict(list)
 
-    def add(self, kind: str, rung: Rung) -> None:
-        self._seen[kind, rung.step].append(rung)
+    def add(self, family: str, rung: Rung) -> None:
+        """Keep a trial's standing, to compare later trials with."""
+        self._seen[family, rung.step].append(rung)
 
-    def is_weak(self, kind: str, rung: Rung) -> bool:
-        """Behind the median, and on neither front: some better rival is about as small, and some about as fast."""
-        rivals = self._seen[kind, rung.step]
-        if len(rivals) < _LEAST_RIVALS or rung.error <= _MARGIN * statistics.median(r.error for r in rivals):
+    def is_weak(self, family: str, rung: Rung) -> bool:
+        """Say whether a trial is behind the median, and on neither front.
+
+        It is on neither if some better rival is about as small, and some better rival about as fast.
+        """
+        rivals = self._seen[family, rung.step]
+        if len(rivals) < _LEAST_RIVALS:
+            return False
+        if rung.error <= _MARGIN * statistics.median(rival.error for rival in rivals):
             return False
         better = [rival for rival in rivals if rival.error < rung.error]
         if self._may_be_picked(rung):

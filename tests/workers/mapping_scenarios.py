@@ -1,4 +1,4 @@
-"""Runs on a real Ray of two workers, in a process of its own, and prints what happened as JSON."""
+"""Runs on a real Ray of two workers, in a process of its own, and writes what happened as JSON."""
 
 import json
 import os
@@ -26,10 +26,14 @@ def meet(data, job):
 
 
 def share_of(data, job):
+    """The share of a GPU that Ray gave the job, and the process that ran it."""
     import ray
 
     meet(data, job)
-    return ray.get_runtime_context().get_assigned_resources().get("GPU") if os.getpid() != job[2] else None, os.getpid()
+    _, _, trial_pid, _ = job
+    if os.getpid() == trial_pid:
+        return None, trial_pid
+    return ray.get_runtime_context().get_assigned_resources().get("GPU"), os.getpid()
 
 
 def chosen_gpu():
@@ -48,25 +52,24 @@ def main(scratch):
     from support import prepared, run_trial
 
     from treetune.models.registry import FAMILIES
-    from treetune.workers.mapping import FoldSource, RayMapper
+    from treetune.workers.mapping import ray_mappers
     from treetune.workers.process import TASK_OPTIONS, prepare_process
 
     prepare_process()
     data = prepared("multiclass")
     shared = ray.put(data.dataset)
 
-    def make_mapper(rows, scaling, fold, gpus=0.0):
-        return RayMapper(rows, FoldSource(shared, scaling, fold, gpus))
-
     def meeting(name, dies, work=meet, gpus=0.0):
         scaling = FAMILIES["ant"].learner(FAMILIES["ant"].configure({}), data.dataset.problem).scaling()
         scaling.fit(data.dataset, 0)
         (scratch / name).mkdir()
         jobs = [(str(scratch / name), number, os.getpid(), dies) for number in range(2)]
-        return make_mapper(scaling.training_data(data.dataset, 0), scaling, 0, gpus)(work, jobs)
+        mapper = ray_mappers(shared, gpus)(scaling.training_data(data.dataset, 0), scaling, 0)
+        return mapper(work, jobs)
 
     def compare(params):
-        serial, parallel = run_trial(data, "ant", params), run_trial(data, "ant", params, make_mapper=make_mapper)
+        serial = run_trial(data, "ant", params)
+        parallel = run_trial(data, "ant", params, make_mapper=ray_mappers(shared, gpus=0.0))
         steps = parallel.artifacts["growth.json"]
         return {
             "same": serial.members == parallel.members,

@@ -74,7 +74,8 @@ def test_a_trial_never_waits_in_a_step_and_its_model_answers_the_same_on_a_cpu(n
 
 
 def test_a_readable_tree_trains_on_the_cpu_of_a_gpu_worker():
-    data, params = prepared("regression", n_rows=60), {"readable": True, "rounds": 1, "teacher_rows": 0}
+    data = prepared("regression", n_rows=60)
+    params = {"readable": True, "rounds": 1, "teacher_rows": 0}
     with SimulatedGPU().plugged_in() as gpu:
         result = run(data, "ant", params)
     assert gpu.allocated == 0
@@ -86,7 +87,8 @@ def test_frozen_features_are_computed_and_trained_on_there(family, tuned_stages,
     data = prepared("images", n_rows=30)
     params = tiny_backbone(tmp_path) | {"tuned_stages": tuned_stages, "mirror": False, "depth": 2}
     backbone = get_family(family).configure(params).frozen
-    weights, images = fetch_weights(backbone), data.dataset.examples.x
+    weights = fetch_weights(backbone)
+    images = data.dataset.examples.x
     extractor = FeatureExtractor(backbone, weights)
     with SimulatedGPU().plugged_in() as gpu:
         features = extractor.extract(images, Device.find())
@@ -105,7 +107,10 @@ def test_the_simulation_catches_what_cuda_would():
         with pytest.raises(TypeError):
             pickle.dumps(torch.nn.Linear(1, 1).to("cuda"))
         gpu.waits.clear()
-        float(there.sum()), there[[0, 1]], there[there > 0], torch.ones(1).to("cuda")
+        float(there.sum())
+        there[[0, 1]]
+        there[there > 0]
+        torch.ones(1).to("cuda")
     assert len(gpu.waits) == 4
 
 

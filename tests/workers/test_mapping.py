@@ -1,32 +1,12 @@
-import json
-import os
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
 import pytest
-from support import user_environment
-
-from treetune.search.system.processes import end_session
+from scenarios import run_scenarios
 
 
 @pytest.fixture(scope="module")
 def seen():
-    here = Path(__file__).parent
-    search_path = filter(None, [str(here.parent), os.environ.get("PYTHONPATH")])
-    with tempfile.TemporaryDirectory(dir="/tmp") as scratch:  # short enough for Ray's sockets
-        process = subprocess.Popen(
-            [sys.executable, "-P", here / "mapping_scenarios.py", scratch],
-            env=user_environment(scratch) | {"PYTHONPATH": os.pathsep.join(search_path)},
-            cwd=scratch,
-            start_new_session=True,
-        )
-        try:
-            assert process.wait(600) == 0
-        finally:
-            end_session(process.pid)
-        return json.loads(Path(scratch, "seen.json").read_text())
+    return run_scenarios(Path(__file__).with_name("mapping_scenarios.py"))
 
 
 def test_jobs_run_at_the_same_time_on_different_workers_with_the_same_rows(seen):

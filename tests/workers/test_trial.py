@@ -8,7 +8,8 @@ SMALL = {"width": 8, "epochs": 20}
 
 @pytest.mark.parametrize("n_folds", [1, 4])
 def test_a_trial_passes_two_rungs_and_predicts_every_validation_row(n_folds):
-    data, rungs = prepared(n_folds=n_folds), []
+    data = prepared(n_folds=n_folds)
+    rungs = []
     result = run_trial(data, "treenet", SMALL, on_rung=rungs.append)
     assert [rung.step for rung in rungs] == [0, 1]
     assert len(result.members) == n_folds

@@ -3,14 +3,8 @@ import time
 from concurrent.futures import Future
 
 import pytest
-from support import customers
+from new_trials import new_job, take_up
 
-from treetune.inputs.dataset import Dataset
-from treetune.search.coordination.creation import create_local_job
-from treetune.search.coordination.trials import Trials
-from treetune.search.job.spec import make_spec
-from treetune.search.planning.budget import Budget
-from treetune.search.planning.plan import make_plan
 from treetune.search.storage.file_store import FileJobStore
 from treetune.search.storage.study import Study
 from treetune.search.system.workspace import JobFolder
@@ -18,21 +12,23 @@ from treetune.workers.messages import Report, TrialFailure
 from treetune.workers.trial import Trial
 
 
-def new_job(started=None, archive=None, **options):
-    pins = {"treenet.epochs": 1, "treenet.width": 4}
-    spec = make_spec({"target": "churn", "families": "treenet", "folds": 1, "set": pins, **options})
-    store = create_local_job(JobFolder.unused("job"), spec, {"data": customers(n_rows=60)}, started or time.time())
-    return take_up(store, archive)
+def resume_after_a_crash():
+    store = FileJobStore(JobFolder.named("job"))
+    (store.folder.path / "lease.json").unlink()
+    assert store.acquire()
+    trials, _ = take_up(store)
+    return trials
 
 
-def take_up(store=None, archive=None):
-    if store is None:
-        (store := FileJobStore(JobFolder.named("job"))).folder.path.joinpath("lease.json").unlink()
-        assert store.acquire()
-    job, dataset = store.read_record(), Dataset.load(store.folder.dataset)
-    budget = Budget(job.started, job.spec.seconds, job.spec.trials, lanes=2, n_test_rows=0)
-    plan = make_plan(job.spec, dataset.problem)
-    return Trials(store.folder, Study(store), job, dataset.problem, plan, budget, lambda ended: None, archive), dataset
+@pytest.fixture
+def wait(monkeypatch):
+    """Moves the clock on by some seconds."""
+
+    def move_on(seconds):
+        later = time.time() + seconds
+        monkeypatch.setattr(time, "time", lambda: later)
+
+    return move_on
 
 
 def finish(trials, order, dataset):
@@ -41,13 +37,18 @@ def finish(trials, order, dataset):
 
 def test_a_failed_trial_is_replaced_and_not_counted():
     trials, dataset = new_job(trials=2)
-    first, second = trials.begin(), trials.begin()
+    first = trials.begin()
+    second = trials.begin()
     assert trials.begin() is None
     trials.lose(first.number, "Its worker died.")
     for order in (second, trials.begin()):
         finish(trials, order, dataset)
     assert trials.begin() is None
-    assert [(r.number, r.state) for r in trials.records] == [(0, "failed"), (1, "complete"), (2, "complete")]
+    assert [(record.number, record.state) for record in trials.records] == [
+        (0, "failed"),
+        (1, "complete"),
+        (2, "complete"),
+    ]
 
 
 def test_a_search_that_only_fails_gives_up_early():
@@ -66,13 +67,13 @@ def test_a_spent_budget_still_yields_one_model_and_no_more():
     assert len(trials.complete) == 1
 
 
-def test_a_trial_that_overruns_is_given_up_once_there_is_a_model(monkeypatch):
+def test_a_trial_that_overruns_is_given_up_once_there_is_a_model(wait):
     trials, dataset = new_job(budget="100s")
-    first, _ = trials.begin(), trials.begin()
+    first = trials.begin()
+    trials.begin()
     finish(trials, first, dataset)
     assert not trials.is_out_of_time()
-    later = time.time() + 105
-    monkeypatch.setattr(time, "time", lambda: later)
+    wait(105)
     assert trials.is_out_of_time()
     trials.stop_running("The budget ran out.", "pruned")
     assert [record.state for record in trials.records] == ["complete", "pruned"]
@@ -87,7 +88,8 @@ def test_a_config_that_loses_its_worker_is_tried_once_more():
     trials, _ = new_job(trials=1)
     configs = []
     for _ in range(3):
-        configs.append((order := trials.begin()).config)
+        order = trials.begin()
+        configs.append(order.config)
         trials.lose(order.number, "Its worker died.")
     assert configs[0] == configs[1] != configs[2]
 
@@ -101,12 +103,14 @@ def test_a_node_that_takes_many_trials_with_it_does_not_end_the_search():
 
 def test_a_resumed_job_keeps_its_trials_and_replaces_the_orphan():
     before, dataset = new_job(trials=3)
-    done, orphan = before.begin(), before.begin()
+    done = before.begin()
+    orphan = before.begin()
     finish(before, done, dataset)
-    after, _ = take_up()
+    after = resume_after_a_crash()
     assert after.records[0] == before.records[0]
-    assert [(r.number, r.state) for r in after.records] == [(0, "complete"), (1, "failed")]
-    replacement, last = after.begin(), after.begin()
+    assert [(record.number, record.state) for record in after.records] == [(0, "complete"), (1, "failed")]
+    replacement = after.begin()
+    last = after.begin()
     assert (replacement.number, replacement.config) == (2, orphan.config)
     assert last.config != done.config
     assert after.begin() is None
@@ -116,18 +120,43 @@ def test_a_trial_whose_model_is_gone_no_longer_counts():
     before, dataset = new_job(trials=1)
     finish(before, before.begin(), dataset)
     shutil.rmtree(JobFolder.named("job").trial(0))
-    after, _ = take_up()
+    after = resume_after_a_crash()
     assert (after.complete, after.begin().number) == ([], 1)
 
 
-def test_a_trial_hangs_only_once_a_worker_has_it(monkeypatch):
+def test_a_trial_hangs_only_once_a_worker_has_it(wait):
     trials, _ = new_job(trials=2, trial_timeout="30s")
-    started, _ = trials.begin(), trials.begin()
+    started = trials.begin()
+    trials.begin()
     trials.mark_started(started.number)
-    later = time.time() + 31
-    monkeypatch.setattr(time, "time", lambda: later)
+    wait(31)
     assert trials.give_up_hung() == [started.number]
     assert "hung" in trials.records[0].reason
+
+
+def test_the_timeout_counts_from_when_a_new_worker_is_ready(wait):
+    trials, _ = new_job(trials=1, trial_timeout="10s")
+    order = trials.begin()
+    trials.mark_started(order.number, grace=120)
+    wait(50)
+    assert trials.give_up_hung() == []
+    trials.mark_started(order.number)
+    wait(9)
+    assert trials.give_up_hung() == []
+    wait(2)
+    assert trials.give_up_hung() == [order.number]
+    assert trials.records[0].seconds == pytest.approx(11)
+
+
+@pytest.mark.parametrize("settings", [{"trial_timeout": "1h"}, {}])
+def test_a_worker_that_never_gets_ready_is_lost_and_its_config_tried_again(settings, wait):
+    trials, _ = new_job(trials=1, **settings)
+    order = trials.begin()
+    trials.mark_started(order.number, grace=120)
+    wait(121)
+    assert trials.give_up_hung() == [order.number]
+    assert trials.records[0].reason == "Its worker did not load its libraries and the data in 120 s."
+    assert trials.begin().config == order.config
 
 
 def test_a_trial_frees_its_lane_at_once_and_is_recorded_only_when_its_files_are_durable():

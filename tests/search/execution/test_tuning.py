@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import pytest
+from scenarios import run_scenarios
+
+
+@pytest.fixture(scope="module")
+def seen():
+    return run_scenarios(Path(__file__).with_name("timeout_scenarios.py"))
+
+
+def test_the_timeout_of_a_workers_first_trial_counts_from_the_end_of_its_imports(seen):
+    [trial] = seen["endless"]
+    assert seen["imported"]
+    assert (trial["state"], trial["reason"]) == ("failed", "It hung, or was too slow: no result in 1 s.")
+
+
+def test_a_worker_that_never_ends_its_imports_has_a_bound_of_its_own(seen):
+    [trial] = seen["never_imported"]
+    assert (trial["state"], trial["reason"]) == ("failed", "Its worker did not load its libraries and the data in 2 s.")
+
+
+def test_only_a_workers_first_trial_costs_a_message(seen):
+    assert [trial["state"] for trial in seen["healthy"]] == ["complete", "complete"]
+    [worker] = {trial["worker"] for trial in seen["healthy"]}
+    assert seen["announcements"] == [worker.rpartition(":")[2]]

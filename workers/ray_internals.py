@@ -1,0 +1,114 @@
+"""Every use of a name that Ray does not promise to keep. Ray's minor version is pinned for them.
+
+Ray reads its settings when it is imported, so each function imports it only once it is called.
+"""
+
+from pathlib import Path
+from typing import Any
+
+# A trial on the clock must not be the last to get a core.
+NODE_SETTINGS = {"RAY_worker_niceness": "0"}
+EMBEDDED_SETTINGS = {
+    **NODE_SETTINGS,
+    # Tune's actors have an environment of their own, so workers started ahead would go unused.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    "RAY_enable_metrics_collection": "0",
+}
+
+
+def fix_node_address(address: str) -> None:
+    """Let this process start a node of a cluster at `address`, without asking a public DNS server where it is."""
+    from ray._private import ray_constants, services
+
+    _replace(services, "node_ip_address_from_perspective", lambda *_: address)
+    # Ray refuses to join a cluster while this is off. Once it is on, Ray calls the function above.
+    _replace(ray_constants, "ENABLE_RAY_CLUSTER", True)
+
+
+def skip_client_server() -> None:
+    """Keep a head that this process starts from serving Ray Client, which would open one more port."""
+    from ray._private.node import Node
+
+    _replace(Node, "start_ray_client_server", _do_nothing)
+
+
+def skip_cluster_daemons() -> None:
+    """Keep a Ray that this process starts from running a dashboard, an autoscaler and log forwarding."""
+    from ray._private import utils
+    from ray._private.node import Node
+
+    # The node's agent then leaves out the modules that only serve a dashboard.
+    _replace(utils, "get_dashboard_dependency_error", lambda: ImportError("no dashboard is wanted"))
+    _replace(Node, "start_api_server", _do_nothing)
+    _replace(Node, "start_monitor", _do_nothing)
+    _replace(Node, "start_log_monitor", _do_nothing)
+
+
+def skip_callback_census() -> None:
+    """Keep Tune from importing MLflow and other trackers before the first trial, for a report that is never sent."""
+    from ray.air._internal import usage
+
+    _replace(usage, "tag_callbacks", lambda callbacks: False)
+
+
+def replace_worker_script(script: Path) -> Path:
+    """Have a Ray that this process starts run `script` to start each worker, and return Ray's own script."""
+    from ray._private import ray_constants
+
+    own_script = Path(ray_constants.__file__).parent / "workers" / ray_constants.SETUP_WORKER_FILENAME
+    _replace(ray_constants, "SETUP_WORKER_FILENAME", str(script))  # an absolute path overrules Ray's folder
+    return own_script
+
+
+def start_local_ray(n_cpus: int | None, scratch: Path) -> None:
+    """Start a Ray of one node that keeps its files in `scratch`, and connect to it. With None it takes all cores."""
+    import ray
+
+    ray.init(address="local", num_cpus=n_cpus, include_dashboard=False, _temp_dir=str(scratch))
+
+
+def run_command_line() -> None:
+    """Run the `ray` command with this process's arguments."""
+    from ray.scripts.scripts import main
+
+    main()
+
+
+def visible_gpus_of_node() -> list[str] | None:
+    """Return what CUDA_VISIBLE_DEVICES held before Ray narrowed it for this worker, or None if it was not set."""
+    import ray
+
+    gpus: list[str] | None = ray.get_runtime_context().worker.original_visible_accelerator_ids.get("GPU")
+    return gpus
+
+
+def actor_of(trial: Any) -> Any:
+    """Return the handle of the actor that runs one of Tune's trials, or None if it has none."""
+    return trial.temporary_state.ray_actor
+
+
+def live_trials(tune_controller: Any) -> list[Any]:
+    """Return Tune's trials that have not ended, from the controller that it hands to a scheduler."""
+    return list(tune_controller.get_live_trials())
+
+
+def stop_trial(tune_controller: Any, trial: Any) -> None:
+    """Stop one of Tune's trials without waiting for its next report."""
+    tune_controller.stop_trial(trial)
+
+
+def _replace(owner: Any, name: str, value: object) -> None:
+    """Set a name of Ray's that must exist. A plain assignment would pass unnoticed, and leave Ray's default on."""
+    if not hasattr(owner, name):
+        import ray
+
+        raise RuntimeError(
+            f"Ray {ray.__version__} has no {owner.__name__}.{name}, which treetune must replace. "
+            "Install the version of Ray that treetune requires."
+        )
+    setattr(owner, name, value)
+
+
+def _do_nothing(*arguments: object, **options: object) -> None:
+    pass
