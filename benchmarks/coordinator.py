@@ -24,6 +24,8 @@ WINDOW = 100
 
 @contextmanager
 def cluster(slots: int) -> Iterator[None]:
+    """Run a cluster on this machine that claims `slots` cores, and point this process at it."""
+
     def command(*arguments: str) -> None:
         subprocess.run([sys.executable, "-P", "-m", "treetune", "cluster", *arguments], check=True, stdout=sys.stderr)
 
@@ -36,7 +38,7 @@ def cluster(slots: int) -> Iterator[None]:
 
 
 def sleeper(template: Any, seconds: float, slots: int, arrived: Path) -> Any:
-    """Reports what a real trial does: two rungs, and then the weights and predictions of `template`.
+    """Make a trainable that reports what a real trial does: two rungs, and then the result `template`.
 
     The first wave waits until every worker's process has started, which on a few cores takes minutes.
     """
@@ -46,32 +48,37 @@ def sleeper(template: Any, seconds: float, slots: int, arrived: Path) -> Any:
         from ray import tune
 
         from treetune.workers.messages import Report, Rung
+        from treetune.workers.trainable import ORDER, READY, REPORT
 
-        if (number := config["order"].number) < slots:
-            (arrived / str(number)).touch()
+        order = config[ORDER]
+        if order.number < slots:
+            tune.report({READY: True})
+            (arrived / str(order.number)).touch()
             while len(list(arrived.iterdir())) < slots:
                 time.sleep(0.5)
-            time.sleep(seconds * number / slots)
-        slept, error = 0.0, 0.3 + 0.1 * float(np.random.default_rng(config["order"].seed).random())
+            time.sleep(seconds * order.number / slots)
+        error = 0.3 + 0.1 * float(np.random.default_rng(order.seed).random())
         result = replace(template, scores=template.scores | {"log_loss": error})
+        slept = 0.0
         for news, share in [(Rung(0, 0.5, 1, ()), 0.35), (Rung(1, 0.5, 1, ()), 0.3), (result, 0.35)]:
             time.sleep(share * seconds)
-            report = Report(news, slept := slept + share * seconds)
-            tune.report({"report": report, "done": report.is_final})
+            slept += share * seconds
+            report = Report(news, slept)
+            tune.report({REPORT: report, "done": report.is_final})
 
     return sleep_trial
 
 
 @dataclass
 class Clocks:
-    """Read as each trial is stored."""
+    """The wall clock and this process's CPU time, read as each trial is stored."""
 
     wall: list[float] = field(default_factory=list)
     cpu: list[float] = field(default_factory=list)
 
 
 def run_job(home: Path, slots: int, n_trials: int, seconds: float) -> Clocks:
-    """As `treetune.search.cluster.entrypoint` runs one, but for the trainable."""
+    """Run a job as `treetune.search.cluster.entrypoint` does, but for the trainable."""
     from direct import train
 
     from treetune.search.coordination.coordinator import Coordinator, Post
@@ -90,10 +97,12 @@ def run_job(home: Path, slots: int, n_trials: int, seconds: float) -> Clocks:
     table = pd.DataFrame(x).assign(y=x[:, 0] > x[:, 1])
     draft = draft_job(new_record(make_spec({"target": "y", "trials": n_trials}), "sleep", time.time()), {"data": table})
     _, template = train(draft.prepared, "treenet", {"epochs": 3})
-    draft.write_files(folder := JobFolder.spool(draft.record.id))
+    folder = JobFolder.spool(draft.record.id)
+    draft.write_files(folder)
     draft.summary.run_id = JobRun(draft.record).schedule()
-    store, clocks = RedisJobs(current_cluster(), patience=60).job("sleep"), Clocks()
+    store = RedisJobs(current_cluster(), patience=60).job("sleep")
     store.create(draft.record, draft.summary)
+    clocks = Clocks()
 
     def archive_trial(run: JobRun, number: int) -> None:
         JobArchive(run.client, str(run.run_id), folder).put_trial(number)
@@ -102,7 +111,8 @@ def run_job(home: Path, slots: int, n_trials: int, seconds: float) -> Clocks:
 
     with renewing_lease(store):
         connect(current_cluster().ray_nodes)
-        store.join_queue(demand := Demand(slots, 0.0))
+        demand = Demand(slots, 0.0)
+        store.join_queue(demand)
         trainable = sleeper(template, seconds, slots, home / "arrived")
         runner = RayRunner(Admission(demand, store.demands_ahead), folder, home / "tune", trainable)
         Coordinator(Post(store, folder, time.time(), archive_trial=archive_trial, mlflow_patience=600), runner).run()
@@ -113,6 +123,7 @@ def run_job(home: Path, slots: int, n_trials: int, seconds: float) -> Clocks:
 
 
 def main(slots: int, n_trials: int, seconds: float) -> None:
+    """Print, for each window of trials, how busy the slots were and what a trial cost the coordinator."""
     with scratch_home() as home, cluster(slots), Stopwatch() as watch:
         clocks = run_job(home, slots, n_trials + slots + 1, seconds)  # the slots stay full up to the last counted trial
     print_header("Trials", "Slots busy", "Coordinator's CPU ms a trial")
@@ -120,9 +131,8 @@ def main(slots: int, n_trials: int, seconds: float) -> None:
     for first in range(slots, n_trials, WINDOW):
         last = min(first + WINDOW, n_trials)
         busy.append((last - first) * seconds / slots / (clocks.wall[last] - clocks.wall[first]))
-        print_row(
-            [f"{first} to {last}", f"{busy[-1]:.0%}", 1000 * (clocks.cpu[last] - clocks.cpu[first]) / (last - first)]
-        )
+        cpu_ms = 1000 * (clocks.cpu[last] - clocks.cpu[first]) / (last - first)
+        print_row([f"{first} to {last}", f"{busy[-1]:.0%}", cpu_ms])
     overall = (n_trials - slots) * seconds / slots / (clocks.wall[n_trials] - clocks.wall[slots])
     print(f"\nBusy from trial {slots} on: {overall:.1%}; median {statistics.median(busy):.1%}. {watch.stolen} stolen.")
 

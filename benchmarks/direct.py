@@ -31,14 +31,25 @@ _features: dict[tuple[str, FrozenBackbone], Features] = {}
 def train(
     data: PreparedData, family: str, pins: dict[str, Any], seed: int = 0, seconds: float = math.inf
 ) -> tuple[Predictor, TrialResult]:
-    """The family's first starter under `pins`: what `--families FAMILY --trials 1 --set ...` trains."""
+    """Train the family's first starter under `pins`, as `--families FAMILY --trials 1 --set ...` does.
+
+    Args:
+        data: What to train on.
+        family: Its public name.
+        pins: Its fixed parameters.
+        seed: Fixes the weights' start and the order of the rows.
+        seconds: The trial's time.
+
+    Returns:
+        The predictor of all folds' models together, and the trial's result.
+    """
     problem = data.dataset.problem
     plan = make_plan(make_spec({"families": family, "set": {family: pins}}), problem)
     searched = plan.families[family]
-    order = TrialOrder(
-        0, searched.family.name, searched.config(searched.starters()[0]), plan.metric.name, seed, seconds
-    )
-    dataset, backbone = data.dataset, searched.family.frozen_backbone(order.config)
+    config = searched.config(searched.starters()[0])
+    order = TrialOrder(0, searched.family.name, config, plan.metric.name, seed, seconds)
+    dataset = data.dataset
+    backbone = searched.family.frozen_backbone(config)
     if backbone is not None:
         dataset = dataclasses.replace(dataset, features={backbone.key: frozen_features(dataset, backbone)})
     result = Trial(order, dataset).run()
@@ -48,9 +59,11 @@ def train(
 
 
 def frozen_features(dataset: Dataset, backbone: FrozenBackbone) -> Features:
+    """Return a frozen backbone's features of the dataset, which this process computes only once."""
     key = dataset.digest(), backbone
     if key not in _features:
-        weights, images = fetch_weights(backbone), dataset.examples.x
+        weights = fetch_weights(backbone)
+        images = dataset.examples.x
         extractor = FeatureExtractor(backbone, weights)
         views = [images, images[:, :, ::-1]] if backbone.mirror else [images]
         x = np.concatenate([extractor.extract(view) for view in views])
@@ -59,7 +72,7 @@ def frozen_features(dataset: Dataset, backbone: FrozenBackbone) -> Features:
 
 
 def subset(data: PreparedData, n_rows: int) -> PreparedData:
-    """A random part of the training data, split again, with the same test data."""
+    """Return a random part of the training data, split again, with the same test data."""
     examples = data.dataset.examples
     rows = np.random.default_rng(0).permutation(len(examples.y))[:n_rows]
     problem = dataclasses.replace(data.dataset.problem, n_rows=len(rows))
@@ -68,11 +81,13 @@ def subset(data: PreparedData, n_rows: int) -> PreparedData:
 
 
 def held_out_test(data: PreparedData) -> Examples:
+    """Return the test split, or end the benchmark if there is none."""
     if data.test is None:
         raise SystemExit("This benchmark's data must have a test split.")
     return data.test
 
 
 def on_each_core(work: Callable[[Any], T], jobs: Iterable[Any]) -> Iterator[T]:
+    """Yield `work(job)` for each job in order, from one process a core, each set up as a worker is."""
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn"), initializer=prepare_process) as pool:
         yield from pool.map(work, jobs)

@@ -40,20 +40,29 @@ MAX_ACCURACY_GAP = 0.05
 
 @dataclass(frozen=True)
 class Outcome:
+    """One training on one device.
+
+    Args:
+        seconds: To train, and to predict the validation rows.
+        accuracy: On those rows.
+        gap_on_cpu: The largest change in a probability once the model is saved and loaded on the CPU.
+    """
+
     seconds: float
     accuracy: float
     gap_on_cpu: float
-    """The largest change in a probability once the model is saved and loaded on the CPU."""
 
 
 def make_dataset(kind: str, n_rows: int) -> Dataset:
+    """Make a seeded table, or noisy images of waves, with four classes."""
     rng = np.random.default_rng(0)
     if kind == "table":
         x = rng.normal(size=(n_rows, 20)).astype(np.float32)
         y = 2 * (x[:, 0] + np.sin(2 * x[:, 1]) > 0) + (x[:, 2] + x[:, 3] ** 2 > 1)
-        problem = Problem("classification", CLASSES, n_rows, tuple(Feature(f"x{n}") for n in range(20)))
+        problem = Problem("classification", CLASSES, n_rows, tuple(Feature(f"x{column}") for column in range(20)))
     else:
-        y, (down, across) = rng.integers(len(CLASSES), size=n_rows), np.mgrid[:32, :32]
+        y = rng.integers(len(CLASSES), size=n_rows)
+        down, across = np.mgrid[:32, :32]
         waves = np.sin(np.stack([down, across, down + across, down - across]))[y][..., None]
         x = (128 + 15 * waves + rng.normal(0, 40, (n_rows, 32, 32, 3))).clip(0, 255).astype(np.uint8)
         problem = Problem("classification", CLASSES, n_rows, image_shape=(3, 32, 32))
@@ -61,7 +70,9 @@ def make_dataset(kind: str, n_rows: int) -> Dataset:
 
 
 def run(name: str, params: dict[str, Any], dataset: Dataset, device: Device) -> Outcome:
-    family, examples = get_family(name), dataset.examples
+    """Train the family `name` with `params` on `device`, and score it."""
+    family = get_family(name)
+    examples = dataset.examples
     config = family.configure(params)
     torch.manual_seed(0)
     scaling = family.learner(config, dataset.problem).scaling()
@@ -72,7 +83,8 @@ def run(name: str, params: dict[str, Any], dataset: Dataset, device: Device) -> 
         SerialMapper(data),
         training_images=lambda index: torch.from_numpy(dataset.images(dataset.training_rows(0)[index.numpy()])),
     )
-    model = Model(name, config, scaling, family.learner(config, dataset.problem).fit(data, context).tree, device=device)
+    fit = family.learner(config, dataset.problem).fit(data, context)
+    model = Model(name, config, scaling, fit.tree, device=device)
     rows = dataset.validation_rows(0)
     predicted = model.predict(examples.x[rows])  # which also waits for the GPU
     seconds = time.perf_counter() - started
@@ -80,7 +92,19 @@ def run(name: str, params: dict[str, Any], dataset: Dataset, device: Device) -> 
     return Outcome(seconds, accuracy(examples.y[rows], predicted), float(np.abs(on_cpu - predicted).max()))
 
 
+def run_warm(name: str, kind: str, params: dict[str, Any], dataset: Dataset, share: float) -> Outcome:
+    """Run a case on that share of the GPU, or with 0 on the CPU, after a tiny run that loads its code and kernels."""
+    run(name, params | {"epochs": 1}, make_dataset(kind, 200), Device.find(share))
+    return run(name, params, dataset, Device.find(share))
+
+
+def cells_of(outcome: Outcome) -> list[str]:
+    """Format the seconds and the accuracy."""
+    return [f"{outcome.seconds:.1f}", f"{outcome.accuracy:.1%}"]
+
+
 def main() -> int:
+    """Print the table, and return 1 if the GPU disagrees with the CPU in any case."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=40_000, help="of the table; there are a tenth as many images")
     parser.add_argument("--epochs", type=int, default=6)
@@ -91,19 +115,19 @@ def main() -> int:
     has_gpu = Device.find(options.share).is_gpu
     print(f"GPU: {torch.cuda.get_device_name()}" if has_gpu else "There is no GPU here, so only the CPU half runs.")
     columns = ["Family", "Data", "CPU seconds", "CPU accuracy"]
-    columns += ["GPU seconds", "GPU accuracy", "Speed-up", "Largest gap on a CPU", "Agrees"] * has_gpu
+    if has_gpu:
+        columns += ["GPU seconds", "GPU accuracy", "Speed-up", "Largest gap on a CPU", "Agrees"]
     print(f"\n| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
     all_agree = True
-    for name, kind, params in CASES:
+    for name, kind, pins in CASES:
         dataset = make_dataset(kind, options.rows if kind == "table" else options.rows // 10)
-        outcomes = []
-        for share in (0.0, options.share)[: 1 + has_gpu]:
-            run(name, params | {"epochs": 1}, make_dataset(kind, 200), Device.find(share))  # loads code and kernels
-            outcomes.append(run(name, params | {"epochs": options.epochs}, dataset, Device.find(share)))
-        cells = [name, kind, *(cell for o in outcomes for cell in (f"{o.seconds:.1f}", f"{o.accuracy:.1%}"))]
+        params = pins | {"epochs": options.epochs}
+        cpu = run_warm(name, kind, params, dataset, share=0.0)
+        cells = [name, kind, *cells_of(cpu)]
         if has_gpu:
-            cpu, gpu = outcomes
+            gpu = run_warm(name, kind, params, dataset, options.share)
             agrees = gpu.gap_on_cpu <= MAX_PROBABILITY_GAP and abs(gpu.accuracy - cpu.accuracy) <= MAX_ACCURACY_GAP
+            cells += cells_of(gpu)
             cells += [f"{cpu.seconds / gpu.seconds:.1f}", f"{gpu.gap_on_cpu:.1e}", "yes" if agrees else "NO"]
             all_agree &= agrees
         print(f"| {' | '.join(cells)} |", flush=True)

@@ -30,18 +30,35 @@ _READING_VALUES = {
 
 
 class SimulatedGPU:
+    """One GPU, and a record of how it was used.
+
+    Attributes:
+        allocated: The bytes that are on it now.
+        peak: The most that ever were.
+        waits: For each wait of the host, the functions that it was in.
+        autocasts: For each autocast, its device type and its number type.
+        most_events_waiting: How far the host ever ran ahead.
+    """
+
     def __init__(self, total_memory=2**33):
-        self.total_memory, self.fraction = total_memory, 1.0
-        self.allocated = self.peak = self.most_events_waiting = 0
-        self.waits, self.autocasts = [], []
-        """For each wait of the host, the functions that it was in. For each autocast, its type."""
-        self._sizes, self._pinned, self._events = {}, weakref.WeakSet(), []
+        self.total_memory = total_memory
+        self.fraction = 1.0
+        self.allocated = 0
+        self.peak = 0
+        self.waits = []
+        self.autocasts = []
+        self.most_events_waiting = 0
         self.in_call = False
+        self._sizes = {}
+        self._pinned = weakref.WeakSet()
+        self._events = []
 
     def holds(self, tensor):
+        """Say whether a tensor is on this GPU."""
         return id(tensor.untyped_storage()) in self._sizes
 
     def take(self, tensor):
+        """Mark a tensor as on this GPU, if there is room, and return it."""
         storage = tensor.untyped_storage()
         if id(storage) not in self._sizes:
             if self.allocated + storage.nbytes() > self.fraction * self.total_memory:
@@ -56,14 +73,17 @@ class SimulatedGPU:
         self.allocated -= self._sizes.pop(key)
 
     def wait(self):
+        """Note that the host would wait here."""
         self.waits.append([frame.f_code.co_name for frame, _ in traceback.walk_stack(None)])
 
     def pin(self, tensor):
+        """Return a copy that can be moved without a wait."""
         pinned = tensor.clone()
         self._pinned.add(pinned.untyped_storage())
         return pinned
 
     def move(self, tensor, to_gpu, non_blocking=False):
+        """Return the tensor on this GPU, or on the CPU."""
         if self.holds(tensor) == to_gpu:
             return tensor
         if not (non_blocking and tensor.untyped_storage() in self._pinned):
@@ -78,14 +98,18 @@ class SimulatedGPU:
             self.most_events_waiting = max(self.most_events_waiting, len(self._events))
 
         def synchronize():
-            del self._events[: next(n for n, other in enumerate(self._events) if other is event) + 1]
+            place = next(place for place, other in enumerate(self._events) if other is event)
+            del self._events[: place + 1]
 
         event = SimpleNamespace(record=record, synchronize=synchronize)
         return event
 
     @contextlib.contextmanager
     def plugged_in(self):
+        """Have torch find this GPU, and follow CUDA's rules, inside the block."""
         autocast = torch.autocast
+        is_enabled = torch.is_autocast_enabled
+        reduce = torch.Tensor.__reduce_ex__
 
         def autocast_on_cpu(kind, *arguments, **options):
             self.autocasts.append((kind, *arguments))
@@ -99,7 +123,6 @@ class SimulatedGPU:
                 raise TypeError("A tensor on cuda:0 would not load in a process that has no GPU.")
             return reduce(tensor, protocol)
 
-        is_enabled, reduce = torch.is_autocast_enabled, torch.Tensor.__reduce_ex__
         cuda = {
             "is_available": lambda: True,
             "device_count": lambda: 1,
@@ -123,7 +146,9 @@ class SimulatedGPU:
 
 
 def _tensors(values):
-    flat = [item for value in values for item in (value if isinstance(value, list | tuple) else [value])]
+    flat = []
+    for value in values:
+        flat += value if isinstance(value, list | tuple) else [value]
     return [item for item in flat if isinstance(item, torch.Tensor)]
 
 
@@ -135,7 +160,9 @@ class _Placement(TorchFunctionMode):
         self.gpu = gpu
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
-        gpu, kwargs, tensor = self.gpu, dict(kwargs or {}), torch.Tensor
+        gpu = self.gpu
+        kwargs = dict(kwargs or {})
+        tensor = torch.Tensor
         if function == tensor.device.__get__:
             return CUDA if gpu.holds(args[0]) else function(*args)
         if function is tensor.pin_memory:
@@ -176,7 +203,8 @@ class _Rules(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         with torch._C.DisableTorchFunction():
-            gpu, kwargs = self.gpu, kwargs or {}
+            gpu = self.gpu
+            kwargs = kwargs or {}
             tensors = _tensors([*args, *kwargs.values()])
             on_gpu = gpu.in_call and not tensors  # inside a call, torch makes new tensors beside its input
             if any(map(gpu.holds, tensors)):
@@ -188,7 +216,7 @@ class _Rules(TorchDispatchMode):
             return result
 
     def _check(self, name, args, tensors):
-        """Whether the result is on the GPU."""
+        """Apply CUDA's rules to an operation that touches the GPU, and say whether its result is there."""
         gpu = self.gpu
         on_host = [tensor for tensor in tensors if not gpu.holds(tensor) and tensor.ndim]
         if name is aten.copy_:

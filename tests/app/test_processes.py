@@ -25,6 +25,7 @@ from treetune.search.tracking.client import open_client
 
 @pytest.fixture
 def long_search(home, tmp_path):
+    """A search that is under way, and all its processes. The first of them is its coordinator."""
     customers().to_csv(tmp_path / "train.csv", index=False)
     options = "--target churn --budget 1h --folds 1 --families treenet --set treenet.epochs=30 --name long --json"
     process = start(home, "search", tmp_path / "train.csv", *options.split())
@@ -36,17 +37,24 @@ def long_search(home, tmp_path):
         process.wait()
 
 
-def test_a_search_stays_on_this_machine_and_ctrl_c_keeps_its_work(long_search):
-    process, children = long_search
+def assert_ray_is_kept_on_this_machine(process, children):
+    """Returns the private home of Ray's daemons."""
     by_name = {child.name(): child for child in still_alive(children)}
     for daemon in (by_name["gcs_server"], by_name["raylet"]):
         environment = daemon.environ()
         assert environment.items() >= {**RAY_OFF, **MLFLOW_OFF, "RAY_AUTH_MODE": "token"}.items()
-        assert Path(environment["HOME"]) != Path.home()
-        assert Path(environment["HOME"], "ray_bootstrap_config.yaml").exists()
+        rays_home = Path(environment["HOME"])
+        assert rays_home != Path.home()
+        assert (rays_home / "ray_bootstrap_config.yaml").exists()
     assert children[0].environ().items() >= MLFLOW_OFF.items()
     assert not any("dashboard.py" in " ".join(child.cmdline()) for child in still_alive(children))
     assert_only_loopback([psutil.Process(process.pid), *children])
+    return rays_home
+
+
+def test_a_search_stays_on_this_machine_and_ctrl_c_keeps_its_work(long_search):
+    process, children = long_search
+    rays_home = assert_ray_is_kept_on_this_machine(process, children)
     workers = [child for child in still_alive(children) if child.cmdline()[0].startswith("ray::")]
     assert workers
     assert all(worker.parent().parent() == children[0] for worker in workers), "each is a fork of one server"
@@ -58,7 +66,7 @@ def test_a_search_stays_on_this_machine_and_ctrl_c_keeps_its_work(long_search):
     assert result["picks"]["best"]["model_uri"].startswith("models:/")
     assert "Traceback" not in stderr
     assert not still_alive(children)
-    assert not Path(environment["HOME"]).exists()
+    assert not rays_home.exists()
     client = open_client()
     runs = client.search_runs([client.get_run(result["run_id"]).info.experiment_id])
     assert len(runs) == 1 + sum(result["trials"].values())
