@@ -6,12 +6,15 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from treetune.search.cluster.ray_api import VERSION_LABEL
-from treetune.search.cluster.submission import PYTHON_VARIABLE
 from treetune.search.system.offline import offline_environment, private_home_for_ray
 from treetune.search.system.processes import short_scratch
 from treetune.search.system.servers import LOOPBACK
 from treetune.workers import ray_internals
+
+PYTHON_VARIABLE = "TREETUNE_PYTHON"
+"""In a node's environment: the interpreter that has treetune, which a job's coordinator must run on."""
+VERSION_LABEL = "treetune-version"
+"""Among a node's labels: the version of treetune that started it."""
 
 
 def own_address(towards: str) -> str:

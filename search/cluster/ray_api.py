@@ -7,12 +7,11 @@ from typing import Any
 import requests
 
 from treetune.inputs.errors import InputError
+from treetune.search.cluster.node import VERSION_LABEL
 from treetune.search.errors import ClusterError
 from treetune.search.job.capacity import NodeCapacity, reachable_nodes
 from treetune.search.system.addresses import Cluster
 from treetune.search.system.redaction import redacted, without_credentials
-
-VERSION_LABEL = "treetune-version"
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from treetune.inputs.errors import InputError
+from treetune.search.cluster.node import PYTHON_VARIABLE
 from treetune.search.cluster.ray_api import RayApi
 from treetune.search.errors import ClusterError
 from treetune.search.job.capacity import Demand, check_satisfiable
@@ -22,7 +23,6 @@ from treetune.search.system.redaction import without_credentials
 from treetune.search.system.workspace import JobFolder, name_taken
 from treetune.search.tracking.archive import JobArchive
 
-PYTHON_VARIABLE = "TREETUNE_PYTHON"
 _POLL_SECONDS = 0.5
 _LEASE_GRACE_SECONDS = 5.0  # when Redis comes back, a live coordinator renews its lease within this
 _RAY_CHECK_SECONDS = 3.0

@@ -152,11 +152,11 @@ def test_ray_still_reads_the_switches_that_keep_it_on_this_machine_and_those_of_
     assert "~/ray_bootstrap_config.yaml" in usage_reporter.read_text()
 
 
-@pytest.mark.parametrize("module", ["workers.ray_internals", "search.local.embedded_ray"])
+@pytest.mark.parametrize("module", ["workers.ray_internals", "search.local.embedded_ray", "search.cluster.node"])
 def test_importing_it_leaves_ray_alone_until_the_environment_is_set(module):
     code = f"import sys, treetune.{module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split()
-    assert not {"ray", "torch", "numpy"} & set(loaded)
+    assert not {"ray", "torch", "numpy", "pydantic", "redis", "requests"} & set(loaded)
 
 
 PUBLIC_MODULES = {"ray", "ray.exceptions", "ray.tune", "ray.tune.experiment", "ray.tune.schedulers", "ray.tune.search"}
