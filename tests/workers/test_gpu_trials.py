@@ -14,7 +14,7 @@ from support import prepared, saved_model, tiny_backbone
 from treetune.inputs.dataset import Features
 from treetune.models.metrics import DEFAULT_METRICS
 from treetune.models.predictor import Predictor
-from treetune.models.registry import get_family
+from treetune.models.registry import FAMILIES
 from treetune.models.training.device import Device, OutOfMemoryError
 from treetune.models.vision.pretrained import FeatureExtractor, fetch_weights
 from treetune.workers import gpus as worker_gpus
@@ -36,7 +36,7 @@ TRIALS = {
 
 
 def run(data, family, params, gpus=1.0, **hooks):
-    config = get_family(family).configure({"epochs": 2, "batch_size": 32} | params)
+    config = FAMILIES[family].configure({"epochs": 2, "batch_size": 32} | params)
     order = TrialOrder(0, family, config, DEFAULT_METRICS[data.dataset.problem.task], seed=0, gpus=gpus)
     return Trial(order, data.dataset, **hooks).run()
 
@@ -75,18 +75,18 @@ def test_a_trial_never_waits_in_a_step_and_its_model_answers_the_same_on_a_cpu(n
 
 def test_a_readable_tree_trains_on_the_cpu_of_a_gpu_worker():
     data = prepared("regression", n_rows=60)
-    params = {"readable": True, "rounds": 1, "teacher_rows": 0}
+    params = {"rounds": 1, "teacher_rows": 0}
     with SimulatedGPU().plugged_in() as gpu:
-        result = run(data, "ant", params)
+        result = run(data, "readable", params)
     assert gpu.allocated == 0
-    assert result.members[0].structure == run(data, "ant", params, gpus=0.0).members[0].structure
+    assert result.members[0].structure == run(data, "readable", params, gpus=0.0).members[0].structure
 
 
 @pytest.mark.parametrize(("family", "tuned_stages"), [("prototree", 0), ("treenet", 1)])
 def test_frozen_features_are_computed_and_trained_on_there(family, tuned_stages, tmp_path):
     data = prepared("images", n_rows=30)
     params = tiny_backbone(tmp_path) | {"tuned_stages": tuned_stages, "mirror": False, "depth": 2}
-    backbone = get_family(family).configure(params).frozen
+    backbone = FAMILIES[family].configure(params).frozen
     weights = fetch_weights(backbone)
     images = data.dataset.examples.x
     extractor = FeatureExtractor(backbone, weights)
