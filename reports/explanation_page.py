@@ -2,23 +2,26 @@
 
 import base64
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from treetune.models.explanation import Explanation, Mix, Picture
+from treetune.models.report import PALETTE, Legend
 from treetune.reports import tree_layout
-from treetune.reports.pages import PALETTE, render
+from treetune.reports.pages import render
 
 _DRAWN_SIDE = 224
 _HIGHLIGHT = (255, 200, 0)
-_BY_RANK = ("#2c5a94", "#6f9bd1", "#b5cbe8")
+_SHADES_BY_RANK = ("#2c5a94", "#6f9bd1", "#b5cbe8")
 
 
 @dataclass(frozen=True)
 class _Segment:
+    """One class's part of a bar. `start` and `share` are shares of the bar's width."""
+
     label: str
     start: float
     share: float
@@ -26,6 +29,14 @@ class _Segment:
 
 
 def as_html(explanation: Explanation) -> str:
+    """Draw an explanation as one HTML page, which has no script and needs no other file.
+
+    Args:
+        explanation: What `Predictor.explain` returned.
+
+    Returns:
+        The page's text, to be saved as UTF-8.
+    """
     return render(
         "explanation.html",
         explanation=explanation,
@@ -38,23 +49,31 @@ def as_html(explanation: Explanation) -> str:
 
 
 def _segments(mix: Mix) -> Iterator[_Segment]:
-    """Each class has a colour. If there are too many to tell apart, the largest few are shaded by rank."""
-    has_colours, start = len(mix) <= len(PALETTE), 0.0
-    ordered = mix if has_colours else sorted(mix, key=lambda pair: -pair[1])
-    for (label, share), colour in zip(ordered, PALETTE if has_colours else _BY_RANK, strict=False):
+    """Cut a bar into its classes. If there are too many to tell apart by colour, the largest few are shaded by rank."""
+    colours: Sequence[str] = PALETTE
+    if len(mix) > len(PALETTE):
+        mix = tuple(sorted(mix, key=lambda pair: -pair[1]))
+        colours = _SHADES_BY_RANK
+    start = 0.0
+    for (label, share), colour in zip(mix, colours, strict=False):
         if share > 0:
             yield _Segment(label, start, share, colour)
         start += share
 
 
-def _legend(explanation: Explanation) -> list[tuple[str, str]]:
-    cards = [*explanation.steps, *(vertex.card for vertex in (explanation.root.walk() if explanation.root else ()))]
+def _legend(explanation: Explanation) -> Legend:
+    """List the classes with their colours, if the bars give each its own."""
+    cards = list(explanation.steps)
+    if explanation.root:
+        cards += [vertex.card for vertex in explanation.root.walk()]
     mix = next((card.mix for card in cards if card.mix), ())
-    return [(label, PALETTE[place]) for place, (label, _) in enumerate(mix)] if len(mix) <= len(PALETTE) else []
+    if len(mix) > len(PALETTE):
+        return []
+    return [(label, colour) for (label, _), colour in zip(mix, PALETTE, strict=False)]
 
 
 def _data_uri(picture: Picture) -> str:
-    """With its box outlined, and what lies outside the box faded."""
+    """Enlarge a picture and write it as a JPEG, with its box outlined and what lies outside the box faded."""
     height, width, _ = picture.image.shape
     scale = max(1, _DRAWN_SIDE // max(height, width))
     pixels = np.broadcast_to(picture.image, (height, width, 3)).repeat(scale, axis=0).repeat(scale, axis=1)

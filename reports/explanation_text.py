@@ -8,56 +8,89 @@ from treetune.reports.cells import cell_text, is_numeric
 
 
 def as_text(explanation: Explanation) -> str:
-    blocks = [[explanation.title]]
-    if explanation.steps:
-        blocks.append([f"{number}. {_one_line(card)}" for number, card in enumerate(explanation.steps, start=1)])
-    if explanation.rules:
-        blocks.append(["Rules:", *explanation.rules])
-    elif explanation.root is not None and not explanation.steps:
-        blocks.append([_one_line(explanation.root.card), *_branches(explanation.root, "")])
-    blocks += [list(explanation.notes), *map(_table_lines, explanation.tables)]
+    """Write an explanation as the text that `treetune explain` prints.
+
+    Args:
+        explanation: What `Predictor.explain` returned.
+
+    Returns:
+        Its title, steps, rules or tree, notes and tables, with a blank line between them. Pictures are left out.
+    """
+    steps = [f"{number}. {_one_line(card)}" for number, card in enumerate(explanation.steps, start=1)]
+    blocks = [[explanation.title], steps, _model_lines(explanation), list(explanation.notes)]
+    blocks += [_table_lines(table) for table in explanation.tables]
     # A line break in a user's label must not pass for a line of ours.
     texts = ["\n".join(line.replace("\n", "\\n") for line in block) for block in blocks if block]
     return "\n\n".join([*texts, *map(as_text, explanation.parts)])
 
 
 def as_json(explanation: Explanation) -> dict[str, Any]:
-    """Pictures are given by their boxes alone."""
-    return {
+    """Turn an explanation into the object that `treetune explain --json` prints.
+
+    Args:
+        explanation: What `Predictor.explain` returned.
+
+    Returns:
+        A dictionary for `json.dumps`, with `title`, `notes`, `tree`, `steps`, `tables` and `parts`, with `rule_lines`
+        if the model is its rules, and with the figures of the model's family. Pictures are given by their boxes alone.
+    """
+    document: dict[str, Any] = {
         "title": explanation.title,
         "notes": explanation.notes,
-        "tree": explanation.root and _vertex_json(explanation.root),
+        "tree": _vertex_json(explanation.root) if explanation.root else None,
         "steps": [_card_json(card) for card in explanation.steps],
         "tables": [_table_json(table) for table in explanation.tables],
         "parts": [as_json(part) for part in explanation.parts],
-        **({"rule_lines": explanation.rules} if explanation.rules else {}),
-        **explanation.figures,
     }
+    if explanation.rules:
+        document["rule_lines"] = explanation.rules
+    return {**document, **explanation.figures}
+
+
+def _model_lines(explanation: Explanation) -> list[str]:
+    """Write the rules, or else the tree, unless the steps already give one answer's way through it."""
+    if explanation.rules:
+        return ["Rules:", *explanation.rules]
+    if explanation.root is None or explanation.steps:
+        return []
+    return [_one_line(explanation.root.card), *_branch_lines(explanation.root, indent="")]
 
 
 def _one_line(card: Card) -> str:
-    return (
-        f"{card.title} ({'; '.join(card.lines)})" if card.lines and card.title else card.title or "; ".join(card.lines)
-    )
+    details = "; ".join(card.lines)
+    if card.title and card.lines:
+        return f"{card.title} ({details})"
+    return card.title or details
 
 
-def _branches(vertex: Vertex, indent: str) -> Iterator[str]:
-    for place, (label, child) in enumerate(vertex.edges, start=1):
-        corner, continuation = ("└─ ", "   ") if place == len(vertex.edges) else ("├─ ", "│  ")
-        edge = " ".join(filter(None, [label, "" if child.traffic is None else f"[{cell_text(Share(child.traffic))}]"]))
-        yield f"{indent}{corner}{f'{edge}: ' if edge else ''}{_one_line(child.card)}"
-        yield from _branches(child, indent + continuation)
+def _branch_lines(vertex: Vertex, indent: str) -> Iterator[str]:
+    for number, (label, child) in enumerate(vertex.edges, start=1):
+        is_last = number == len(vertex.edges)
+        corner = "└─ " if is_last else "├─ "
+        yield f"{indent}{corner}{_edge_text(label, child.traffic)}{_one_line(child.card)}"
+        yield from _branch_lines(child, indent + ("   " if is_last else "│  "))
+
+
+def _edge_text(label: str, traffic: float | None) -> str:
+    words = [label] if label else []
+    if traffic is not None:
+        words.append(f"[{cell_text(Share(traffic))}]")
+    return f"{' '.join(words)}: " if words else ""
 
 
 def _table_lines(table: Table) -> list[str]:
     columns = []
-    for place, name in enumerate(table.header):
-        cells = [row[place] for row in table.rows]
+    for index, name in enumerate(table.header):
+        cells = [row[index] for row in table.rows]
         texts = [name, *map(cell_text, cells)]
+        width = max(map(len, texts))
         pad = str.rjust if any(map(is_numeric, cells)) else str.ljust
-        columns.append([pad(text, max(map(len, texts))) for text in texts])
-    lines = [f"  {'  '.join(row)}".rstrip() for row in zip(*columns, strict=True)]
-    return [table.title, *lines, *([table.note] if table.note else [])]
+        columns.append([pad(text, width) for text in texts])
+    lines = [table.title]
+    lines += [f"  {'  '.join(row)}".rstrip() for row in zip(*columns, strict=True)]
+    if table.note:
+        lines.append(table.note)
+    return lines
 
 
 def _table_json(table: Table) -> dict[str, Any]:
@@ -75,5 +108,5 @@ def _vertex_json(vertex: Vertex) -> dict[str, Any]:
         **_card_json(vertex.card),
         "traffic": vertex.traffic,
         "on_path": vertex.on_path,
-        "edges": [{"label": label, "to": _vertex_json(to)} for label, to in vertex.edges],
+        "edges": [{"label": label, "to": _vertex_json(child)} for label, child in vertex.edges],
     }

@@ -10,10 +10,9 @@ import jinja2
 from treetune.models.explanation import Share
 from treetune.reports.cells import cell_text, is_numeric
 
-PALETTE = ("#3f74b5", "#e8912d", "#3f9b6b", "#c9504f", "#8a6bbf", "#8c6d54", "#d981b5", "#6b7280", "#b3ad35", "#3aa9b8")
-
 
 def render(template: str, **values: object) -> str:
+    """Fill the template of that file name with `values`, whose text is escaped."""
     return _environment().get_template(template).render(values)
 
 

@@ -6,109 +6,141 @@ from treetune.models.explanation import Share, Vertex
 from treetune.reports.cells import cell_text
 from treetune.reports.lettering import text_width, wrap
 
-LINE = 16
+LINE_HEIGHT = 16
 PADDING = 8
-BAR = 6
-PICTURE = 112
+BAR_HEIGHT = 6
+PICTURE_SIDE = 112
 _TEXT_WIDTH = 270
 _LABEL_WIDTH = 170
 _LABEL_SIZE = 11
-_LABEL_LINE = 13
-_STUB = 10
+_LABEL_LINE_HEIGHT = 13
+_STUB_LENGTH = 10  # of the part of an edge that siblings share
 _SPACING = 10
 
 
 @dataclass
-class Node:
+class PlacedVertex:
+    """A vertex with its text wrapped, and the place of its box in pixels.
+
+    Args:
+        vertex: What is drawn.
+        title: The lines of its card's title.
+        lines: The card's other lines.
+        label: The lines above the edge that leads here.
+        traffic: What is written below that edge.
+        children: The vertices that its own edges lead to.
+        left: The box's left side.
+        middle: The height of the box's middle, where its edges meet it.
+        width: The box's width, which it shares with siblings of its kind.
+        edge: The edge that leads here, as an SVG path.
+    """
+
     vertex: Vertex
     title: list[str]
     lines: list[str]
     label: list[str]
-    """Above the edge that leads here; `traffic` stands below it."""
     traffic: str
-    children: list["Node"] = field(default_factory=list)
+    children: list["PlacedVertex"] = field(default_factory=list)
     left: float = 0
     middle: float = 0
     width: float = 0
     edge: str = ""
-    """As an SVG path."""
 
     @property
     def text_height(self) -> float:
-        return LINE * (len(self.title) + len(self.lines)) + PADDING
+        """The height of the box above its picture or bar."""
+        return LINE_HEIGHT * (len(self.title) + len(self.lines)) + PADDING
 
     @property
     def height(self) -> float:
-        card = self.vertex.card
-        return self.text_height + (PICTURE if card.pictures else BAR if card.mix else 0)
+        """The height of the whole box."""
+        if self.vertex.card.pictures:
+            return self.text_height + PICTURE_SIDE
+        return self.text_height + (BAR_HEIGHT if self.vertex.card.mix else 0)
 
     @property
     def top(self) -> float:
+        """The box's upper side."""
         return self.middle - self.height / 2
 
     @property
     def edge_width(self) -> float:
+        """The thickness of the edge that leads here, which grows with its traffic."""
         return 1.5 if self.vertex.traffic is None else round(1 + 5 * self.vertex.traffic, 1)
 
     @property
-    def own_width(self) -> float:
-        texts = [*(text_width(line, bold=True) for line in self.title), *map(text_width, self.lines)]
-        return max(max(texts, default=0) + 2 * PADDING, PICTURE if self.vertex.card.pictures else 0)
+    def least_width(self) -> float:
+        """The width that the box's text and picture need."""
+        widths = [text_width(line, bold=True) for line in self.title] + [text_width(line) for line in self.lines]
+        picture_width = PICTURE_SIDE if self.vertex.card.pictures else 0
+        return max(max(widths, default=0) + 2 * PADDING, picture_width)
 
     @property
     def label_width(self) -> float:
+        """The width of what is written along the edge that leads here."""
         return max(text_width(text, _LABEL_SIZE) for text in [*self.label, self.traffic])
 
     @property
-    def room(self) -> float:
-        label_height = _LABEL_LINE * max(len(self.label), bool(self.traffic)) + 3
+    def outer_height(self) -> float:
+        """The height that the box and its edge's label need, with a space to the next."""
+        n_label_lines = max(len(self.label), 1 if self.traffic else 0)
+        label_height = _LABEL_LINE_HEIGHT * n_label_lines + 3
         return max(self.height, 2 * label_height) + _SPACING
 
     @property
-    def band(self) -> float:
-        return max(self.room, sum(child.band for child in self.children))
+    def band_height(self) -> float:
+        """The height that the whole subtree needs."""
+        return max(self.outer_height, sum(child.band_height for child in self.children))
 
 
 class TreeLayout:
+    """The placed `vertices` of the tree under `root`, each before its children, and the drawing's size."""
+
     def __init__(self, root: Vertex) -> None:
-        self.nodes: list[Node] = []
-        first = _node(root, "", is_root=True)
-        self._place([first], 1)
-        _stack(first, 0)
-        self.height = first.band
-        self.width = max(node.left + node.width for node in self.nodes) + 2
-        for parent in self.nodes:
+        self.vertices: list[PlacedVertex] = []
+        placed_root = _wrap_texts(root, "", is_root=True)
+        self._place_across([placed_root], left=1)
+        _place_down(placed_root, top=0)
+        self.height = placed_root.band_height
+        self.width = max(placed.left + placed.width for placed in self.vertices) + 2
+        for parent in self.vertices:
+            start = f"M{parent.left + parent.width:.0f},{parent.middle:.0f}"
             for child in parent.children:
-                start = parent.left + parent.width
-                child.edge = f"M{start:.0f},{parent.middle:.0f} h{_STUB} V{child.middle:.0f} H{child.left:.0f}"
+                child.edge = f"{start} h{_STUB_LENGTH} V{child.middle:.0f} H{child.left:.0f}"
 
-    def _place(self, siblings: list[Node], left: float) -> None:
-        for node in siblings:
-            alike = [other for other in siblings if bool(other.children) == bool(node.children)]
-            node.left, node.width = left, round(max(other.own_width for other in alike))
-            self.nodes.append(node)
-            if node.children:
-                gap = _STUB + max(child.label_width for child in node.children) + 11
-                self._place(node.children, round(left + node.width + gap))
+    def _place_across(self, siblings: list[PlacedVertex], left: float) -> None:
+        """Line up `siblings` at `left`, with one width for the forks among them and one for the leaves."""
+        for placed in siblings:
+            alike = [other for other in siblings if bool(other.children) == bool(placed.children)]
+            placed.left = left
+            placed.width = round(max(other.least_width for other in alike))
+            self.vertices.append(placed)
+            if placed.children:
+                gap = _STUB_LENGTH + max(child.label_width for child in placed.children) + 11
+                self._place_across(placed.children, round(left + placed.width + gap))
 
 
-def _node(vertex: Vertex, label: str, is_root: bool = False) -> Node:
+def _wrap_texts(vertex: Vertex, label: str, is_root: bool = False) -> PlacedVertex:
     card = vertex.card
-    return Node(
+    return PlacedVertex(
         vertex,
-        wrap(card.title, _TEXT_WIDTH, bold=True),
-        [part for line in card.lines for part in wrap(line, _TEXT_WIDTH)],
-        wrap(label, _LABEL_WIDTH, _LABEL_SIZE),
-        "" if is_root or vertex.traffic is None else cell_text(Share(vertex.traffic)),
-        [_node(child, label) for label, child in vertex.edges],
+        title=wrap(card.title, _TEXT_WIDTH, bold=True),
+        lines=[part for line in card.lines for part in wrap(line, _TEXT_WIDTH)],
+        label=wrap(label, _LABEL_WIDTH, _LABEL_SIZE),
+        traffic="" if is_root or vertex.traffic is None else cell_text(Share(vertex.traffic)),
+        children=[_wrap_texts(child, child_label) for child_label, child in vertex.edges],
     )
 
 
-def _stack(node: Node, top: float) -> None:
-    band = node.band
-    below = top + (band - sum(child.band for child in node.children)) / 2
-    for child in node.children:
-        _stack(child, below)
-        below += child.band
-    between = (node.children[0].middle + node.children[-1].middle) / 2 if node.children else top
-    node.middle = round(min(max(between, top + node.room / 2), top + band - node.room / 2))
+def _place_down(placed: PlacedVertex, top: float) -> None:
+    """Stack the children in the band that starts at `top`, and put their parent midway, as far as the band allows."""
+    band_height = placed.band_height
+    children = placed.children
+    child_top = top + (band_height - sum(child.band_height for child in children)) / 2
+    for child in children:
+        _place_down(child, child_top)
+        child_top += child.band_height
+    midway = (children[0].middle + children[-1].middle) / 2 if children else top
+    highest = top + placed.outer_height / 2
+    lowest = top + band_height - placed.outer_height / 2
+    placed.middle = round(min(max(midway, highest), lowest))

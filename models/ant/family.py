@@ -1,5 +1,6 @@
 """ANT's search space."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, get_args
 
 from treetune.inputs.errors import InputError
@@ -20,9 +21,12 @@ from treetune.models.settings.space import Choice, Float, Int, Params, Space
 
 if TYPE_CHECKING:
     from treetune.models.base.learner import Learner
+    from treetune.models.report import ScoredTrial, Section
 
 
 class ANTFamily(Family[ANTConfig]):
+    """Adaptive neural trees, whose routers, transformers and solvers are grown one leaf at a time."""
+
     name = "ant"
     config_type = ANTConfig
     input_kinds = ("table", "image")
@@ -30,57 +34,23 @@ class ANTFamily(Family[ANTConfig]):
     maps_work = True
 
     def space(self, problem: Problem) -> Space:
-        if problem.image_shape:
-            return {
-                "router": Choice(("conv_mlp", "conv", "double_conv", "gap")),
-                "transformer": Choice(("conv", "double_conv", "bottleneck")),
-                "solver": Choice(("linear", "gap")),
-                "width": Choice((8, 16, 24, 32, 48, 64)),
-                "kernel": Choice((3, 5)),
-                "pool_every": Int(1, 2),
-                "batch_norm": Choice((True, False)),
-                "root_depth": Int(1, 2),
-                "augment": Choice(get_args(Augmentation)),
-                "dropout": Choice((0.0, 0.1, 0.25)),
-                "batch_size": Choice((32, 64, 128)),
-                "learning_rate": Float(1e-3, 1e-2, log=True),
-                "weight_decay": Float(1e-2, 0.5, log=True),
-                "growth_epochs": Int(2, 30, log=True),
-                "epochs": Int(20, 200, log=True),
-            }
-        return {
-            "router": Choice(("linear", "mlp")),
-            "transformer": Choice(("residual", "dense", "tanh")),
-            "width": Choice((16, 32, 64, 128, 256)),
-            "root_depth": Int(1, 3),
-            **embedding_space(problem),
-            "dropout": Choice((0.0, 0.1, 0.25)),
-            **training_space(problem),
-            "growth_epochs": Int(2, 20, log=True),
-        }
+        return _image_space() if problem.image_shape else _table_space(problem)
 
     def suits(self, problem: Problem) -> bool:
         # Grown from scratch on shrunken photos, it needs very many of them to match a pretrained backbone.
         return not suits_pretrained(problem) or problem.n_rows >= 20_000
 
     def starters(self, problem: Problem) -> list[Params]:
-        if problem.image_shape:
-            return _image_starters(problem)
-        training = table_training(problem) | {"width": 64, "growth_epochs": 3, "learning_rate": 0.01}
-        return [
-            {**training, "embedding": "periodic", "frequency": 0.5, "root_depth": 2},
-            {**training, "numbers": "rank", "embedding": "bins", "width": 32},
-            {**training, "embedding": "periodic", "frequency": 1.5, "router": "mlp", "transformer": "dense"},
-        ]
+        return _image_starters(problem) if problem.image_shape else _table_starters(problem)
 
     def least_parameters(self, config: ANTConfig, problem: Problem) -> int:
         return root_parameters(config, problem)
 
     def check(self, config: ANTConfig, problem: Problem, max_params: int | None) -> None:
         kinds = {"router": config.router, "transformer": config.transformer, "solver": config.solver}
-        flat = problem.image_shape is None or config.transformer not in (*NEED_IMAGES, "none")
+        gets_vectors = problem.image_shape is None or config.transformer not in (*NEED_IMAGES, "none")
         for part, kind in kinds.items():
-            if flat and kind in NEED_IMAGES:
+            if gets_vectors and kind in NEED_IMAGES:
                 source = "a table" if problem.image_shape is None else f"a {config.transformer} transformer"
                 raise InputError(
                     f"the {part} {kind} needs images, which it does not get from {source}. Set ant.{part} too."
@@ -89,14 +59,67 @@ class ANTFamily(Family[ANTConfig]):
             raise InputError("only images can be augmented.")
         super().check(config, problem, max_params)
 
+    def report_sections(self, trials: Sequence["ScoredTrial"]) -> list["Section"]:
+        from treetune.models.ant.reporting import growth_sections
+
+        return growth_sections(trials)
+
     def learner(self, config: ANTConfig, problem: Problem) -> "Learner[ANTConfig]":
         from treetune.models.ant.learner import ANTLearner
 
         return ANTLearner(config, problem)
 
 
+def _table_space(problem: Problem) -> Space:
+    return {
+        "router": Choice(("linear", "mlp")),
+        "transformer": Choice(("residual", "dense", "tanh")),
+        "width": Choice((16, 32, 64, 128, 256)),
+        "root_depth": Int(1, 3),
+        **embedding_space(problem),
+        "dropout": Choice((0.0, 0.1, 0.25)),
+        **training_space(problem),
+        "growth_epochs": Int(2, 20, log=True),
+    }
+
+
+def _image_space() -> Space:
+    return {
+        "router": Choice(("conv_mlp", "conv", "double_conv", "gap")),
+        "transformer": Choice(("conv", "double_conv", "bottleneck")),
+        "solver": Choice(("linear", "gap")),
+        "width": Choice((8, 16, 24, 32, 48, 64)),
+        "kernel": Choice((3, 5)),
+        "pool_every": Int(1, 2),
+        "batch_norm": Choice((True, False)),
+        "root_depth": Int(1, 2),
+        "augment": Choice(get_args(Augmentation)),
+        "dropout": Choice((0.0, 0.1, 0.25)),
+        "batch_size": Choice((32, 64, 128)),
+        "learning_rate": Float(1e-3, 1e-2, log=True),
+        "weight_decay": Float(1e-2, 0.5, log=True),
+        "growth_epochs": Int(2, 30, log=True),
+        "epochs": Int(20, 200, log=True),
+    }
+
+
+def _table_starters(problem: Problem) -> list[Params]:
+    training = table_training(problem) | {"width": 64, "growth_epochs": 3, "learning_rate": 0.01}
+    return [
+        {**training, "embedding": "periodic", "frequency": 0.5, "root_depth": 2},
+        {**training, "numbers": "rank", "embedding": "bins", "width": 32},
+        {**training, "embedding": "periodic", "frequency": 1.5, "router": "mlp", "transformer": "dense"},
+    ]
+
+
+def _image_batch_size(n_images: int) -> int:
+    if n_images >= 20_000:
+        return 128
+    return 64 if n_images >= 2_000 else 32
+
+
 def _image_starters(problem: Problem) -> list[Params]:
-    batch_size = 128 if problem.n_rows >= 20_000 else 64 if problem.n_rows >= 2_000 else 32
+    batch_size = _image_batch_size(problem.n_rows)
     augment = likely_augmentation(problem)
     training: Params = {
         "batch_norm": True,

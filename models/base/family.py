@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
@@ -14,6 +14,7 @@ from treetune.models.settings.space import Params, Space
 
 if TYPE_CHECKING:
     from treetune.models.base.learner import Learner
+    from treetune.models.report import ScoredTrial, Section
 
 MAX_PARAMETERS = 100_000_000
 """With gradients, Adam's two moments and the best epoch's copy, this many take 2 GB."""
@@ -27,7 +28,7 @@ class FamilyPick:
 
     Args:
         name: Of the pick, and of its switch as a flag, a job-file key and a Python argument.
-        noun: What messages call one of its models.
+        noun: What messages call one of its models. `NAME tree` says that the name is an adjective.
         manual: The page of the manual that describes it.
         quick_pins: Parameters that keep its trials short in a search with another aim and no deadline.
     """
@@ -96,6 +97,16 @@ class Family(ABC, Generic[ConfigT]):
     def frozen_backbone(self, config: ConfigT) -> FrozenBackbone | None:
         """Name the network whose features, computed once a job, the learner gets in place of the images."""
         return None
+
+    def report_sections(self, trials: Sequence["ScoredTrial"]) -> list["Section"]:
+        """Return the family's own sections of the search's report.
+
+        Write them without torch, and import what does so inside this method: listing the families needs no numpy.
+
+        Args:
+            trials: This family's complete trials and then its pruned ones, each with the best first.
+        """
+        return []
 
     def check(self, config: ConfigT, problem: Problem, max_params: int | None) -> None:
         """Turn down, with an `InputError`, a config that cannot be trained on `problem`."""

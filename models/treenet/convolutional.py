@@ -6,7 +6,7 @@ from torch import nn
 
 from treetune.inputs.problem import Problem
 from treetune.models.settings.backbone import QUICK
-from treetune.models.treenet.family import TreeNetConfig
+from treetune.models.treenet.config import TreeNetConfig
 from treetune.models.treenet.layers import Branches, HeadwiseLinear
 from treetune.models.vision.layers import GlobalMean, Shape, shape_after
 from treetune.models.vision.pretrained import tuned_stages
@@ -16,20 +16,33 @@ from treetune.models.vision.scratch_networks import quick_stages, small_stages
 def trunk_and_heads(
     config: TreeNetConfig, problem: Problem, shape: Shape, weights: bytes | None
 ) -> tuple[nn.Module, nn.Module]:
-    """`shape` is that of an encoded image or, under a frozen backbone, of its features."""
-    if config.frozen is not None:
-        trunk, tuned = nn.Sequential(), tuned_stages(config.frozen, weights)
-        own = [copy.deepcopy(tuned) for _ in range(config.heads)]
-    else:
-        networks = [_scratch_stages(config, shape) for _ in range(config.heads)]
-        trunk = nn.Sequential(*networks[0][: config.share_depth])
-        own = [nn.Sequential(*stages[config.share_depth :]) for stages in networks]
-    d, *sides = shape_after(nn.Sequential(trunk, own[0]), shape)
+    """Build the two halves of a TreeNet for images.
+
+    Args:
+        config: The trial's settings.
+        problem: The task, which gives the number of outputs.
+        shape: That of an encoded image or, under a frozen backbone, of its features.
+        weights: The pretrained backbone's, from which the tuned stages start.
+    """
+    trunk, branches = _trunk_and_branches(config, shape, weights)
+    n_channels, *sides = shape_after(nn.Sequential(trunk, branches[0]), shape)
     pool = [GlobalMean()] if sides else []
-    output = [nn.Dropout(config.dropout), HeadwiseLinear(config.heads, d, problem.n_outputs)]
-    if not len(own[0]):
+    output = [nn.Dropout(config.dropout), HeadwiseLinear(config.heads, n_channels, problem.n_outputs)]
+    if not len(branches[0]):
         return nn.Sequential(trunk, *pool), nn.Sequential(*output)
-    return trunk, nn.Sequential(Branches(nn.Sequential(stages, *pool) for stages in own), *output)
+    return trunk, nn.Sequential(Branches(nn.Sequential(branch, *pool) for branch in branches), *output)
+
+
+def _trunk_and_branches(
+    config: TreeNetConfig, shape: Shape, weights: bytes | None
+) -> tuple[nn.Sequential, list[nn.Sequential]]:
+    """Build the stages that all heads share, and those that each has to itself."""
+    if config.frozen is not None:
+        tuned = tuned_stages(config.frozen, weights)
+        return nn.Sequential(), [copy.deepcopy(tuned) for _ in range(config.heads)]
+    networks = [_scratch_stages(config, shape) for _ in range(config.heads)]
+    trunk = nn.Sequential(*networks[0][: config.share_depth])
+    return trunk, [nn.Sequential(*stages[config.share_depth :]) for stages in networks]
 
 
 def _scratch_stages(config: TreeNetConfig, shape: Shape) -> list[nn.Module]:

@@ -1,8 +1,8 @@
-"""TreeNet's settings and search space."""
+"""TreeNet's search space."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
@@ -11,28 +11,23 @@ from treetune.models.settings.backbone import (
     ECONOMIES,
     QUICK,
     SMALL,
-    BackboneConfig,
     FrozenBackbone,
     backbone_space,
     small_widths,
 )
 from treetune.models.settings.config import (
-    EmbeddingConfig,
     embedding_space,
     likely_augmentation,
-    require_positive,
-    require_within,
     table_training,
     training_space,
 )
 from treetune.models.settings.dense_layout import DenseLayout
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
+from treetune.models.treenet.config import SPECIALISING_LOSSES, Diversity, LossName, TreeNetConfig
 
 if TYPE_CHECKING:
     from treetune.models.base.learner import Learner
-
-LossName = Literal["independent", "score_averaged", "probability_averaged", "mcl", "cmcl"]
-Diversity = Literal["random_starts", "bagging", "both"]
+    from treetune.models.report import ScoredTrial, Section
 
 _NEED_CLASSES = ("probability_averaged", "cmcl")
 _QUICK_LEAST_SIDE = 16
@@ -52,32 +47,9 @@ _TABLE_STARTERS: list[Params] = [
 ]
 
 
-@dataclass(frozen=True, kw_only=True)
-class TreeNetConfig(EmbeddingConfig, BackboneConfig):
-    heads: int = 4
-    depth: int = 3
-    share_depth: int = 1
-    """How many of the `depth` hidden layers all heads share. With 0 the heads are an ordinary ensemble."""
-    width: int = 128
-    activation: Literal["relu", "silu"] = "relu"
-    """Of a table's layers."""
-    dropout: float = 0.0
-    loss: LossName = "independent"
-    k: int = 1
-    beta: float = 0.75
-    warm_up: float = 0.4
-    start: Literal["warm_up", "trained"] = "warm_up"
-    """`trained` anneals the independent ensemble fully in the warm-up, and specialises it at a lower rate."""
-    diversity: Diversity = "random_starts"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_positive(self, "heads", "depth", "width", "k", "beta")
-        require_within(self, 0, 64, "share_depth", "depth")
-        require_within(self, 0, 0.95, "dropout", "warm_up")
-
-
 class TreeNetFamily(Family[TreeNetConfig]):
+    """Ensembles whose members, the heads, share their first layers."""
+
     name = "treenet"
     config_type = TreeNetConfig
     input_kinds = ("table", "image")
@@ -86,8 +58,8 @@ class TreeNetFamily(Family[TreeNetConfig]):
     presets: ClassVar[dict[str, Params]] = {QUICK: {"backbone": QUICK, "depth": 4, "dropout": 0.0}}
 
     def space(self, problem: Problem) -> Space:
-        losses = [n for n in get_args(LossName) if problem.task == "classification" or n not in _NEED_CLASSES]
-        specialists: dict[str, tuple[Any, ...]] = {"loss": ("mcl", "cmcl")}
+        losses = [loss for loss in get_args(LossName) if problem.task == "classification" or loss not in _NEED_CLASSES]
+        specialists: dict[str, tuple[Any, ...]] = {"loss": SPECIALISING_LOSSES}
         return {
             "heads": Int(2, 8),
             **(_image_layers(problem) if problem.image_shape else _table_layers(problem)),
@@ -95,52 +67,28 @@ class TreeNetFamily(Family[TreeNetConfig]):
             "k": Int(1, 8, at_most="heads", when=specialists),
             "warm_up": Float(0.1, 0.6, when=specialists),
             "beta": Float(0.25, 1.25, when={"loss": ("cmcl",)}),
-            "diversity": Choice(get_args(Diversity), when={"loss": ("independent", "mcl", "cmcl")}),
+            "diversity": Choice(get_args(Diversity), when={"loss": ("independent", *SPECIALISING_LOSSES)}),
             "dropout": Choice((0.0, 0.1, 0.25)),
             **training_space(problem),
         }
 
     def starters(self, problem: Problem) -> list[Params]:
         if problem.image_shape:
-            shared: Params = {
-                "depth": 4,
-                "width": 32,
-                "batch_size": 64,
-                "learning_rate": 0.005,
-                "weight_decay": 0.1,
-                "epochs": 60,
-            }
-            shared["augment"] = likely_augmentation(problem)
-            return [
-                {**shared, "share_depth": 2, "dropout": 0.1},
-                {**shared, "share_depth": 3, "dropout": 0.25, "diversity": "both"},
-            ]
+            return _image_starters(problem)
         return [table_training(problem) | {"heads": 2} | starter for starter in _TABLE_STARTERS]
 
     def least_parameters(self, config: TreeNetConfig, problem: Problem) -> int:
-        if problem.image_shape:
-            return _small_parameters(config, problem) if config.backbone == SMALL else config.heads * problem.n_outputs
-        layout = DenseLayout.of(problem)
-        embeddings = layout.embedding_parameters(config) * (1 if config.share_depth else config.heads)
-        sizes = [layout.embedding_width(config), *[config.width] * config.depth, problem.n_outputs]
-        return embeddings + sum(
-            (sizes[layer] + 1) * sizes[layer + 1] * (1 if layer < config.share_depth else config.heads)
-            for layer in range(config.depth + 1)
-        )
+        if not problem.image_shape:
+            return _table_parameters(config, problem)
+        if config.backbone == SMALL:
+            return _small_backbone_parameters(config, problem)
+        return config.heads * problem.n_outputs
 
     def frozen_backbone(self, config: TreeNetConfig) -> FrozenBackbone | None:
         return config.frozen
 
     def check(self, config: TreeNetConfig, problem: Problem, max_params: int | None) -> None:
-        if problem.image_shape is None and (config.backbone != SMALL or config.augment != "none"):
-            raise InputError("a backbone and augmentation are for images, and this data is a table.")
-        config.check_backbone()
-        if config.frozen is not None and config.share_depth != TreeNetConfig.share_depth:
-            raise InputError(
-                "a pretrained backbone is cut by tuned_stages, the final stages that each head has to itself."
-            )
-        if config.backbone == QUICK and min(config.input_shape(problem)[1:]) < _QUICK_LEAST_SIDE:
-            raise InputError(f"{QUICK} needs images of at least {_QUICK_LEAST_SIDE} pixels a side.")
+        _check_backbone(config, problem)
         if config.share_depth > config.depth:
             raise InputError(f"share_depth ({config.share_depth}) is more than depth ({config.depth}).")
         if config.k > config.heads:
@@ -151,17 +99,61 @@ class TreeNetFamily(Family[TreeNetConfig]):
             raise InputError(f"bagging weighs each head's own loss, and {config.loss} has none.")
         super().check(config, problem, max_params)
 
+    def report_sections(self, trials: Sequence["ScoredTrial"]) -> list["Section"]:
+        from treetune.models.treenet.reporting import heads_sections
+
+        return heads_sections(trials)
+
     def learner(self, config: TreeNetConfig, problem: Problem) -> "Learner[TreeNetConfig]":
         from treetune.models.treenet.learner import TreeNetLearner
 
         return TreeNetLearner(config, problem)
 
 
-def _small_parameters(config: TreeNetConfig, problem: Problem) -> int:
+def _check_backbone(config: TreeNetConfig, problem: Problem) -> None:
+    if problem.image_shape is None and (config.backbone != SMALL or config.augment != "none"):
+        raise InputError("a backbone and augmentation are for images, and this data is a table.")
+    config.check_backbone()
+    if config.frozen is not None and config.share_depth != TreeNetConfig.share_depth:
+        raise InputError("a pretrained backbone is cut by tuned_stages, the final stages that each head has to itself.")
+    if config.backbone == QUICK and min(config.input_shape(problem)[1:]) < _QUICK_LEAST_SIDE:
+        raise InputError(f"{QUICK} needs images of at least {_QUICK_LEAST_SIDE} pixels a side.")
+
+
+def _image_starters(problem: Problem) -> list[Params]:
+    common: Params = {
+        "depth": 4,
+        "width": 32,
+        "batch_size": 64,
+        "learning_rate": 0.005,
+        "weight_decay": 0.1,
+        "epochs": 60,
+        "augment": likely_augmentation(problem),
+    }
+    return [
+        {**common, "share_depth": 2, "dropout": 0.1},
+        {**common, "share_depth": 3, "dropout": 0.25, "diversity": "both"},
+    ]
+
+
+def _table_parameters(config: TreeNetConfig, problem: Problem) -> int:
+    layout = DenseLayout.of(problem)
+    n_embeddings = 1 if config.share_depth else config.heads
+    widths = [layout.embedding_width(config), *[config.width] * config.depth, problem.n_outputs]
+    layers = [(d_in + 1) * d_out for d_in, d_out in pairwise(widths)]
+    return n_embeddings * layout.embedding_parameters(config) + _with_all_heads(layers, config)
+
+
+def _small_backbone_parameters(config: TreeNetConfig, problem: Problem) -> int:
     channels = [config.input_shape(problem)[0], *small_widths(config.width, config.depth)]
-    stages = [(9 * d_in + 2) * d_out for d_in, d_out in pairwise(channels)]
-    a_head = sum(stages[config.share_depth :]) + (channels[-1] + 1) * problem.n_outputs
-    return sum(stages[: config.share_depth]) + config.heads * a_head
+    stages = [(9 * d_in + 2) * d_out for d_in, d_out in pairwise(channels)]  # a 3 x 3 convolution and its batch norm
+    output_layer = (channels[-1] + 1) * problem.n_outputs
+    return _with_all_heads(stages, config) + config.heads * output_layer
+
+
+def _with_all_heads(layer_sizes: Sequence[int], config: TreeNetConfig) -> int:
+    """Add up the layers' parameters: once for those of the trunk, and once a head for the rest."""
+    return sum(layer_sizes[: config.share_depth]) + config.heads * sum(layer_sizes[config.share_depth :])
 
 
 def _table_layers(problem: Problem) -> Space:

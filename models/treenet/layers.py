@@ -17,6 +17,7 @@ class HeadwiseLinear(nn.Module):
         self.bias = nn.Parameter(torch.empty(n_heads, 1, d_out).uniform_(-bound, bound))
 
     def forward(self, x: Tensor) -> Tensor:
+        """Apply each head's weights. [heads, B, d_in] or [B, d_in] -> [heads, B, d_out]"""
         return torch.baddbmm(self.bias, x.expand(len(self.weight), -1, -1), self.weight)
 
 
@@ -28,6 +29,7 @@ class Branches(nn.Module):
         self.branches = nn.ModuleList(branches)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Stack the branches' outputs. [B, ...] -> [heads, B, ...]"""
         return torch.stack([branch(x) for branch in self.branches])
 
 

@@ -13,11 +13,12 @@ from treetune.models.tabular.embedding import TableEmbedding
 from treetune.models.tabular.encoders import DenseEncoder, Encoder
 from treetune.models.training.loop import train
 from treetune.models.training.rows import TrainingData
+from treetune.models.treenet.config import SPECIALISING_LOSSES, TreeNetConfig
 from treetune.models.treenet.convolutional import trunk_and_heads
-from treetune.models.treenet.explaining import TreeNetExplainer, count_wins, dead_heads
-from treetune.models.treenet.family import TreeNetConfig
+from treetune.models.treenet.explaining import TreeNetExplainer
 from treetune.models.treenet.layers import copy_first_head
 from treetune.models.treenet.network import Objective, TreeNet
+from treetune.models.treenet.wins import count_wins, dead_heads
 from treetune.models.vision.image_encoding import FeatureEncoder, ImageEncoder, augmented
 
 _SPECIALISING_RATE = 0.3
@@ -25,6 +26,8 @@ _TUNING_RATE = 0.1
 
 
 class TreeNetLearner(Learner[TreeNetConfig]):
+    """The learner of TreeNets, on a table, on images or on a frozen backbone's features."""
+
     explainer = TreeNetExplainer
 
     def encoder(self) -> Encoder:
@@ -35,27 +38,17 @@ class TreeNetLearner(Learner[TreeNetConfig]):
         return FeatureEncoder(None if self.config.tuned_stages else nn.AdaptiveAvgPool2d(1))
 
     def build(self, structure: dict[str, Any], weights: bytes | None = None) -> TreeNet:
-        config, problem = self.config, self.problem
+        config = self.config
         objective = Objective(config.loss, config.k, config.beta, config.warm_up)
         shape = tuple(structure.get("input_shape", ()))
-        if problem.image_shape:
-            network = TreeNet(*trunk_and_heads(config, problem, shape, weights), config.heads, problem.task, objective)
+        if self.problem.image_shape:
+            trunk, heads = trunk_and_heads(config, self.problem, shape, weights)
+            network = TreeNet(trunk, heads, config.heads, self.problem.task, objective)
             network.tuning_rate = _TUNING_RATE if config.frozen else 1.0
         else:
-            network = TreeNet.dense(
-                DenseLayout.of(problem).embedding_width(config),
-                problem.n_outputs,
-                n_heads=config.heads,
-                depth=config.depth,
-                share_depth=config.share_depth,
-                width=config.width,
-                dropout=config.dropout,
-                activation=nn.ReLU if config.activation == "relu" else nn.SiLU,
-                stem=partial(TableEmbedding, problem, config),
-                task=problem.task,
-                objective=objective,
-            )
-        network.wins, network.input_shape = structure.get("wins", []), shape
+            network = self._table_network(objective)
+        network.wins = structure.get("wins", [])
+        network.input_shape = shape
         return network
 
     def fit(self, data: TrainingData, context: FitContext) -> Fit:
@@ -68,26 +61,47 @@ class TreeNetLearner(Learner[TreeNetConfig]):
         if config.diversity != "random_starts":
             rows = rows.with_column(draw_bags(rows.n, network.n_heads))
         data = TrainingData(rows, data.validation)
-        if config.start == "trained" and config.loss in ("mcl", "cmcl"):
+        if config.start == "trained" and config.loss in SPECIALISING_LOSSES:
             config = self._train_independently(network, data, context)
         context.train(network, data, config)
 
         network.wins = count_wins(network, data.validation, self.problem.n_outputs)
-        columns = self.problem.outputs if self.problem.task == "classification" else ["all"]
-        heads = [
+        metrics: dict[str, float] = {"dead_heads": sum(dead_heads(network.wins))}
+        return Fit(network, metrics, {"heads.json": self._describe_heads(network.wins, data.validation.n)})
+
+    def _table_network(self, objective: Objective) -> TreeNet:
+        config = self.config
+        return TreeNet.dense(
+            DenseLayout.of(self.problem).embedding_width(config),
+            self.problem.n_outputs,
+            n_heads=config.heads,
+            depth=config.depth,
+            share_depth=config.share_depth,
+            width=config.width,
+            dropout=config.dropout,
+            activation=nn.ReLU if config.activation == "relu" else nn.SiLU,
+            stem=partial(TableEmbedding, self.problem, config),
+            task=self.problem.task,
+            objective=objective,
+        )
+
+    def _describe_heads(self, wins: list[list[int]], n_rows: int) -> list[dict[str, Any]]:
+        classes = self.problem.outputs if self.problem.task == "classification" else ["all"]
+        is_dead = dead_heads(wins)
+        return [
             {
                 "head": number,
-                "dead": dead,
-                "win_share": sum(wins) / data.validation.n,
-                "wins": dict(zip(columns, wins, strict=True)),
+                "dead": is_dead[number],
+                "win_share": sum(head_wins) / n_rows,
+                "wins": dict(zip(classes, head_wins, strict=True)),
             }
-            for number, (wins, dead) in enumerate(zip(network.wins, dead_heads(network.wins), strict=True))
+            for number, head_wins in enumerate(wins)
         ]
-        return Fit(network, {"dead_heads": sum(dead_heads(network.wins))}, {"heads.json": heads})
 
     def _train_independently(self, network: TreeNet, data: TrainingData, context: FitContext) -> TreeNetConfig:
-        """Returns the config for the rest of the training."""
-        config, specialising = self.config, replace(network.objective, warm_up=0.0)
+        """Spend the warm-up on a whole training of independent heads, and return the config for the rest."""
+        config = self.config
+        specialising = replace(network.objective, warm_up=0.0)
         epochs = max(1, round(config.epochs * config.warm_up))
         network.objective = Objective()
         train(network, data, replace(config, epochs=epochs), context.deadline.share(config.warm_up))
@@ -97,6 +111,6 @@ class TreeNetLearner(Learner[TreeNetConfig]):
 
 
 def draw_bags(n_rows: int, n_heads: int) -> Tensor:
-    """[rows, heads]: how often each row comes up in each head's `n_rows` draws with replacement."""
+    """Count how often each row comes up in each head's `n_rows` draws with replacement, as [rows, heads]."""
     bags = [torch.randint(n_rows, (n_rows,)).bincount(minlength=n_rows) for _ in range(n_heads)]
     return torch.stack(bags, 1).float()

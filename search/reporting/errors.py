@@ -1,13 +1,13 @@
 """Where the best pick is wrong, from its stored validation predictions: a confusion matrix, or residuals."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from treetune.inputs.dataset import Dataset
 from treetune.models.explanation import Share, Table, short_number
 from treetune.models.metrics import Array
-from treetune.reports.charts import Axis, Chart, Point, Series
-from treetune.reports.pages import PALETTE
-from treetune.reports.report_page import Matrix, Section
+from treetune.models.report import PALETTE, Axis, Chart, ConfusionMatrix, Point, Section, Series
 from treetune.search.job.records import JobSummary
 from treetune.search.storage.trial_store import StoredTrials
 from treetune.search.system.workspace import JobFolder
@@ -19,53 +19,80 @@ _DRAWN_ROWS = 1200
 _BINS = 31
 
 
-def errors_section(folder: JobFolder, summary: JobSummary, dataset: Dataset) -> Section | None:
+def errors_sections(folder: JobFolder, summary: JobSummary, dataset: Dataset) -> list[Section]:
+    """Show the mistakes of `best` on the validation rows. There is no section if the job has no picks."""
     if "best" not in summary.picks:
-        return None
-    pick, stored, y = summary.picks["best"], StoredTrials(folder), dataset.validation_targets()
+        return []
+    best = summary.picks["best"]
+    stored = StoredTrials(folder)
+    y = dataset.validation_targets()
     predicted = np.zeros((len(y), dataset.problem.n_outputs))
-    for number, share in zip(pick.trials, pick.shares, strict=True):
+    for number, share in zip(best.trials, best.shares, strict=True):
         predicted += share * stored.predictions(number)
     source = f"Of `best`, on {len(y):,} validation rows, each answered by models that did not train on it."
-    show = _confusions if dataset.problem.task == "classification" else _residuals
-    return show(y, predicted, dataset.problem.outputs, source)
+    if dataset.problem.task == "classification":
+        return [_confusions_section(y, predicted, dataset.problem.outputs, source)]
+    return [_residuals_section(y, predicted, dataset.problem.outputs, source)]
 
 
-def _confusions(y: Array, predicted: Array, labels: tuple[str, ...], source: str) -> Section:
-    n = len(labels)
-    counts = np.bincount(y * n + predicted.argmax(axis=1), minlength=n * n).reshape(n, n)
-    wrong = counts * ~np.eye(n, dtype=bool)
-    places = np.flatnonzero(wrong)
-    commonest = [divmod(int(p), n) for p in places[np.argsort(-wrong.flat[places], kind="stable")[:_LISTED_CONFUSIONS]]]
-    rows = tuple((labels[a], labels[b], int(wrong[a, b]), Share(wrong[a, b] / counts[a].sum())) for a, b in commonest)
-    table = Table("The commonest mistakes", ("True", "Predicted", "Rows", "Of the true class"), rows)
-    if n > _DRAWN_CLASSES:
-        return Section("Confusions", [source, f"{n} classes are too many for a matrix."], tables=[table])
-    notes = [f"{source} A cell's shade is its share of the true class."]
+def _confusions_section(y: Array, predicted: Array, labels: Sequence[str], source: str) -> Section:
+    n_classes = len(labels)
+    cells = y * n_classes + predicted.argmax(axis=1)
+    counts = np.bincount(cells, minlength=n_classes**2).reshape(n_classes, n_classes)  # [true, predicted]
+    mistakes = _mistakes_table(counts, labels)
+    if n_classes > _DRAWN_CLASSES:
+        return Section("Confusions", [source, f"{n_classes} classes are too many for a matrix."], tables=[mistakes])
     return Section(
-        "Confusion matrix", notes, matrix=Matrix(labels, counts.tolist()), tables=[table] * bool(n > 2 and rows)
+        "Confusion matrix",
+        [f"{source} A cell's shade is its share of the true class."],
+        matrix=ConfusionMatrix(labels, counts.tolist()),
+        tables=[mistakes] if n_classes > 2 and mistakes.rows else [],
     )
 
 
-def _residuals(y: Array, predicted: Array, names: tuple[str, ...], source: str) -> Section:
-    charts = []
-    drawn = np.random.default_rng(0).permutation(len(y))[: _DRAWN_ROWS // min(len(names), 4)]
-    for name, truth, answers in zip(names[:_DRAWN_TARGETS], y.T, predicted.T, strict=False):
-        residuals = truth - answers
-        points = [
-            Point(x, residual) for x, residual in zip(answers[drawn].tolist(), residuals[drawn].tolist(), strict=True)
-        ]
-        title = f"{name}: mean {short_number(residuals.mean(), 3)}, RMSE {short_number(np.sqrt((residuals**2).mean()))}"
-        charts.append(
-            Chart(title, Axis("predicted"), Axis("residual"), [Series("dots", PALETTE[0], points)], [("", 0.0)])
-        )
-        if len(names) == 1:
-            reach = float(np.quantile(np.abs(residuals), 0.99)) or 1.0
-            counts, edges = np.histogram(residuals.clip(-reach, reach), _BINS, (-reach, reach))
-            bars = [Point(x, n) for x, n in zip(((edges[1:] + edges[:-1]) / 2).tolist(), counts.tolist(), strict=True)]
-            title = "Their spread; the end bars hold all beyond them"
-            charts.append(Chart(title, Axis("residual"), Axis("rows", "whole"), [Series("bars", PALETTE[0], bars)]))
-    notes = [f"{source} A residual is the true value less the predicted one."]
-    notes += [f"The dots are a sample of {len(drawn):,} rows."] if len(drawn) < len(y) else []
-    notes += [f"Only the first {_DRAWN_TARGETS} targets are drawn."] if len(names) > _DRAWN_TARGETS else []
-    return Section("Residuals", [" ".join(notes)], charts=charts)
+def _mistakes_table(counts: Array, labels: Sequence[str]) -> Table:
+    mistakes = counts * ~np.eye(len(labels), dtype=bool)
+    cells = np.flatnonzero(mistakes)
+    commonest_first = cells[np.argsort(-mistakes.flat[cells], kind="stable")]
+    rows = []
+    for cell in commonest_first[:_LISTED_CONFUSIONS]:
+        true, predicted = divmod(int(cell), len(labels))
+        count = mistakes[true, predicted]
+        rows.append((labels[true], labels[predicted], int(count), Share(count / counts[true].sum())))
+    return Table("The commonest mistakes", ("True", "Predicted", "Rows", "Of the true class"), tuple(rows))
+
+
+def _residuals_section(y: Array, predicted: Array, targets: Sequence[str], source: str) -> Section:
+    residuals = y - predicted  # [rows, targets]
+    n_drawn = _DRAWN_ROWS // min(len(targets), 4)
+    drawn_rows = np.random.default_rng(0).permutation(len(y))[:n_drawn]
+    charts = [
+        _residuals_chart(target, predicted[:, column], residuals[:, column], drawn_rows)
+        for column, target in enumerate(targets[:_DRAWN_TARGETS])
+    ]
+    if len(targets) == 1:
+        charts.append(_histogram(residuals[:, 0]))
+    note = f"{source} A residual is the true value less the predicted one."
+    if len(drawn_rows) < len(y):
+        note += f" The dots are a sample of {len(drawn_rows):,} rows."
+    if len(targets) > _DRAWN_TARGETS:
+        note += f" Only the first {_DRAWN_TARGETS} targets are drawn."
+    return Section("Residuals", [note], charts=charts)
+
+
+def _residuals_chart(target: str, predicted: Array, residuals: Array, drawn_rows: Array) -> Chart:
+    rmse = np.sqrt((residuals**2).mean())
+    title = f"{target}: mean {short_number(residuals.mean(), 3)}, RMSE {short_number(rmse)}"
+    dots = Series("dots", PALETTE[0], _points(predicted[drawn_rows], residuals[drawn_rows]))
+    return Chart(title, Axis("predicted"), Axis("residual"), [dots], levels=[("", 0.0)])
+
+
+def _histogram(residuals: Array) -> Chart:
+    limit = float(np.quantile(np.abs(residuals), 0.99)) or 1.0
+    counts, edges = np.histogram(residuals.clip(-limit, limit), _BINS, (-limit, limit))
+    bars = Series("bars", PALETTE[0], _points((edges[1:] + edges[:-1]) / 2, counts))
+    return Chart("Their spread; the end bars hold all beyond them", Axis("residual"), Axis("rows", "whole"), [bars])
+
+
+def _points(xs: Array, ys: Array) -> list[Point]:
+    return [Point(x, y) for x, y in zip(xs.tolist(), ys.tolist(), strict=True)]

@@ -27,7 +27,7 @@ def test_users_text_stays_text_and_the_page_needs_nothing_else():
 
 
 def test_no_two_cards_overlap():
-    for a, b in combinations(TreeLayout(TREE.root).nodes, 2):
+    for a, b in combinations(TreeLayout(TREE.root).vertices, 2):
         apart = a.left + a.width <= b.left or b.left + b.width <= a.left
         assert apart or abs(a.middle - b.middle) >= (a.height + b.height) / 2
 

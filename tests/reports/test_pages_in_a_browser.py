@@ -26,7 +26,8 @@ OVERFLOW = "document.documentElement.scrollWidth - innerWidth"
 
 @pytest.fixture(scope="module")
 def browser():
-    if (chromium := shutil.which("chromium")) is None:
+    chromium = shutil.which("chromium")
+    if chromium is None:
         pytest.skip("chromium is not on the PATH")
     from playwright.sync_api import sync_playwright
 
@@ -42,7 +43,8 @@ def page(browser):
 
 
 def assert_tidy_and_self_contained(page, path):
-    requests, complaints = [], []
+    requests = []
+    complaints = []
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: complaints.append(message.text))
     page.goto(path.as_uri())
@@ -59,14 +61,16 @@ def test_long_and_hostile_text_stays_text_inside_its_box(page, tmp_path):
     leaves = tuple((text, Vertex(Card(text, texts[:n], mix=mix), traffic=0.25)) for n, text in enumerate(texts))
     table = Table(HOSTILE, (HOSTILE, "share"), tuple((text, Share(0.5)) for text in texts), HOSTILE)
     explanation = Explanation(HOSTILE, texts, Vertex(Card(HOSTILE), leaves), (Card(HOSTILE, texts),), (table,), texts)
-    (path := tmp_path / "page.html").write_text(as_html(explanation), encoding="utf-8")
+    path = tmp_path / "page.html"
+    path.write_text(as_html(explanation), encoding="utf-8")
     assert_tidy_and_self_contained(page, path)
     assert page.title() == page.inner_text("h1") == HOSTILE
     assert page.locator("img, script").count() == 0
 
 
 def test_a_rows_page_marks_its_path(page, job, tmp_path):
-    customers(n_rows=5).to_csv(rows := tmp_path / "rows.csv", index=False)
+    rows = tmp_path / "rows.csv"
+    customers(n_rows=5).to_csv(rows, index=False)
     trial = job.result["families"]["dndt"]["best_trial"]
     done = treetune(job.home, "explain", f"churn:{trial}", rows, "--row", 4, "--out", tmp_path / "page.html")
     assert_tidy_and_self_contained(page, tmp_path / "page.html")
@@ -76,12 +80,14 @@ def test_a_rows_page_marks_its_path(page, job, tmp_path):
 
 def test_a_searchs_report_is_whole_alone_and_inside_mlflow(page, job):
     assert_tidy_and_self_contained(page, job.home / "jobs/churn/report.html")
-    text, n_charts = page.inner_text("body"), page.locator("svg.chart").count()
+    text = page.inner_text("body")
+    n_charts = page.locator("svg.chart").count()
     for words in ("boosted trees", "CART", "The front", "Progress", "Confusion matrix", "against k", "ANT: growth"):
         assert words in text
     assert "could not be made" not in text
 
-    uri, run_id = job.result["tracking_uri"], job.result["run_id"]
+    uri = job.result["tracking_uri"]
+    run_id = job.result["run_id"]
     experiment = open_client(uri).get_run(run_id).info.experiment_id
     page.set_viewport_size({"width": 1280, "height": 800})
     with serve_ui(uri, None) as (address, _):

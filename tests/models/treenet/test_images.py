@@ -10,7 +10,7 @@ from treetune.inputs.problem import Problem
 from treetune.models import Predictor
 from treetune.models.registry import FAMILIES
 from treetune.models.training.neural_tree import count_parameters
-from treetune.models.treenet.explaining import dead_heads
+from treetune.models.treenet.wins import dead_heads
 from treetune.models.vision.pretrained import FeatureExtractor, fetch_weights, tuned_stages
 
 FAMILY = FAMILIES["treenet"]
@@ -33,7 +33,8 @@ def test_specialists_report_their_wins_and_each_heads_answer(start):
     heads = result.artifacts["heads.json"]
     assert sum(head["win_share"] for head in heads) == pytest.approx(1)
     assert sum(head["wins"]["down"] for head in heads) == 5
-    model, (x, _) = Predictor(saved_model(data, result)), stripes(4, seed=3)
+    model = Predictor(saved_model(data, result))
+    x, _ = stripes(4, seed=3)
     assert model.predict_heads(x).columns[-3:].tolist() == ["head_0", "head_1", "head_2"]
     assert len(model.explain().root.edges) == 3
     responses = [step.pictures[0].image for step in model.explain(x).steps]
@@ -48,15 +49,19 @@ def test_a_head_that_hardly_wins_is_dead():
 @pytest.mark.parametrize("n_tuned", [1, 3, 5])
 def test_a_backbone_cut_at_any_stage_joins_up_to_the_whole(n_tuned, tmp_path):
     whole = FAMILY.configure(tiny_backbone(tmp_path)).frozen
-    cut, weights, pixels = replace(whole, tuned_stages=n_tuned), fetch_weights(whole), torch.tensor(stripes(2)[0])
+    cut = replace(whole, tuned_stages=n_tuned)
+    weights = fetch_weights(whole)
+    pixels = torch.tensor(stripes(2)[0])
     joined = tuned_stages(cut, weights).eval()(FeatureExtractor(cut, weights)(pixels).permute(0, 3, 1, 2))
     torch.testing.assert_close(joined.permute(0, 2, 3, 1), FeatureExtractor(whole, weights)(pixels))
 
 
 @pytest.mark.parametrize("family", ["treenet", "prototree"])
 def test_a_model_with_a_tuned_stage_predicts_from_its_own_folder_alone(family, tmp_path):
-    params, data = tiny_backbone(tmp_path) | {"tuned_stages": 1, "epochs": 2, "depth": 2}, prepared("images", n_rows=48)
-    backbone, images = FAMILIES[family].configure(params).frozen, data.dataset.examples.x
+    params = tiny_backbone(tmp_path) | {"tuned_stages": 1, "epochs": 2, "depth": 2}
+    data = prepared("images", n_rows=48)
+    backbone = FAMILIES[family].configure(params).frozen
+    images = data.dataset.examples.x
     weights = fetch_weights(backbone)
     x = FeatureExtractor(backbone, weights).extract(np.concatenate([images, images[:, :, ::-1]]))
     features = {backbone.key: Features(x, np.frombuffer(weights, np.uint8), 0)}

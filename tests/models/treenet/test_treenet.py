@@ -13,7 +13,8 @@ from treetune.models.treenet.learner import draw_bags
 from treetune.models.treenet.network import Objective
 
 TASK = "classification"
-OUTPUTS, Y = torch.tensor([[[2.0, 0, 0]], [[0, 1.0, 0]]]), torch.tensor([0])
+OUTPUTS = torch.tensor([[[2.0, 0, 0]], [[0, 1.0, 0]]])
+Y = torch.tensor([0])
 
 
 @pytest.mark.parametrize(
@@ -33,7 +34,8 @@ def test_losses_match_the_formulas(value, expected):
 
 
 def test_when_every_head_wins_the_loss_is_the_independent_one():
-    outputs, y = torch.randn(4, 9, 3), torch.randint(3, (9,))
+    outputs = torch.randn(4, 9, 3)
+    y = torch.randint(3, (9,))
     torch.testing.assert_close(losses.mcl(outputs, y, TASK, k=4), losses.independent(outputs, y, TASK))
     torch.testing.assert_close(losses.cmcl(outputs, y, k=4, beta=0.75), losses.independent(outputs, y, TASK))
 
@@ -46,7 +48,8 @@ def test_only_the_winner_gets_a_gradient():
 
 def test_mcl_warms_up_on_the_independent_loss():
     network = TreeNet.dense(3, 2, objective=Objective("mcl", k=1, warm_up=0.5))
-    x, y = torch.randn(8, 3), torch.randint(2, (8,))
+    x = torch.randn(8, 3)
+    y = torch.randint(2, (8,))
     network.set_progress(0.4)
     torch.testing.assert_close(network.loss((x, y)), losses.independent(network.head_outputs(x), y, TASK).mean())
     network.set_progress(0.6)
@@ -71,7 +74,8 @@ def test_bagging_starts_heads_alike_and_gives_each_its_own_rows():
 
 
 def test_specialists_raise_oracle_accuracy_and_lower_the_mean():
-    data, params = prepared("multiclass", n_rows=800), {"width": 16, "depth": 1, "heads": 3, "epochs": 20}
+    data = prepared("multiclass", n_rows=800)
+    params = {"width": 16, "depth": 1, "heads": 3, "epochs": 20}
     params["batch_size"] = 32
     specialists = run_trial(data, "treenet", params | {"loss": "mcl", "k": 1, "warm_up": 0.0}).scores
     generalists = run_trial(data, "treenet", params).scores

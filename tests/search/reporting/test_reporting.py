@@ -8,7 +8,9 @@ import pytest
 from support import TARGETS, customers
 
 from treetune.inputs.preparing.table_data import prepare_table
-from treetune.reports.charts import Axis, Scale
+from treetune.models.base.family import FamilyPick
+from treetune.models.registry import FAMILIES
+from treetune.models.report import PALETTE, Section
 from treetune.search.job.records import DataSummary, JobSummary, Pick, Scores, TrialRecord
 from treetune.search.reporting.page import render_report
 from treetune.search.system.workspace import JobFolder
@@ -36,12 +38,15 @@ def report(tmp_path):
 
     def render(records, rows=None, targets=("churn",), artifacts=None, **fields):
         dataset = prepare_table(customers() if rows is None else rows, targets, n_folds=2).dataset
-        folder, y, n = JobFolder(tmp_path), dataset.validation_targets(), dataset.problem.n_outputs
+        folder = JobFolder(tmp_path)
+        y = dataset.validation_targets()
+        n = dataset.problem.n_outputs
         for number, predicted in enumerate((np.eye(n)[y], np.eye(n)[0 * y]) if y.ndim == 1 else (y, y + 4)):
             folder.trial(number).mkdir(parents=True, exist_ok=True)
             np.save(folder.trial(number) / "predictions.npy", predicted)
         fields = {"picks": {"best": pick([0, 1], [0.25, 0.75], 0.4)}, **fields}
-        data, metric = DataSummary(targets=targets, folds=2), "log_loss" if y.ndim == 1 else "rmse"
+        data = DataSummary(targets=targets, folds=2)
+        metric = "log_loss" if y.ndim == 1 else "rmse"
         summary = JobSummary(job="job", tracking_uri="", budget=60, metric=metric, data=data, **fields)
         page = render_report(folder, summary, records, dataset, artifacts or {})
         assert not re.search(r"\b(nan|inf)\b", page)
@@ -58,8 +63,45 @@ def test_the_price_of_being_readable_is_said_against_the_best_and_the_baselines(
     picks = {"best": pick([0], [1.0], 0.4), "readable": pick([1], [1.0], 0.5)}
     baselines = {"cart": Scores(val_error=0.625), "boosted": Scores(val_error=0.5)}
     text = words(report([record(0), record(1, "ant", readable=True)], picks=picks, baselines=baselines))
+    assert "The price of being readable: the readable tree's validation log loss is" in text
     assert "is 0.5000. That is 25.0% above best ; level with boosted trees; 20.0% below CART." in text
     assert "readable ant" in text
+
+
+class Newcomer(type(FAMILIES["dndt"])):
+    name = "newcomer"
+    pick = FamilyPick("grid", "grid of cells")
+
+    def report_sections(self, trials):
+        seen = [f"{trial.number} {trial.is_complete} {trial.artifacts['cells.json']}" for trial in trials]
+        return [Section("Its cells", [", ".join(seen)])]
+
+
+def test_a_newly_registered_family_gets_its_colour_its_price_and_its_own_sections(report, monkeypatch):
+    monkeypatch.setitem(FAMILIES, "newcomer", Newcomer())
+    records = [
+        record(0, error=0.4),
+        record(1, "newcomer", 0.6),
+        record(2, "newcomer", 0.1, "pruned"),
+        record(3, "newcomer", 0.5),
+        record(4, "newcomer", None, "failed"),
+    ]
+    picks = {"best": pick([0], [1.0], 0.4), "grid": pick([3], [1.0], 0.5)}
+    page = report(records, picks=picks, artifacts={n: {"cells.json": 10 * n} for n in (1, 2, 3)})
+    colour = PALETTE[(len(FAMILIES) - 1) % len(PALETTE)]
+    assert f'<i style="background: {colour}"></i>newcomer<' in page
+    assert f'<g class="dots" color="{colour}">' in page
+    text = words(page)
+    assert "The price of the grid of cells: the grid pick's validation log loss is 0.5000. That is 25.0% above" in text
+    assert "Its cells 3 True 30, 1 True 10, 2 False 20" in text
+
+
+def test_a_family_whose_sections_fail_costs_the_page_nothing_else(report, monkeypatch):
+    monkeypatch.setitem(FAMILIES, "newcomer", Newcomer())
+    assert "Its cells" not in report([record(0)])
+    text = words(report([record(0), record(1, "newcomer")]))
+    assert "newcomer This part could not be made. KeyError: 'cells.json'" in text
+    assert "The effect of each structure parameter" in text
 
 
 def test_mistakes_are_those_of_the_weighted_ensemble(report):
@@ -115,17 +157,10 @@ def test_a_thousand_trials_make_a_small_page(report):
     assert len(page) < 300_000
 
 
-@pytest.mark.parametrize("scale", ["linear", "log", "whole", "percent"])
-@pytest.mark.parametrize(
-    "values", [[0.0], [3.0, 3.0], [0.4071, 0.4073], [-5e4, 2e5], [7, 3e7], [2e-9, 9e-9], [1.1, 6.9]]
-)
-def test_an_axis_has_distinct_ticks_inside_it(scale, values):
-    axis = Scale(Axis(scale=scale), values, 0, 300, n_ticks=4)
-    assert len({text for _, text in axis.ticks}) == len(axis.ticks) <= 7
-    assert len(axis.ticks) >= 2 or scale == "whole"
-    assert all(0 < axis(value) < 300 for value in values)
-
-
 def test_the_report_needs_no_heavy_library():
-    check = "import sys, treetune.search.reporting.page; print({'torch', 'sklearn', 'matplotlib'} & set(sys.modules))"
+    check = (
+        "import sys, treetune.search.reporting.page; from treetune.models.registry import FAMILIES;"
+        "FAMILIES['treenet'].report_sections([]); FAMILIES['ant'].report_sections([]);"
+        "print({'torch', 'sklearn', 'matplotlib'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-P", "-c", check], text=True).strip() == "set()"

@@ -1,0 +1,84 @@
+"""The rows of a job's leaderboard, which the terminal and the report both draw."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from treetune.search.job.records import JobSummary, Pick, Scores
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row of the leaderboard.
+
+    Args:
+        name: That of the pick, the family or the baseline.
+        model: What it is in a few words, such as `ant #3` or `ensemble of 10`.
+        scores: Its errors and accuracies.
+        params: Its number of parameters, if known.
+        leaves: Its number of leaves, if known.
+        latency_ms: How long it takes to answer one row, if that was timed.
+    """
+
+    name: str
+    model: str
+    scores: Scores
+    params: int | None = None
+    leaves: int | None = None
+    latency_ms: float | None = None
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    """A job's models, each list in the order of its summary.
+
+    Args:
+        picks: The models that were saved.
+        family_bests: Each family's best trial, which has a validation error alone.
+        baselines: The plain models that the picks are compared with, the cheapest first.
+    """
+
+    picks: list[Entry]
+    family_bests: list[Entry]
+    baselines: list[Entry]
+
+    @classmethod
+    def of(cls, summary: JobSummary) -> Self:
+        """Gather the rows from a job's summary."""
+        picks = [_pick_entry(name, pick, summary.data.folds) for name, pick in summary.picks.items()]
+        family_bests = [
+            Entry(name, f"{name} #{standing.best_trial}", Scores(val_error=standing.val_error), standing.params)
+            for name, standing in summary.families.items()
+            if standing.val_error is not None
+        ]
+        baselines = [Entry(name, name, scores) for name, scores in summary.baselines.items()]
+        return cls(picks, family_bests, baselines)
+
+    @property
+    def is_tested(self) -> bool:
+        """Whether the picks and baselines were scored on test data, and so are compared on it."""
+        return all(entry.scores.test_error is not None for entry in self.picks + self.baselines)
+
+    @property
+    def has_accuracy(self) -> bool:
+        """Whether the models classify."""
+        return any(entry.scores.val_accuracy is not None for entry in self.picks + self.baselines)
+
+    def error(self, entry: Entry) -> float:
+        """Return the error that `entry` is compared by: on the test data if possible, or else on validation rows."""
+        if self.is_tested and entry.scores.test_error is not None:
+            return entry.scores.test_error
+        return entry.scores.val_error
+
+    def accuracy(self, entry: Entry) -> float | None:
+        """Return the accuracy of `entry` on the rows that the models are compared on, if it was measured there."""
+        return entry.scores.test_accuracy if self.is_tested else entry.scores.val_accuracy
+
+
+def is_ensemble(pick: Pick) -> bool:
+    """Say whether a pick is the mean of several models, rather than one trial's one model."""
+    return pick.family == "ensemble"
+
+
+def _pick_entry(name: str, pick: Pick, n_folds: int) -> Entry:
+    model = f"ensemble of {len(pick.trials) * n_folds}" if is_ensemble(pick) else f"{pick.family} #{pick.trials[0]}"
+    return Entry(name, model, pick, pick.params, pick.leaves, pick.latency_ms or None)
