@@ -1,0 +1,95 @@
+"""The terminal's tables: of a job's families, of its models, and of all jobs."""
+
+import time
+from collections.abc import Sequence
+
+from rich import box
+from rich.table import Table
+
+from treetune.display.wording import clock
+from treetune.search.job.records import JobSummary
+from treetune.search.results.leaderboard import Entry, Leaderboard
+
+ListedJob = tuple[float, str, JobSummary]
+"""When a job was made, where it runs, and its summary."""
+
+
+def standings_table(summary: JobSummary) -> Table:
+    """Tabulate each family's trials and best model so far."""
+    table = _empty_table(["family"], ["trials", f"best {_error_name(summary.metric)}", "params"])
+    for name, family in summary.families.items():
+        table.add_row(name, str(family.trials), _error_text(family.val_error), _count_text(family.params))
+    return table
+
+
+def leaderboard_table(summary: JobSummary) -> Table:
+    """Tabulate the picks, each family's best trial, and the baselines."""
+    board = Leaderboard.of(summary)
+    headers = [f"val\n{_error_name(summary.metric)}"]
+    if board.is_tested:
+        headers.append(f"test\n{_error_name(summary.metric)}")
+    if board.has_accuracy:
+        headers.append("test\naccuracy" if board.is_tested else "val\naccuracy")
+    table = _empty_table(["", "model"], [*headers, "params"])
+    for entry in board.picks:
+        table.add_row(entry.name, *_entry_cells(board, entry), style="bold" if entry.name == "best" else None)
+    table.add_section()
+    for entry in board.family_bests:
+        table.add_row("family best", *_entry_cells(board, entry))
+    table.add_section()
+    for entry in reversed(board.baselines):
+        table.add_row("baseline", *_entry_cells(board, entry))
+    return table
+
+
+def jobs_table(jobs: Sequence[ListedJob]) -> Table:
+    """Tabulate jobs, each with its least validation error."""
+    table = _empty_table(["job", "where", "state", "made"], ["time", "trials", "best"])
+    for made, place, summary in jobs:
+        errors = [family.val_error for family in summary.families.values() if family.val_error is not None]
+        errors += [pick.val_error for pick in summary.picks.values()]
+        table.add_row(
+            summary.job,
+            place,
+            summary.state,
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(made)),
+            clock(summary.seconds),
+            str(summary.trials.complete + summary.trials.pruned),
+            _error_text(min(errors, default=None)),
+        )
+    return table
+
+
+def _empty_table(text_headers: Sequence[str], number_headers: Sequence[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for header in text_headers:
+        table.add_column(header, justify="left", overflow="fold")
+    for header in number_headers:
+        table.add_column(header, justify="right", overflow="fold")
+    return table
+
+
+def _entry_cells(board: Leaderboard, entry: Entry) -> list[str]:
+    cells = [entry.model, _error_text(entry.scores.val_error)]
+    if board.is_tested:
+        cells.append(_error_text(entry.scores.test_error))
+    if board.has_accuracy:
+        accuracy = board.accuracy(entry)
+        cells.append("" if accuracy is None else f"{accuracy:.1%}")
+    return [*cells, _count_text(entry.params)]
+
+
+def _error_name(metric: str) -> str:
+    from treetune.models.metrics import get_metric  # it imports numpy, which a list of jobs does without
+
+    return f"1 - {metric}" if get_metric(metric).higher_is_better else metric
+
+
+def _error_text(error: float | None) -> str:
+    if error is None:
+        return ""
+    return f"{error:,.0f}" if error >= 10_000 else f"{error:#.4g}".rstrip(".")
+
+
+def _count_text(count: int | None) -> str:
+    return "" if count is None else f"{count:,}"
