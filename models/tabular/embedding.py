@@ -13,7 +13,7 @@ _RANK_SPREAD = math.sqrt(12)  # gives evenly spread ranks a variance of one
 
 
 class PeriodicBasis(nn.Module):
-    """Cosines of learned frequency and phase, for each number. [numbers, B] -> [numbers, waves, B]"""
+    """Cosines of learned frequency and phase, for each number."""
 
     def __init__(self, n_numbers: int, frequency: float) -> None:
         super().__init__()
@@ -22,11 +22,12 @@ class PeriodicBasis(nn.Module):
         self.phases = nn.Parameter(torch.empty(n_numbers, N_WAVES, 1).uniform_(-math.pi, math.pi))
 
     def forward(self, scaled: Tensor, ranks: Tensor) -> Tensor:
+        """Expand the scaled numbers. [numbers, B] -> [numbers, waves, B]"""
         return torch.baddbmm(self.phases, self.frequencies, scaled[:, None], alpha=2 * math.pi).cos()
 
 
 class BinBasis(nn.Module):
-    """How far each number has come through each quantile bin. [numbers, B] -> [numbers, bins, B]"""
+    """How far each number has come through each quantile bin."""
 
     centres: Tensor
 
@@ -36,6 +37,7 @@ class BinBasis(nn.Module):
         self.register_buffer("centres", torch.arange(n_bins)[:, None] + 0.5, persistent=False)
 
     def forward(self, scaled: Tensor, ranks: Tensor) -> Tensor:
+        """Expand the numbers' ranks. [numbers, B] -> [numbers, bins, B]"""
         return (ranks[:, None] * self.size - self.centres).clamp_(-0.5, 0.5)
 
 
@@ -48,13 +50,17 @@ class TableEmbedding(nn.Module):
     def __init__(self, problem: Problem, config: EmbeddingConfig) -> None:
         super().__init__()
         layout = DenseLayout.of(problem)
-        self._widths = [*layout.widths, len(layout.numbers) * config.exact_values]
+        n_numbers = len(layout.numbers)
+        n_value_codes = n_numbers if config.exact_values else 0
+        self._widths = [*layout.widths, n_value_codes]
         self._by_rank = config.numbers == "rank"
-        self.d_out, n_numbers = layout.embedding_width(config), len(layout.numbers)
+        self.d_out = layout.embedding_width(config)
         self.basis: PeriodicBasis | BinBasis | None = None
         if n_numbers and config.embedding != "none":
-            periodic = config.embedding == "periodic"
-            self.basis = PeriodicBasis(n_numbers, config.frequency) if periodic else BinBasis(config.n_bins)
+            if config.embedding == "periodic":
+                self.basis = PeriodicBasis(n_numbers, config.frequency)
+            else:
+                self.basis = BinBasis(config.n_bins)
             mixing = torch.empty(n_numbers, D_NUMBER, self.basis.size).uniform_(-1, 1)
             self.weight = nn.Parameter(mixing / math.sqrt(self.basis.size))
         self.categories: nn.Embedding | None = None
@@ -68,6 +74,7 @@ class TableEmbedding(nn.Module):
         self.gains = nn.Parameter(torch.ones(self.d_out))
 
     def forward(self, x: Tensor) -> Tensor:
+        """Embed rows that `DenseEncoder` has encoded. [B, encoded] -> [B, d_out]"""
         scaled, ranks, indicators, codes, values = x.split(self._widths, 1)
         if self._by_rank:
             scaled = (ranks - 0.5) * _RANK_SPREAD

@@ -7,26 +7,33 @@ import torch
 from torch import Tensor, nn
 
 from treetune.inputs.dataset import Examples
-from treetune.inputs.preparing.relevance import group_sums, target_matrix
+from treetune.inputs.preparing.relevance import target_matrix
 from treetune.inputs.problem import Problem
 from treetune.models.settings.dense_layout import N_VALUES, DenseLayout
+from treetune.models.tabular.category_order import category_positions
 
 MISSING_RANK = -0.25
+_MISSING_CODE = torch.inf  # stands in for NaN, which equals nothing
 _N_KNOTS = 48
 _SOFT_LIMIT = 3.0
-_PRIOR_ROWS = 10
-_COMMON_ROWS, _COMMON_SHARE = 4, 0.7
+_COMMON_ROWS = 4
+_COMMON_SHARE = 0.7
 
 
 class Encoder(nn.Module, ABC):
-    """Holds buffers only, so its output can be computed once for all epochs."""
+    """The step from rows as the dataset holds them to a tree's inputs.
+
+    It holds buffers only, so its output can be computed once for all epochs.
+    """
 
     worth_caching = True
+    """Whether to compute the output once and keep it, where there is room."""
     keeps_units = False
     """Whether the tree takes and gives targets in the user's units, in float64."""
 
     @abstractmethod
-    def fit(self, training: Examples) -> None: ...
+    def fit(self, training: Examples) -> None:
+        """Fill the buffers from training rows."""
 
 
 class QuantileRanks(nn.Module):
@@ -43,19 +50,22 @@ class QuantileRanks(nn.Module):
         self.register_buffer("n_pieces", torch.ones(n_columns))
 
     def fit(self, x: np.ndarray) -> None:
-        for place, values in enumerate(x.T):
-            values = values[~np.isnan(values)]
+        """Put the knots at the quantiles of each column of `x`."""
+        for place, column in enumerate(x.T):
+            values = column[~np.isnan(column)]
             if not len(values):
                 continue
             # Quantiles of the distinct values keep some detail in a column that is mostly one value.
             levels = np.linspace(0, 1, _N_KNOTS // 2)
-            both = [np.quantile(sample, levels, method="nearest") for sample in (values, np.unique(values))]
-            knots = torch.from_numpy(np.unique(both))
+            of_rows = np.quantile(values, levels, method="nearest")
+            of_distinct = np.quantile(np.unique(values), levels, method="nearest")
+            knots = torch.from_numpy(np.unique([of_rows, of_distinct]))
             self.starts[place, : len(knots) - 1] = knots[:-1]
             self.widths[place, : len(knots) - 1] = knots.diff().clamp(min=1e-30)
             self.n_pieces[place] = max(len(knots) - 1, 1)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the rank of each cell. [B, columns] -> [B, columns]"""
         return (x[..., None] - self.starts).div_(self.widths).clamp_(0, 1).sum(-1) / self.n_pieces
 
 
@@ -73,18 +83,25 @@ class CommonValues(nn.Module):
         self.register_buffer("places", torch.arange(1.0, N_VALUES + 1), persistent=False)
 
     def fit(self, x: np.ndarray) -> None:
+        """Find the common values of each column of `x`."""
         for place, column in enumerate(x.T):
             values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-            common = np.argsort(-counts, kind="stable")[: min(N_VALUES, (counts >= _COMMON_ROWS).sum())]
+            n_common = min(N_VALUES, (counts >= _COMMON_ROWS).sum())
+            common = np.argsort(-counts, kind="stable")[:n_common]
             if counts[common].sum() > _COMMON_SHARE * counts.sum():
                 self.values[place, : len(common)] = torch.from_numpy(values[common])
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the code of each cell. No two columns share a code. [B, columns] -> [B, columns]"""
         return ((x[..., None] == self.values) * self.places).sum(-1) + self.first_codes
 
 
 class CategoryTable(nn.Module):
-    """A fitted value for each category of each column. A missing cell is a category of its own."""
+    """A fitted value for each category of each column. A missing cell is a category of its own.
+
+    Args:
+        sizes: How many categories each column has.
+    """
 
     sizes: Tensor
     offsets: Tensor
@@ -99,14 +116,24 @@ class CategoryTable(nn.Module):
         self.register_buffer("values", torch.zeros(int(offsets[-1])))
 
     def slots(self, codes: Tensor) -> Tensor:
-        return torch.where(codes.isnan(), self.sizes.to(codes.dtype), codes).long() + 1 + self.offsets
+        """Return the place in `values` of each cell, where -1 is a new category and NaN a missing one."""
+        filled = torch.where(codes.isnan(), self.sizes.to(codes.dtype), codes)
+        return filled.long() + 1 + self.offsets
 
     def forward(self, codes: Tensor) -> Tensor:
+        """Return the fitted value of each cell. [B, columns] -> [B, columns]"""
         return self.values[self.slots(codes)]
 
 
 class DenseEncoder(Encoder):
-    """For dense layers. What training never saw becomes zeros, so no untrained weight is ever used."""
+    """A table's rows for dense layers, laid out as `DenseLayout` says.
+
+    What training never saw becomes zeros, so no untrained weight is ever used.
+
+    Args:
+        problem: The table's columns.
+        exact_values: Whether to add a code for each number's common values.
+    """
 
     centre: Tensor
     spread: Tensor
@@ -115,14 +142,16 @@ class DenseEncoder(Encoder):
 
     def __init__(self, problem: Problem, exact_values: bool = False) -> None:
         super().__init__()
-        self.layout = layout = DenseLayout.of(problem)
+        layout = DenseLayout.of(problem)
+        self.layout = layout
         self.common = CommonValues(len(layout.numbers)) if exact_values else None
         self.ranks = QuantileRanks(len(layout.numbers))
         self.codes = CategoryTable([problem.features[place].n_categories for place in layout.embedded])
         self._hot_columns = layout.flagged + [place for place, _ in layout.one_hot]
-        hot_values = [torch.inf] * len(layout.flagged) + [
-            code if code < problem.features[place].n_categories else torch.inf for place, code in layout.one_hot
-        ]
+        hot_values = [_MISSING_CODE] * len(layout.flagged)
+        for place, code in layout.one_hot:
+            is_category = code < problem.features[place].n_categories
+            hot_values.append(code if is_category else _MISSING_CODE)
         self.register_buffer("hot_values", torch.tensor(hot_values, dtype=torch.float32), persistent=False)
         self.register_buffer("seen", torch.ones(len(hot_values)))
         self.register_buffer("centre", torch.zeros(len(layout.numbers)))
@@ -133,30 +162,38 @@ class DenseEncoder(Encoder):
         self.ranks.fit(numbers)
         if self.common is not None:
             self.common.fit(numbers)
-        for place, values in enumerate(numbers.T):
-            values = values[~np.isnan(values)].astype(np.float64)
-            if len(values):
-                low, median, high = np.quantile(values, [0.25, 0.5, 0.75])
-                self.centre[place] = median
-                self.spread[place] = max((high - low) or values.std() or np.inf, 1e-30)
+        self._fit_scale(numbers)
         x = torch.from_numpy(training.x)
         self.seen.copy_(self._indicators(x).any(0))
         slots = self.codes.slots(x[:, self.layout.embedded]).unique()
         self.codes.values[slots] = slots.float()
 
     def forward(self, x: Tensor) -> Tensor:
+        """Encode a batch. [B, columns] -> [B, encoded]"""
         numbers = x[:, self.layout.numbers]
-        values = [] if self.common is None else [self.common(numbers)]
-        numbers = torch.where(numbers.isnan(), self.centre, numbers)
-        scaled = ((numbers - self.centre) / self.spread).clamp(-1e6, 1e6)
+        filled = torch.where(numbers.isnan(), self.centre, numbers)
+        scaled = ((filled - self.centre) / self.spread).clamp(-1e6, 1e6)
         squashed = scaled * torch.rsqrt(1 + (scaled / _SOFT_LIMIT).square())
         indicators = self._indicators(x) * self.seen
         codes = self.codes(x[:, self.layout.embedded])
-        return torch.cat([squashed, self.ranks(numbers), indicators, codes, *values], 1)
+        parts = [squashed, self.ranks(filled), indicators, codes]
+        if self.common is not None:
+            parts.append(self.common(numbers))
+        return torch.cat(parts, 1)
+
+    def _fit_scale(self, numbers: np.ndarray) -> None:
+        """Fit each number's median and interquartile range, or its standard deviation where that range is 0."""
+        for place, column in enumerate(numbers.T):
+            values = column[~np.isnan(column)].astype(np.float64)
+            if len(values):
+                low, median, high = np.quantile(values, [0.25, 0.5, 0.75])
+                spread = (high - low) or values.std() or np.inf  # infinity makes a constant column 0
+                self.centre[place] = median
+                self.spread[place] = max(spread, 1e-30)
 
     def _indicators(self, x: Tensor) -> Tensor:
         cells = x[:, self._hot_columns]
-        return torch.where(cells.isnan(), torch.inf, cells) == self.hot_values
+        return torch.where(cells.isnan(), _MISSING_CODE, cells) == self.hot_values
 
 
 class RankEncoder(Encoder):
@@ -180,28 +217,17 @@ class RankEncoder(Encoder):
     def fit(self, training: Examples) -> None:
         numbers = training.x[:, self._numbers]
         self.ranks.fit(numbers)
-        self.missing.copy_(torch.from_numpy(np.where(np.isnan(numbers).any(0), MISSING_RANK, 0.5)))
+        has_missing = np.isnan(numbers).any(0)
+        self.missing.copy_(torch.from_numpy(np.where(has_missing, MISSING_RANK, 0.5)))
         targets = target_matrix(training.y)
         table = self.positions
         codes = table.slots(torch.from_numpy(training.x[:, self._categories])) - table.offsets
         for column, offset, size in zip(codes.T.numpy(), table.offsets, table.sizes + 2, strict=True):
-            table.values[offset : offset + size] = torch.from_numpy(_positions(column, targets, int(size)))
+            positions = category_positions(column, targets, int(size))
+            table.values[offset : offset + size] = torch.from_numpy(positions)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the position of each cell. [B, columns] -> [B, columns]"""
         numbers = x[:, self._numbers]
         ranks = torch.where(numbers.isnan(), self.missing, self.ranks(numbers))
         return torch.cat([ranks, self.positions(x[:, self._categories])], 1)[:, self._order]
-
-
-def _positions(codes: np.ndarray, targets: np.ndarray, n_codes: int) -> np.ndarray:
-    """Seen codes evenly spread in order of their mean target's main direction; unseen ones at no effect."""
-    counts = np.bincount(codes, minlength=n_codes)
-    means = group_sums(codes, targets, n_codes) / (counts + _PRIOR_ROWS)[:, None]
-    direction = np.linalg.svd(means * np.sqrt(counts)[:, None], full_matrices=False)[2][0]
-    effects = means @ direction
-    seen = np.flatnonzero(counts)
-    seen = seen[np.argsort(effects[seen], kind="stable")]
-    spread = np.linspace(0, 1, len(seen))
-    positions = np.full(n_codes, np.interp(0.0, effects[seen], spread))
-    positions[seen] = spread
-    return positions
