@@ -1,22 +1,25 @@
 """The figures that an explanation needs rows for. They are totals, so a saved model holds them and no row."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
+from treetune.models.explain.lookup import explainer_type_of
 from treetune.models.metrics import DEFAULT_METRICS, Array, get_metric
 from treetune.models.model import Model
-from treetune.models.registry import family_of
 
 CLOSE = 0.1
 """Two values agree if they are within this many of the target's standard deviations."""
 _SHARE_OF_TRAINING = 0.02
-_LEAST_ROWS, _MOST_ROWS = 128, 2000
-_LEAST_SHUFFLED_ROWS, _MOST_SHUFFLED_ROWS = 100, 1000
+_TABLE_PATH_SHARE = 0.15  # of the rows that there is time to predict; the paths take two passes
+_IMAGE_PATH_SHARE = 0.5
+_LEAST_ROWS = 128
+_MOST_ROWS = 2000
+_LEAST_SHUFFLED_ROWS = 100
+_MOST_SHUFFLED_ROWS = 1000
 _LEAST_COLUMNS = 24
 _BATCH_VALUES = 4_000_000
 
@@ -30,22 +33,35 @@ def measure(
     trained_seconds: float,
     is_first: bool = True,
 ) -> dict[str, Any]:
-    """`served` is the model's predictions for `rows`, which it did not train on.
+    """Measure, as JSON, what a newly trained model's explanation shows: its paths, and its columns' importance.
 
     It takes about a fiftieth of `trained_seconds`, by using no more rows and columns than that allows. If that is
     too few, only a trial's first fold, which is the one that can be picked alone, gets an importance all the same.
+
+    Args:
+        model: One fold's model.
+        problem: What it predicts, and from which columns.
+        rows: Rows that it did not train on.
+        served: Its predictions for `rows`.
+        seconds_per_row: How long each of those predictions took.
+        trained_seconds: How long its training took.
+        is_first: Whether it is of the trial's first fold.
     """
-    passes = _SHARE_OF_TRAINING * trained_seconds / max(seconds_per_row, 1e-9)
-    share, n_columns = 0.15 if problem.features else 0.5, len(problem.features)
-    chosen = _sample(len(rows.y), int(np.clip(share * passes, _LEAST_ROWS, _MOST_ROWS)))
-    figures = _measure_paths(model, problem, Examples(rows.x[chosen], rows.y[chosen]), served[chosen])
-    passes *= 1 - 2 * share
-    affordable = passes / min(_LEAST_SHUFFLED_ROWS, len(rows.y))
-    if n_columns and (is_first or affordable >= min(n_columns, _LEAST_COLUMNS)):
-        ranked = sorted(range(n_columns), key=lambda place: -problem.features[place].relevance)
-        columns = ranked[: int(min(max(affordable, _LEAST_COLUMNS), n_columns))]
-        chosen = _sample(len(rows.y), int(np.clip(passes / n_columns, _LEAST_SHUFFLED_ROWS, _MOST_SHUFFLED_ROWS)))
-        shuffled = Examples(rows.x[chosen], rows.y[chosen])
+    affordable_rows = _SHARE_OF_TRAINING * trained_seconds / max(seconds_per_row, 1e-9)
+    path_share = _TABLE_PATH_SHARE if problem.features else _IMAGE_PATH_SHARE
+    n_rows = int(np.clip(path_share * affordable_rows, _LEAST_ROWS, _MOST_ROWS))
+    chosen = _sample(len(rows.y), n_rows)
+    figures = _measure_paths(model, problem, _take(rows, chosen), served[chosen])
+
+    affordable_rows *= 1 - 2 * path_share
+    affordable_columns = affordable_rows / min(_LEAST_SHUFFLED_ROWS, len(rows.y))
+    n_columns = len(problem.features)
+    if n_columns and (is_first or affordable_columns >= min(n_columns, _LEAST_COLUMNS)):
+        n_measured = int(min(max(affordable_columns, _LEAST_COLUMNS), n_columns))
+        columns = sorted(range(n_columns), key=lambda place: -problem.features[place].relevance)[:n_measured]
+        n_rows = int(np.clip(affordable_rows / n_columns, _LEAST_SHUFFLED_ROWS, _MOST_SHUFFLED_ROWS))
+        chosen = _sample(len(rows.y), n_rows)
+        shuffled = _take(rows, chosen)
         figures["importance"] = _permutation_importance(model.predict, problem, shuffled, served[chosen], columns)
     return figures
 
@@ -53,22 +69,39 @@ def measure(
 def measure_anew(
     members: Sequence[Model], predict: Callable[[Array], Array], problem: Problem, rows: Examples
 ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    """On a user's table: each member's figures, and the importance of every column to `predict`, the whole model."""
-    chosen = _sample(len(rows.y), _MOST_ROWS)
-    rows = Examples(rows.x[chosen], rows.y[chosen])
-    figures = [{**_measure_paths(m, problem, rows, m.predict(rows.x)), "source": "given"} for m in members]
-    rows = Examples(rows.x[:_MOST_SHUFFLED_ROWS], rows.y[:_MOST_SHUFFLED_ROWS])
-    return figures, _permutation_importance(predict, problem, rows, predict(rows.x), range(len(problem.features)))
+    """Measure a saved model on a user's table.
+
+    Args:
+        members: Its members.
+        predict: The whole model's way from encoded rows to probabilities or values.
+        problem: What it predicts, and from which columns.
+        rows: The table's encoded rows and targets.
+
+    Returns:
+        Each member's figures, and the importance of every column to the whole model.
+    """
+    sample = _take(rows, _sample(len(rows.y), _MOST_ROWS))
+    figures = []
+    for member in members:
+        paths = _measure_paths(member, problem, sample, member.predict(sample.x))
+        figures.append({**paths, "source": "given"})
+    shuffled = _take(rows, _sample(len(rows.y), _MOST_SHUFFLED_ROWS))
+    columns = range(len(problem.features))
+    return figures, _permutation_importance(predict, problem, shuffled, predict(shuffled.x), columns)
 
 
 def _sample(n_rows: int, most: int) -> Array:
-    """Indices in a random order, the same for every model. A smaller sample is the start of a larger one."""
+    """Return indices in a random order, the same for every model. A smaller sample is the start of a larger one."""
     return np.random.default_rng(0).permutation(n_rows)[:most]
 
 
+def _take(rows: Examples, indices: Array) -> Examples:
+    return Examples(rows.x[indices], rows.y[indices])
+
+
 def _measure_paths(model: Model, problem: Problem, rows: Examples, served: Array) -> dict[str, Any]:
-    """The family's own figures, and how often the path that is drawn gives the served answer."""
-    explainer = family_of(model.family, asdict(model.config)).learner(model.config, problem).explainer
+    """Return the family's own figures, and how often the path that is drawn gives the served answer."""
+    explainer = explainer_type_of(model, problem)
     if explainer is None:
         return {}
     figures = {"rows": len(rows.y), **explainer.measure(model, problem, rows)}
@@ -81,25 +114,26 @@ def _measure_paths(model: Model, problem: Problem, rows: Examples, served: Array
 
 
 def agree(model: Model, drawn: Array, served: Array) -> Array:
-    """For each row, whether two predictions are the same class, or values that are close."""
+    """Say for each row whether two predictions are the same class, or values that are close."""
     if model.scaling.task == "classification":
         return np.asarray(drawn.argmax(1) == served.argmax(1))
-    return np.asarray((np.abs(drawn - served) <= CLOSE * model.scaling.std.cpu().numpy()).all(1))
+    tolerance = CLOSE * model.scaling.std.cpu().numpy()
+    return np.asarray((np.abs(drawn - served) <= tolerance).all(1))
 
 
 def _permutation_importance(
     predict: Callable[[Array], Array], problem: Problem, rows: Examples, served: Array, columns: Sequence[int]
 ) -> dict[str, Any]:
-    """How far the error rises when one column's cells change rows; None for a column that is not in `columns`.
+    """Measure how far the error rises when one column's cells change rows. A column not in `columns` gets None.
 
     `rows` are in a random order, so each takes the cell of the one before it.
     """
     metric = get_metric(DEFAULT_METRICS[problem.task])
     error = metric.error(rows.y, served)
     rises: list[float | None] = [None] * len(problem.features)
-    at_once = max(1, _BATCH_VALUES // rows.x.size)
-    for start in range(0, len(columns), at_once):
-        batch = columns[start : start + at_once]
+    columns_a_batch = max(1, _BATCH_VALUES // rows.x.size)
+    for start in range(0, len(columns), columns_a_batch):
+        batch = columns[start : start + columns_a_batch]
         copies = np.tile(rows.x, (len(batch), 1, 1))
         for copy, column in zip(copies, batch, strict=True):
             copy[:, column] = np.roll(rows.x[:, column], 1)

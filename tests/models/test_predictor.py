@@ -58,6 +58,27 @@ def test_values_never_seen_in_training_get_a_steady_finite_answer(family):
     np.testing.assert_allclose(probabilities[0], probabilities[2], atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("kind", "first_head"), [("binary", ["head_0"]), ("several", ["head_0_spend", "head_0_visits"])]
+)
+def test_each_heads_answer_follows_the_frames_columns(kind, first_head):
+    rows = customers(kind).head(3)
+    frame = predictor(kind).predict_frame(rows)
+    with_heads = predictor(kind).predict_heads(rows)
+    expected = [*frame.columns, *first_head]
+    assert with_heads.columns[: len(expected)].tolist() == expected
+    pd.testing.assert_frame_equal(with_heads[frame.columns], frame)
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba", "predict_frame", "predict_heads"])
+def test_a_warning_about_the_data_points_at_the_callers_line(method):
+    data = prepared("images", n_rows=30)
+    model = Predictor(saved_model(data, run_trial(data, "treenet", {"depth": 1, "width": 2, "epochs": 1})))
+    with pytest.warns(UserWarning, match="cannot be read") as caught:
+        getattr(model, method)([data.dataset.examples.x[0], b"no image"])
+    assert [warning.filename for warning in caught] == [__file__]
+
+
 def test_loading_leaves_the_callers_random_state_alone(tmp_path):
     predictor().save(tmp_path)
     before = torch.get_rng_state()

@@ -48,7 +48,8 @@ def test_a_saved_model_explains_itself_and_a_row_with_no_data_at_hand(name, kind
     trained(name, kind).write(tmp_path)
     model = Predictor.load(tmp_path)
     rows = customers(kind, n_rows=3, seed=1).assign(income=np.nan, city="nowhere")
-    whole, one = model.explain(), model.explain(rows, row=2)
+    whole = model.explain()
+    one = model.explain(rows, row=2)
     served = model.predict_proba(rows) if kind == "multiclass" else model.predict(rows)
     assert list(document(one)["answer"].values()) == pytest.approx(served[2], rel=1e-4)
     assert one.steps
@@ -75,9 +76,12 @@ def test_a_dndts_cuts_in_the_users_units_sort_rows_as_the_model_does():
 
     data = prepare_table(frame(), TARGETS["binary"], n_folds=1)
     model = Predictor(saved_model(data, run_trial(data, *MODELS["dndt"])))
-    explanation, rows = model.explain(), frame(n_rows=300, seed=1)
-    rows.loc[:9, "plan"], rows.loc[10:19, ["age", "plan"]] = "gold", np.nan
-    tree, answers = document(explanation)["tree"], []
+    explanation = model.explain()
+    rows = frame(n_rows=300, seed=1)
+    rows.loc[:9, "plan"] = "gold"
+    rows.loc[10:19, ["age", "plan"]] = np.nan
+    tree = document(explanation)["tree"]
+    answers = []
     for _, row in rows.iterrows():
         vertex = tree
         while vertex["edges"]:
@@ -91,7 +95,8 @@ def test_a_dndts_cuts_in_the_users_units_sort_rows_as_the_model_does():
 
 @pytest.mark.parametrize(("name", "inference"), [("ant", "single_path"), ("dndt", "hard"), ("vote", "hard")])
 def test_traffic_and_agreement_are_those_of_the_validation_rows(name, inference):
-    model, rows = Predictor(trained(name, "multiclass")), validation_frame("multiclass")
+    model = Predictor(trained(name, "multiclass"))
+    rows = validation_frame("multiclass")
     whole = document(model.explain())
     assert whole["agreement"] == pytest.approx((model.predict(rows) == model.predict(rows, inference)).mean())
     assert f"{whole['agreement']:.1%} of {len(rows)} validation rows" in " ".join(whole["notes"])
@@ -100,7 +105,8 @@ def test_traffic_and_agreement_are_those_of_the_validation_rows(name, inference)
 
 
 def test_an_ants_leaves_show_the_rows_whose_paths_end_there():
-    model, rows = Predictor(trained("ant", "multiclass")), validation_frame("multiclass")
+    model = Predictor(trained("ant", "multiclass"))
+    rows = validation_frame("multiclass")
     paths = [document(model.explain(rows, row)) for row in range(len(rows))]
     ends = np.array([path["path"] for path in paths])
     for leaf in leaves(document(model.explain())["tree"]):
@@ -113,7 +119,8 @@ def test_an_ants_leaves_show_the_rows_whose_paths_end_there():
 
 
 def test_an_ensemble_shows_its_members_and_importance_and_says_that_it_is_no_readable_tree():
-    first, second = trained("dndt", "multiclass"), trained("treenet", "multiclass")
+    first = trained("dndt", "multiclass")
+    second = trained("treenet", "multiclass")
     model = Predictor(replace(first, members=first.members + second.members, shares=(0.25, 0.75)))
     whole = model.explain()
     assert "not a readable tree" in whole.notes[0]
@@ -143,7 +150,8 @@ def test_a_short_trial_on_a_wide_table_measures_only_the_likeliest_columns():
 def test_an_ant_explains_an_image():
     data = prepared("images")
     params = {"transformer": "conv", "router": "gap", "width": 4, "growth_epochs": 1, "epochs": 1, "max_levels": 1}
-    model, images = Predictor(saved_model(data, run_trial(data, "ant", params))), stripes(2, seed=1)[0]
+    model = Predictor(saved_model(data, run_trial(data, "ant", params)))
+    images = stripes(2, seed=1)[0]
     one = model.explain(images, row=1)
     assert (one.picture.image == images[1]).all()
     assert one.figures["prediction"] == model.predict(images)[1]
@@ -166,8 +174,10 @@ def test_a_request_that_cannot_be_met_says_why(options, message):
 
 
 def test_a_trials_measured_folds_stand_for_those_that_had_no_time():
-    first, second = trained("dndt", "multiclass"), trained("treenet", "multiclass")
-    model, examples = Predictor(first).members[0], prepared("multiclass").dataset.examples
+    first = trained("dndt", "multiclass")
+    second = trained("treenet", "multiclass")
+    model = Predictor(first).members[0]
+    examples = prepared("multiclass").dataset.examples
     hurried = measure(model, first.problem, examples, model.predict(examples.x), 1e-5, 0.0, is_first=False)
     assert "importance" not in hurried
     members = (*first.members, replace(first.members[0], figures=hurried), *second.members)

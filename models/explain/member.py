@@ -1,0 +1,70 @@
+"""One member's explanation: what its family says, and how far a soft model's drawn path can be trusted."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from treetune.inputs.problem import Task
+from treetune.models.base.explainer import Explainer
+from treetune.models.explain.lookup import explainer_type_of
+from treetune.models.explain.measuring import CLOSE, agree
+from treetune.models.explain.subject import Row, Subject
+from treetune.models.explanation import Explanation, short_number
+from treetune.models.metrics import Array
+from treetune.models.training.neural_tree import count_parameters
+
+
+def explain_member(subject: Subject, number: int, row: Row | None) -> Explanation:
+    """Explain the member of that number: as a whole, or its own answer for `row`."""
+    member = subject.members[number]
+    model = member.model
+    figures = {"family": model.family, "params": count_parameters(model), "leaves": model.tree.n_leaves}
+    explainer_type = explainer_type_of(model, subject.problem)
+    if explainer_type is None:
+        return Explanation(f"A {model.family} model", ("Its family draws no tree.",), figures=figures)
+
+    explainer = explainer_type(model, subject.schema, member.lens, member.figures)
+    explanation = explainer.whole() if row is None else explainer.one(torch.tensor(row.x))
+    notes = explanation.notes
+    if explainer.drawn_inference is not None and model.tree.n_leaves != 1:
+        if row is not None:
+            figures["path_agrees"] = _path_agrees(explainer, row.x, row.outputs[number])
+        for name in ("agreement", "median_gaps"):
+            if name in explainer.figures:
+                figures[name] = explainer.figures[name]
+        notes = (_soft_model_note(explainer, subject.problem.task, figures), *notes)
+    return replace(explanation, notes=notes, figures={**figures, **explanation.figures})
+
+
+@torch.no_grad()
+def _path_agrees(explainer: Explainer[Any], x: Array, served: Array) -> bool:
+    """Say whether following the drawn path gives the served answer for one row."""
+    follow_path = explainer.tree.inferences()[explainer.drawn_inference]
+    output = follow_path(explainer.lens(torch.tensor(x[None])))
+    drawn = explainer.model.scaling.decode(output).numpy()
+    return bool(agree(explainer.model, drawn, served[None])[0])
+
+
+def _soft_model_note(explainer: Explainer[Any], task: Task, figures: Mapping[str, Any]) -> str:
+    sentences = ["This is a soft model: its answer blends all paths."]
+    if "agreement" in figures:
+        sentences.append(_agreement_sentence(explainer, task, figures))
+    if "path_agrees" not in figures:
+        sentences.append(f"`predict --inference {explainer.drawn_inference}` follows it.")
+    elif figures["path_agrees"]:
+        sentences.append("Here it agrees.")
+    else:
+        sentences.append("Here it does NOT agree, so it does not explain this answer.")
+    return " ".join(sentences)
+
+
+def _agreement_sentence(explainer: Explainer[Any], task: Task, figures: Mapping[str, Any]) -> str:
+    if task == "regression":
+        agrees = f"comes within {CLOSE} standard deviations of the served value"
+    else:
+        agrees = "gives the served answer"
+    gaps = figures.get("median_gaps", [])
+    gap = f", and is typically {short_number(gaps[0], 2)} away" if len(gaps) == 1 else ""
+    return f"The drawn path {agrees} for {figures['agreement']:.1%} of {explainer.measured_rows}{gap}."

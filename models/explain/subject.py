@@ -1,0 +1,66 @@
+"""What an explanation is about: a saved model's members, and perhaps one row."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from treetune.inputs.problem import Problem
+from treetune.inputs.schema import Schema
+from treetune.models.base.explainer import Lens, answer_words
+from treetune.models.metrics import Array
+from treetune.models.model import Model
+
+
+@dataclass(frozen=True)
+class Member:
+    """One of a saved model's members.
+
+    Args:
+        model: The trained model.
+        share: Its weight in the answer.
+        lens: All that lies between a row and its tree's input.
+        figures: What was measured of it on held-out rows.
+    """
+
+    model: Model
+    share: float
+    lens: Lens
+    figures: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Row:
+    """The row or image whose answer is explained.
+
+    Args:
+        x: As the dataset holds it: [columns], or [H, W, C].
+        outputs: Each member's probabilities or values for it, [members, outputs].
+    """
+
+    x: Array
+    outputs: Array
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The model that is explained: one member, or an ensemble of several."""
+
+    schema: Schema
+    problem: Problem
+    members: Sequence[Member]
+
+    def trials(self) -> list[list[int]]:
+        """Group the members' numbers by their settings. Those of a group were trained on different folds."""
+        groups = defaultdict(list)
+        for number, member in enumerate(self.members):
+            groups[member.model.family, repr(member.model.config)].append(number)
+        return list(groups.values())
+
+    def answer_text(self, output: Sequence[float]) -> str:
+        """Put probabilities or values in a few words."""
+        return ", ".join(answer_words(self.schema.target, output))
+
+    def answer_json(self, output: Sequence[float]) -> dict[str, float]:
+        """Return probabilities or values by the name of their class or target."""
+        return dict(zip(self.problem.outputs, output, strict=True))
