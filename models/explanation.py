@@ -17,6 +17,8 @@ _SHOWN_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Picture:
+    """An image with a caption, and perhaps a box around the part that matters."""
+
     caption: str
     image: NDArray[np.uint8]
     """[H, W, C]"""
@@ -25,6 +27,8 @@ class Picture:
 
 @dataclass(frozen=True)
 class Card:
+    """What is shown for one node of a tree, or for one step towards an answer."""
+
     title: str
     lines: tuple[str, ...] = ()
     pictures: tuple[Picture, ...] = ()
@@ -36,6 +40,8 @@ class Card:
 
 @dataclass(frozen=True)
 class Vertex:
+    """A node of the drawn tree, with a labelled edge to each of its children."""
+
     card: Card
     edges: tuple[tuple[str, "Vertex"], ...] = ()
     traffic: float | None = None
@@ -44,6 +50,7 @@ class Vertex:
     """Whether the row being explained comes here."""
 
     def walk(self) -> Iterator["Vertex"]:
+        """Yield this vertex and all below it, each before its children."""
         yield self
         for _, child in self.edges:
             yield from child.walk()
@@ -65,6 +72,8 @@ Cell = str | int | float | Share | None
 
 @dataclass(frozen=True)
 class Table:
+    """A titled table, with a note to read below it."""
+
     title: str
     header: tuple[str, ...]
     rows: tuple[tuple[Cell, ...], ...]
@@ -73,7 +82,10 @@ class Table:
 
 @dataclass(frozen=True)
 class Explanation:
-    """Of the whole model, with a `root`; or of one answer, with `steps` and perhaps a `root` that marks its path."""
+    """How a model decides.
+
+    That of a whole model has a `root`. That of one answer has `steps`, and perhaps a `root` that marks its path.
+    """
 
     title: str
     notes: tuple[str, ...]
@@ -87,21 +99,29 @@ class Explanation:
     picture: Picture | None = None
     """The image whose answer is explained."""
     parts: tuple["Explanation", ...] = ()
-    """Of an ensemble's members."""
+    """The explanations of an ensemble's members."""
 
 
 def class_lines(labels: Sequence[str], shares: Sequence[float], most: int = 3) -> tuple[str, ...]:
-    """The likeliest class, and the next few that matter."""
-    ranked = sorted(zip(shares, labels, strict=True), key=lambda pair: -pair[0])[:most]
-    return tuple(f"{label} {share:.0%}" for n, (share, label) in enumerate(ranked) if not n or share >= _SHOWN_SHARE)
+    """Name, with its share, the likeliest class and the next few that matter: `most` in all, or fewer."""
+    ranked = sorted(zip(labels, shares, strict=True), key=lambda pair: -pair[1])
+    lines: list[str] = []
+    for label, share in ranked[:most]:
+        if not lines or share >= _SHOWN_SHARE:
+            lines.append(f"{label} {share:.0%}")
+    return tuple(lines)
 
 
 def short_number(value: float, digits: int = 4) -> str:
-    """At least `digits` significant digits, and an exponent only for the very small or large."""
+    """Write a number with at least `digits` significant digits, and an exponent only if it is very small or large."""
     if value and not 1e-4 <= abs(value) < 1e15:
         return f"{value:.{digits}g}"
-    return f"{value:.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value + 0.0:.{digits}g}"
+    if abs(value) >= 10 ** (digits - 1):
+        return f"{value:.0f}"
+    return f"{value + 0.0:.{digits}g}"  # the sum turns -0.0 into 0.0
 
 
 def counted(n: int, one: str, many: str = "") -> str:
-    return f"{n:,} {one if n == 1 else many or one + 's'}"
+    """Write a count with its noun: `one` for 1, and otherwise `many`, which is by default `one` with an "s"."""
+    plural = many or f"{one}s"
+    return f"{n:,} {one if n == 1 else plural}"

@@ -1,4 +1,4 @@
-"""A saved member as a live model again."""
+"""The way from a saved member to a live model."""
 
 import safetensors.torch
 import torch

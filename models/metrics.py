@@ -6,7 +6,7 @@ A class index of -1 is a class that the model does not know.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,81 +20,119 @@ _LEAST_PROBABILITY = 1e-15
 
 
 def log_loss(y: Array, predicted: Array) -> float:
+    """Return the mean negative logarithm of the right class's probability."""
     right = np.where(y >= 0, predicted[np.arange(len(y)), y], 0.0)
     return float(-np.log(np.maximum(right, _LEAST_PROBABILITY)).mean())
 
 
 def accuracy(y: Array, predicted: Array) -> float:
+    """Return the share of rows whose likeliest class is the right one."""
     return float((predicted.argmax(axis=1) == y).mean())
 
 
 def oracle_accuracy(y: Array, predicted: Array) -> float:
-    """The share of rows that some head gets right. `predicted` is [N, heads, classes], or [N, classes]."""
+    """Return the share of rows that some head gets right. `predicted` is [N, heads, classes], or [N, classes]."""
     answers = predicted.argmax(axis=-1).reshape(len(y), -1)
     return float((answers == y[:, None]).any(axis=1).mean())
 
 
-def _class_counts(y: Array, predicted: Array) -> tuple[Array, Array, Array]:
-    """For each class, the unknown one first: rows rightly given it, rows of it, rows given it."""
-    true, given = y + 1, predicted.argmax(axis=1) + 1
-    size = predicted.shape[1] + 1
-    hits, rows, answers = (np.bincount(codes, minlength=size) for codes in (true[true == given], true, given))
-    return hits, rows, answers
+class _ClassCounts(NamedTuple):
+    """Numbers of rows for each class, the unknown one first."""
+
+    correct: Array
+    actual: Array
+    predicted: Array
+
+
+def _count_classes(y: Array, predicted: Array) -> _ClassCounts:
+    actual = y + 1
+    answered = predicted.argmax(axis=1) + 1
+    n_classes = predicted.shape[1] + 1
+    return _ClassCounts(
+        correct=np.bincount(actual[actual == answered], minlength=n_classes),
+        actual=np.bincount(actual, minlength=n_classes),
+        predicted=np.bincount(answered, minlength=n_classes),
+    )
 
 
 def balanced_accuracy(y: Array, predicted: Array) -> float:
-    hits, rows, _ = _class_counts(y, predicted)
-    return float((hits[rows > 0] / rows[rows > 0]).mean())
+    """Return the mean recall of the classes that occur."""
+    counts = _count_classes(y, predicted)
+    occurs = counts.actual > 0
+    return float((counts.correct[occurs] / counts.actual[occurs]).mean())
 
 
 def f1(y: Array, predicted: Array) -> float:
-    """Of the second class if there are two; otherwise the mean over classes."""
-    hits, rows, answers = _class_counts(y, predicted)
-    scores = 2 * hits / np.maximum(rows + answers, 1)
-    return float(scores[2] if predicted.shape[1] == 2 else scores[rows + answers > 0].mean())
+    """Return the F1 score of the second class if there are two, and otherwise its mean over the classes."""
+    counts = _count_classes(y, predicted)
+    totals = counts.actual + counts.predicted
+    scores = 2 * counts.correct / np.maximum(totals, 1)
+    if predicted.shape[1] == 2:
+        return float(scores[-1])
+    return float(scores[totals > 0].mean())
 
 
 def roc_auc(y: Array, predicted: Array) -> float:
-    """The mean over classes of each against the rest."""
+    """Return the area under the ROC curve: the mean over classes of each against the rest."""
+    n_classes = predicted.shape[1]
+    codes = [1] if n_classes == 2 else range(n_classes)
     areas = []
-    for code in [1] if predicted.shape[1] == 2 else range(predicted.shape[1]):
-        positives, negatives = predicted[y == code, code], np.sort(predicted[y != code, code])
+    for code in codes:
+        positives = predicted[y == code, code]
+        negatives = np.sort(predicted[y != code, code])
         if len(positives) and len(negatives):
-            below = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
-            areas.append(below.mean() / (2 * len(negatives)))
+            below = np.searchsorted(negatives, positives, "left")
+            below_or_tied = np.searchsorted(negatives, positives, "right")
+            areas.append((below + below_or_tied).mean() / (2 * len(negatives)))
     return float(np.mean(areas)) if areas else 0.5
 
 
 def rmse(y: Array, predicted: Array) -> float:
+    """Return the root mean squared error, averaged over the targets."""
     return float(np.sqrt(((predicted - y) ** 2).mean(axis=0)).mean())
 
 
 def mse(y: Array, predicted: Array) -> float:
+    """Return the mean squared error."""
     return float(((predicted - y) ** 2).mean())
 
 
 def mae(y: Array, predicted: Array) -> float:
+    """Return the mean absolute error."""
     return float(np.abs(predicted - y).mean())
 
 
 def r2(y: Array, predicted: Array) -> float:
-    residual, variance = ((predicted - y) ** 2).mean(axis=0), y.var(axis=0)
+    """Return the share of variance explained, averaged over the targets. A constant target scores 1 or 0."""
+    residual = ((predicted - y) ** 2).mean(axis=0)
+    variance = y.var(axis=0)
     varies = variance > 0
-    return float(np.where(varies, 1 - residual / np.where(varies, variance, 1), residual == 0).mean())
+    explained = 1 - residual / np.where(varies, variance, 1)
+    return float(np.where(varies, explained, residual == 0).mean())
 
 
 @dataclass(frozen=True)
 class Metric:
+    """A way to score predictions.
+
+    Args:
+        name: What `--metric` calls it.
+        task: The task that it suits.
+        score: From the targets and the predictions to one number.
+        higher_is_better: Whether a perfect score is 1, and not 0.
+    """
+
     name: str
     task: Task
     score: Callable[[Array, Array], float]
     higher_is_better: bool = False
 
     def as_error(self, score: float) -> float:
-        """Lower is better, and 0 is perfect."""
+        """Turn a score into an error, of which lower is better and 0 is perfect."""
         return 1 - score if self.higher_is_better else score
 
     def error(self, y: Array, predicted: Array) -> float:
+        """Score the predictions, and return that as an error."""
         return self.as_error(self.score(y, predicted))
 
 
@@ -117,14 +155,15 @@ DEFAULT_METRICS: dict[Task, str] = {"classification": "log_loss", "regression": 
 
 
 def get_metric(name: str) -> Metric:
+    """Return the metric of that name, or raise an `InputError` with the nearest name."""
     if name not in METRICS:
         raise unknown_name("metric", name, METRICS)
     return METRICS[name]
 
 
 def all_scores(task: Task, y: Array, predicted: Array, heads: Array | None = None) -> dict[str, float]:
-    """Every metric of the task. Oracle accuracy is among them only if each head's answers are given."""
-    metrics = [m for m in METRICS.values() if m.task == task and m.name != ORACLE_ACCURACY]
+    """Score by every metric of the task. Oracle accuracy is among them only if each head's answers are given."""
+    metrics = [metric for metric in METRICS.values() if metric.task == task and metric.name != ORACLE_ACCURACY]
     scores = {metric.name: metric.score(y, predicted) for metric in metrics}
     if heads is not None and task == "classification":
         scores[ORACLE_ACCURACY] = oracle_accuracy(y, heads)

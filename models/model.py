@@ -1,5 +1,6 @@
 """One trained model: an encoder, a tree and the targets' scale."""
 
+import math
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
@@ -42,9 +43,12 @@ class Scaling(nn.Module):
         return self.task == "regression" and not self.encoder.keeps_units
 
     def fit(self, dataset: Dataset, fold: int) -> None:
-        x, y = dataset.examples.x, dataset.examples.y
+        """Fit the encoder to a bounded sample of the fold's training rows, and the targets' scale to all of them."""
+        x = dataset.examples.x
+        y = dataset.examples.y
         rows = dataset.training_rows(fold)
-        sample = rows[:: -(-len(rows) * x[0].size // _MAX_FITTING_VALUES)]
+        stride = math.ceil(len(rows) * x[0].size / _MAX_FITTING_VALUES)
+        sample = rows[::stride]
         self.encoder.fit(Examples(x[sample], y[sample]))
         if self._scales_targets:
             std = y[rows].std(axis=0)
@@ -52,39 +56,70 @@ class Scaling(nn.Module):
             self.std.copy_(torch.from_numpy(np.where(std > 0, std, 1.0)))
 
     def training_data(self, dataset: Dataset, fold: int, device: Device | None = None) -> TrainingData:
-        """Kept on `device` as far as it has room, and otherwise sent there batch by batch."""
-        x, y, place = dataset.examples.x, dataset.examples.y, device or Device()
-        encoder = place.twin(self.encoder) if x.ndim == 4 else self.encoder
+        """Return the fold's training and validation rows, encoded and with scaled targets.
 
-        def encode(batch: Batch) -> Batch:
-            return encoder(batch[0]), batch[1]
-
-        def encoded(rows: NDArray[np.intp]) -> Rows:
-            def fetch(index: Tensor) -> Batch:
-                # Indexing in NumPy leaves the node's one shared, read-only copy of the data alone.
-                chosen = rows[index.numpy()]
-                target = torch.from_numpy(y[chosen])
-                if self._scales_targets:
-                    target = ((target - self.mean) / self.std).float()
-                return torch.from_numpy(x[chosen]), target
-
-            raw = Rows(len(rows), fetch, chunk_size_for(x[0].size))
-            # A table's encoder picks columns by Python lists, each of which would make the host wait for a GPU.
-            lazy = raw.to(place).map(encode) if x.ndim == 4 else raw.map(encode).to(place)
-            if encoder.worth_caching and lazy.fits():
-                return lazy.cached()
-            return raw.to(place).cached().map(encode) if x.ndim == 4 and place.is_gpu else lazy
-
-        return TrainingData(encoded(dataset.training_rows(fold)), encoded(dataset.validation_rows(fold)))
+        They are kept on `device` as far as it has room, and otherwise sent there batch by batch.
+        """
+        device = device or Device()
+        train = self._raw_rows(dataset.examples, dataset.training_rows(fold))
+        validation = self._raw_rows(dataset.examples, dataset.validation_rows(fold))
+        if dataset.examples.x.ndim == 4:
+            encoder = device.twin(self.encoder)
+            return TrainingData(_encode_images(train, encoder, device), _encode_images(validation, encoder, device))
+        return TrainingData(_encode_table(train, self.encoder, device), _encode_table(validation, self.encoder, device))
 
     def decode(self, output: Tensor) -> Tensor:
-        """A tree's output as probabilities, or as values in the user's units."""
+        """Turn a tree's output into probabilities, or into values in the user's units."""
         if self.task == "classification":
             return output.double().softmax(-1)
         return output.double() * self.std + self.mean
 
+    def _raw_rows(self, examples: Examples, rows: NDArray[np.intp]) -> Rows:
+        """Return these rows with their inputs as the dataset holds them, and their targets scaled."""
+
+        def fetch(index: Tensor) -> Batch:
+            # Indexing in NumPy leaves the node's one shared, read-only copy of the data alone.
+            chosen = rows[index.numpy()]
+            target = torch.from_numpy(examples.y[chosen])
+            if self._scales_targets:
+                target = ((target - self.mean) / self.std).float()
+            return torch.from_numpy(examples.x[chosen]), target
+
+        return Rows(len(rows), fetch, chunk_size_for(examples.x[0].size))
+
+
+def _encode_table(raw: Rows, encoder: Encoder, device: Device) -> Rows:
+    # On the CPU: a table's encoder picks columns by Python lists, each of which would make the host wait for a GPU.
+    encoded = _through(encoder, raw).to(device)
+    return encoded.cached() if encoder.worth_caching else encoded
+
+
+def _encode_images(raw: Rows, encoder: Encoder, device: Device) -> Rows:
+    """Keep the encoded images where that pays and they fit. Failing that, a GPU may have room for the raw ones."""
+    encoded = _through(encoder, raw.to(device))
+    if encoder.worth_caching and encoded.fits():
+        return encoded.cached()
+    if device.is_gpu:
+        return _through(encoder, raw.to(device).cached())
+    return encoded
+
+
+def _through(encoder: Encoder, raw: Rows) -> Rows:
+    return raw.map(lambda batch: (encoder(batch[0]), batch[1]))
+
 
 class Model(nn.Module):
+    """A tree with its scaling: from rows as the dataset holds them to probabilities, or values in the user's units.
+
+    Args:
+        family: The family's public name.
+        config: The settings that the tree was trained with.
+        scaling: The fitted encoder and targets' scale.
+        tree: The trained tree.
+        backbone: The frozen network whose features the model takes in place of images.
+        device: The trial's device, which remembers how often its memory ran out.
+    """
+
     def __init__(
         self,
         family: str,
@@ -96,41 +131,53 @@ class Model(nn.Module):
     ) -> None:
         super().__init__()
         self.device = device or Device()
-        self.family, self.config = family, config
-        self.scaling, self.tree = scaling, tree
+        self.family = family
+        self.config = config
+        self.scaling = scaling
+        self.tree = tree
         self.backbone = backbone
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return probabilities or values [B, outputs] for one batch."""
         return self.scaling.decode(self.tree(self.scaling.encoder(x)))
 
     def predict(self, x: NDArray[Any], inference: str | None = None) -> NDArray[np.float64]:
-        """[N, outputs] for rows as the dataset holds them, by `forward` or by one of the tree's `inferences`."""
-        others = self.tree.inferences()
-        if inference is not None and inference not in others:
-            raise unknown_name(f"{self.family} inference", inference, others)
-        answer = self.tree if inference is None else others[inference]
-        return self._in_chunks(answer, x)
+        """Return probabilities or values [N, outputs], by the tree's `forward` or by one of its `inferences`."""
+        if inference is None:
+            return self._in_chunks(self.tree, x)
+        inferences = self.tree.inferences()
+        if inference not in inferences:
+            raise unknown_name(f"{self.family} inference", inference, inferences)
+        return self._in_chunks(inferences[inference], x)
 
     def predict_heads(self, x: NDArray[Any]) -> NDArray[np.float64]:
-        """[N, heads, outputs]"""
+        """Return each head's own probabilities or values, [N, heads, outputs]."""
         return self._in_chunks(lambda rows: self.tree.head_outputs(rows).transpose(0, 1), x)
+
+    def to_saved(self) -> SavedMember:
+        """Return the model as plain data, from which `load_member` builds it again."""
+        tensors = {name: tensor.cpu().contiguous() for name, tensor in self.state_dict().items()}
+        weights = safetensors.torch.save(tensors)
+        backbone = self.backbone.key if self.backbone else None
+        return SavedMember(self.family, asdict(self.config), self.tree.structure(), weights, backbone)
 
     @torch.no_grad()
     def _in_chunks(self, answer: Callable[[Tensor], Tensor], x: NDArray[Any]) -> NDArray[np.float64]:
-        """The scaling is always on the CPU. The tree is on a GPU for as long as a trial has it there."""
+        """Encode `x`, apply `answer` and decode, a chunk at a time.
+
+        The scaling is always on the CPU. The tree is on a GPU for as long as a trial has it there.
+        """
         self.eval()
         where = device_of(self.tree)
         device = self.device if self.device.where == where else Device(where)
 
-        def outputs() -> list[Tensor]:
+        def answer_all() -> list[Tensor]:
             size = device.chunk_size(chunk_size_for(x[0].size))
-            chunks = (self.scaling.encoder(torch.tensor(x[i : i + size])) for i in range(0, len(x), size))
-            return [answer(send(chunk, where)) for chunk in chunks]
+            outputs = []
+            for start in range(0, len(x), size):
+                encoded = self.scaling.encoder(torch.tensor(x[start : start + size]))
+                outputs.append(answer(send(encoded, where)))
+            return outputs
 
-        return self.scaling.decode(torch.cat(device.retrying(outputs)).cpu()).numpy()
-
-    def to_saved(self) -> SavedMember:
-        weights = {name: tensor.cpu().contiguous() for name, tensor in self.state_dict().items()}
-        backbone = self.backbone.key if self.backbone else None
-        content = safetensors.torch.save(weights)
-        return SavedMember(self.family, asdict(self.config), self.tree.structure(), content, backbone)
+        output = torch.cat(device.retrying(answer_all))
+        return self.scaling.decode(output.cpu()).numpy()

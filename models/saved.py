@@ -15,86 +15,108 @@ MANIFEST = "model.json"
 
 @dataclass(frozen=True)
 class SavedMember:
-    """Named by family and config, never by class, so that code may move without breaking a saved model."""
+    """One trained model as plain data.
+
+    It is named by family and config, never by class, so that code may move without breaking a saved model.
+    """
 
     family: str
     config: dict[str, Any]
     structure: dict[str, Any]
     weights: bytes
+    """The content of a safetensors file."""
     backbone: str | None = None
     """The key of the frozen backbone whose features are its input."""
     figures: dict[str, Any] = field(default_factory=dict, compare=False)
     """Totals over validation rows, for its explanation. How many rows were used depends on the clock."""
     sample_answers: list[list[float]] = field(default_factory=list, compare=False)
-    """To `Dataset.sample_rows`, as the worker computed them."""
+    """Its answers to `Dataset.sample_rows`, as the worker computed them."""
 
 
 @dataclass(frozen=True)
 class SavedModel:
-    """A weighted mean of members."""
+    """A weighted mean of members, with the way in which their training data was read."""
 
     schema: Schema
     problem: Problem
     members: tuple[SavedMember, ...]
     shares: tuple[float, ...]
+    """Each member's weight in the mean."""
     backbones: dict[str, bytes] = field(default_factory=dict)
     """Weights by key, held once however many members use them."""
 
     def write(self, folder: Path) -> None:
+        """Write the weights and then the manifest into `folder`, which is made if it does not exist."""
         folder.mkdir(parents=True, exist_ok=True)
         for number, member in enumerate(self.members):
-            (folder / _weights_file(number)).write_bytes(member.weights)
+            _member_file(folder, number).write_bytes(member.weights)
         for number, weights in enumerate(self.backbones.values()):
-            (folder / _weights_file(number, "backbone")).write_bytes(weights)
+            _backbone_file(folder, number).write_bytes(weights)
         manifest = {
             "format_version": FORMAT_VERSION,
             "schema": schema_to_json(self.schema),
             "problem": asdict(self.problem),
             "backbones": list(self.backbones),
-            "members": [
-                {
-                    "family": m.family,
-                    "share": share,
-                    "config": m.config,
-                    "structure": m.structure,
-                    "backbone": m.backbone,
-                    "sample_answers": m.sample_answers,
-                    "figures": m.figures,
-                }
-                for m, share in zip(self.members, self.shares, strict=True)
-            ],
+            "members": [_member_entry(member, share) for member, share in zip(self.members, self.shares, strict=True)],
         }
         (folder / MANIFEST).write_text(json.dumps(manifest))
 
     @staticmethod
     def read(folder: Path) -> "SavedModel":
+        """Read what `write` put into `folder`.
+
+        Raises:
+            InputError: The folder holds no whole model, or one of a newer format.
+        """
         try:
-            manifest = json.loads((folder / MANIFEST).read_text())
-            if manifest["format_version"] > FORMAT_VERSION:
-                raise InputError(
-                    f"The model in {folder} has format version {manifest['format_version']}, and this "
-                    f"treetune reads up to {FORMAT_VERSION}. Upgrade treetune."
-                )
-            members = tuple(
-                SavedMember(
-                    m["family"],
-                    m["config"],
-                    m["structure"],
-                    (folder / _weights_file(n)).read_bytes(),
-                    m.get("backbone"),
-                    m.get("figures", {}),
-                    m.get("sample_answers", []),
-                )
-                for n, m in enumerate(manifest["members"])
-            )
-            shares = tuple(member["share"] for member in manifest["members"])
-            keys = enumerate(manifest.get("backbones", []))
-            backbones = {key: (folder / _weights_file(n, "backbone")).read_bytes() for n, key in keys}
-            problem = Problem.from_json(manifest["problem"])
-            return SavedModel(schema_from_json(manifest["schema"]), problem, members, shares, backbones)
+            return _read_model(folder)
         except (OSError, json.JSONDecodeError, KeyError, TypeError) as error:
             raise InputError(f"{folder} holds no whole treetune model: {error}") from error
 
 
-def _weights_file(number: int, kind: str = "member") -> str:
-    return f"{kind}-{number}.safetensors"
+def _member_entry(member: SavedMember, share: float) -> dict[str, Any]:
+    return {
+        "family": member.family,
+        "share": share,
+        "config": member.config,
+        "structure": member.structure,
+        "backbone": member.backbone,
+        "sample_answers": member.sample_answers,
+        "figures": member.figures,
+    }
+
+
+def _read_model(folder: Path) -> SavedModel:
+    manifest = json.loads((folder / MANIFEST).read_text())
+    if manifest["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"The model in {folder} has format version {manifest['format_version']}, and this "
+            f"treetune reads up to {FORMAT_VERSION}. Upgrade treetune."
+        )
+    entries = manifest["members"]
+    members = tuple(_read_member(entry, _member_file(folder, number)) for number, entry in enumerate(entries))
+    shares = tuple(entry["share"] for entry in entries)
+    keys = manifest.get("backbones", [])
+    backbones = {key: _backbone_file(folder, number).read_bytes() for number, key in enumerate(keys)}
+    problem = Problem.from_json(manifest["problem"])
+    return SavedModel(schema_from_json(manifest["schema"]), problem, members, shares, backbones)
+
+
+def _read_member(entry: dict[str, Any], weights_file: Path) -> SavedMember:
+    return SavedMember(
+        family=entry["family"],
+        config=entry["config"],
+        structure=entry["structure"],
+        weights=weights_file.read_bytes(),
+        backbone=entry.get("backbone"),
+        figures=entry.get("figures", {}),
+        sample_answers=entry.get("sample_answers", []),
+    )
+
+
+def _member_file(folder: Path, number: int) -> Path:
+    return folder / f"member-{number}.safetensors"
+
+
+def _backbone_file(folder: Path, number: int) -> Path:
+    return folder / f"backbone-{number}.safetensors"

@@ -23,49 +23,75 @@ TreeT = TypeVar("TreeT", bound=NeuralTree)
 Lens = nn.Module
 """All that lies between rows as the dataset holds them and a tree's input. Gradients pass through it."""
 
+_MOST_DIGITS = 15  # of a float64
+
 
 class Explainer(ABC, Generic[TreeT]):
-    """`figures` is what `measure` returned for this model, or empty if it was never measured."""
+    """The account that a family gives of one trained model.
+
+    Args:
+        model: The model.
+        schema: How its data is read, which gives the columns and the target their names.
+        lens: The way from a row to the tree's input.
+        figures: What `measure` returned for this model, or nothing if it was never measured.
+    """
 
     drawn_inference: ClassVar[str | None] = None
     """For a soft model: the tree's inference that follows the drawn path. Its agreement is measured and shown."""
 
     def __init__(self, model: Model, schema: Schema, lens: Lens, figures: Mapping[str, Any]) -> None:
-        self.model, self.tree = model, cast(TreeT, model.tree)
-        self.target, self.lens, self.figures = schema.target, lens, figures
+        self.model = model
+        self.tree = cast(TreeT, model.tree)
+        self.target = schema.target
+        self.lens = lens
+        self.figures = figures
         self.columns: Sequence[Column] = schema.used if isinstance(schema, TableSchema) else ()
         """One for each input column. A cell holds a number less its `origin`, or an index into `levels`."""
 
     @staticmethod
     def measure(model: Model, problem: Problem, rows: Examples) -> dict[str, Any]:
-        """As JSON, the totals over held-out rows that the explanation shows. One pass at most, and no row is kept."""
+        """Return, as JSON, the totals over held-out rows that the explanation shows.
+
+        It makes one pass over them at most, and keeps no row.
+        """
         return {}
 
     @abstractmethod
-    def whole(self) -> Explanation: ...
+    def whole(self) -> Explanation:
+        """Explain the model as a whole."""
 
     @abstractmethod
     def one(self, row: Tensor) -> Explanation:
-        """For a row [columns] or an image [H, W, C]. The caller puts the served answer in place of the title."""
+        """Explain the answer for a row [columns] or an image [H, W, C].
+
+        The caller puts the served answer in place of the title.
+        """
 
     @property
     def measured_rows(self) -> str:
-        source, what = self.figures.get("source", "validation"), "rows" if self.columns else "images"
-        return f"{self.figures['rows']:,} {source} {what}"
+        """The rows behind `figures`, in words such as "1,200 validation rows"."""
+        source = self.figures.get("source", "validation")
+        noun = "rows" if self.columns else "images"
+        return f"{self.figures['rows']:,} {source} {noun}"
 
     def answer(self, output: Sequence[float]) -> tuple[str, ...]:
+        """Put probabilities, or values in the user's units, in a few words each."""
         return answer_words(self.target, output)
 
     def mix(self, output: Sequence[float]) -> Mix:
-        return tuple(zip(self.target.output_names, output, strict=True)) if self.target.labels else ()
+        """Pair each class with its probability. A regression has no classes."""
+        if not self.target.labels:
+            return ()
+        return tuple(zip(self.target.output_names, output, strict=True))
 
     def answer_card(self, title: str, output: Sequence[float], *lines: str) -> Card:
+        """Return a card that gives `output` as an answer, with `lines` below it."""
         figures = {"answer": dict(zip(self.target.output_names, output, strict=True))}
         return Card(title, (", ".join(self.answer(output)), *lines), figures=figures, mix=self.mix(output))
 
 
 def answer_words(target: Target, output: Sequence[float]) -> tuple[str, ...]:
-    """Probabilities, or values in the user's units, in a few words each."""
+    """Put probabilities, or values in the user's units, in a few words each."""
     if target.labels:
         return class_lines(target.output_names, output)
     return tuple(f"{name} = {short_number(value)}" for name, value in zip(target.names, output, strict=True))
@@ -73,21 +99,28 @@ def answer_words(target: Target, output: Sequence[float]) -> tuple[str, ...]:
 
 @torch.no_grad()
 def encoded_chunks(model: Model, x: Array) -> Iterator[Tensor]:
-    """The tree's inputs for `x`, on the tree's device."""
-    device = next(model.eval().tree.parameters()).device
+    """Yield the tree's inputs for `x`, a chunk at a time, on the tree's device."""
+    model.eval()
+    device = next(model.tree.parameters()).device
     size = chunk_size_for(x[0].size)
     for start in range(0, len(x), size):
         yield model.scaling.encoder(torch.tensor(x[start : start + size])).to(device)
 
 
 def column_value(column: Column, number: float, digits: int = 4) -> str:
-    """A number as the dataset holds it, in the user's units. Values that crowd around an origin get more digits."""
-    if column.origin and number and math.isfinite(number):
+    """Write a number that is as the dataset holds it in the user's units.
+
+    Values that crowd around an origin get more than `digits` significant digits.
+    """
+    if column.origin and not number:
+        digits += 4
+    elif column.origin and math.isfinite(number):
         digits += max(0, math.ceil(math.log10(abs(column.origin / number))))
-    return short_number(number + column.origin, min(digits + (4 if column.origin and not number else 0), 15))
+    return short_number(number + column.origin, min(digits, _MOST_DIGITS))
 
 
 def cell_text(column: Column, cell: float) -> str:
+    """Write a cell that is as the dataset holds it in the user's own words or units."""
     if math.isnan(cell):
         return "missing"
     if column.levels:

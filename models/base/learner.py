@@ -24,17 +24,19 @@ ResultT = TypeVar("ResultT")
 
 
 class TooLargeError(Exception):
-    pass
+    """The model has more parameters than the job allows."""
 
 
 class Mapper(Protocol):
-    """Runs `work(data, job)` for each job, here or on other workers, and returns the results in order."""
+    """A way to run `work(data, job)` for each job, here or on other workers, that returns the results in order."""
 
     def __call__(self, work: Callable[[TrainingData, JobT], ResultT], jobs: Sequence[JobT]) -> list[ResultT]: ...
 
 
 @dataclass(frozen=True)
 class SerialMapper:
+    """A `Mapper` that runs one job after another, in this process."""
+
     data: TrainingData
 
     def __call__(self, work: Callable[[TrainingData, JobT], ResultT], jobs: Sequence[JobT]) -> list[ResultT]:
@@ -43,32 +45,42 @@ class SerialMapper:
 
 @dataclass(frozen=True)
 class FitContext:
+    """What a trial gives a learner beside the rows.
+
+    Args:
+        map: Runs several jobs on the trial's rows, perhaps on other workers.
+        deadline: When training and scoring must be over.
+        observe: To be called as the whole tree trains. It draws the learning curve, and may end a weak trial.
+        max_params: The most parameters that a pick may have.
+        rows_to_score: How many rows the model must still predict, after its training and before the deadline.
+        artifacts: As `Fit.artifacts`, for what is known early and should be logged even if the trial is then pruned.
+        backbone_weights: Those of the frozen backbone's whole network, for a config that tunes its last stages.
+        training_images: Returns the uint8 pictures behind the training rows of these indices.
+    """
+
     map: Mapper
     deadline: Deadline = field(default_factory=Deadline)
     observe: Callable[[NeuralTree, Checkpoint], None] = lambda tree, checkpoint: None
-    """To be called as the whole tree trains. It draws the learning curve, and may end a weak trial."""
     max_params: int | None = None
     rows_to_score: int = 0
-    """How many rows the model must still predict, after its training and before the deadline."""
     artifacts: dict[str, Any] = field(default_factory=dict)
-    """As `Fit.artifacts`, for what is known early and should be logged even if the trial is then pruned."""
     backbone_weights: bytes | None = None
-    """Of the frozen backbone's whole network, for a config that tunes its last stages."""
     training_images: Callable[[Tensor], Tensor] = lambda rows: torch.empty(0)
-    """The uint8 pictures behind training rows."""
 
     def train(
         self, tree: NeuralTree, data: TrainingData, config: TrainingConfig, may_keep_start: bool = False
     ) -> float:
-        """The tree's last training: observed, and over in time for its scoring. Returns the validation loss."""
-        observe = partial(self.observe, tree)
+        """Run the tree's last training, which is observed and over in time for its scoring.
+
+        It takes the arguments of the loop's `train`, and returns the validation loss.
+        """
         return train(
             tree,
             data,
             config,
             self.deadline,
             may_keep_start=may_keep_start,
-            observe=observe,
+            observe=partial(self.observe, tree),
             rows_to_score=self.rows_to_score,
         )
 
@@ -81,16 +93,27 @@ class FitContext:
 
 @dataclass(frozen=True)
 class Fit:
+    """A trained tree, with what is logged to its trial's run.
+
+    Args:
+        tree: The tree, with the weights that ship.
+        metrics: The family's own figures, by name.
+        artifacts: JSON documents by file name.
+    """
+
     tree: NeuralTree
     metrics: dict[str, float] = field(default_factory=dict)
     artifacts: dict[str, Any] = field(default_factory=dict)
-    """JSON documents by file name, logged to the trial's run."""
 
 
 class Learner(ABC, Generic[ConfigT]):
-    """Draws on torch's global generator, which the caller has seeded."""
+    """The half of a family that builds and trains a tree of one config.
+
+    It draws on torch's global generator, which the caller has seeded.
+    """
 
     explainer: ClassVar[type[Explainer[Any]] | None] = None
+    """The class that explains its models, if they can be explained."""
 
     def __init__(self, config: ConfigT, problem: Problem) -> None:
         self.config = config
@@ -102,11 +125,11 @@ class Learner(ABC, Generic[ConfigT]):
 
     @abstractmethod
     def encoder(self) -> Encoder:
-        """The unfitted step from the dataset's rows to this family's inputs."""
+        """Return the unfitted step from the dataset's rows to this family's inputs."""
 
     @abstractmethod
     def build(self, structure: dict[str, Any]) -> NeuralTree:
-        """An untrained tree that fits the weights of one whose `structure()` this is."""
+        """Return an untrained tree that fits the weights of one whose `structure()` this is."""
 
     @abstractmethod
     def fit(self, data: TrainingData, context: FitContext) -> Fit:

@@ -12,6 +12,7 @@ from onnxscript import opset18
 from torch import Tensor, nn
 
 from treetune.models.loading import load_member
+from treetune.models.model import Model
 from treetune.models.saved import SavedModel
 from treetune.models.vision.image_encoding import ImageEncoder
 from treetune.models.vision.pretrained import FeatureExtractor, in_half_precision
@@ -22,62 +23,86 @@ op: Any = opset18
 
 
 class WholeModel(nn.Module):
-    """What `Predictor.predict_encoded` does, in tensor operations alone."""
+    """A module that does what `Predictor.predict_encoded` does, in tensor operations alone."""
 
     def __init__(self, saved: SavedModel) -> None:
         super().__init__()
         models = [load_member(member, saved.problem) for member in saved.members]
-        self.members, self._shares = nn.ModuleList(models), saved.shares
-        self.lenses = nn.ModuleDict()
-        self._lens_names: list[str] = []
-        shape = saved.problem.image_shape
-        for model in models:
-            encoder, backbone = model.scaling.encoder, model.backbone
-            name = "as_given"
-            if shape and backbone:
-                name = f"backbone_{backbone.key}"
-                if name not in self.lenses:
-                    resize = Resize(shape[1:], (backbone.side,) * 2, mode="bilinear", antialias=True)
-                    extractor = FeatureExtractor(backbone, saved.backbones[backbone.key])
-                    self.lenses[name] = nn.Sequential(resize, extractor, Rounded())
-            elif shape and isinstance(encoder, ImageEncoder) and encoder.shape != shape:
-                name = "shrunk_{}_{}".format(*encoder.shape[1:])
-                self.lenses[name] = Resize(shape[1:], encoder.shape[1:], mode="area")
-            else:
-                self.lenses[name] = nn.Identity()
-            self._lens_names.append(name)
-        self.requires_grad_(False).eval()
+        self.members = nn.ModuleList(models)
+        self._shares = saved.shares
+        self.lenses = nn.ModuleDict()  # members that see the input alike share one
+        self._lens_names = [self._add_lens(model, saved) for model in models]
+        self.requires_grad_(False)
+        self.eval()
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the weighted mean of the members' probabilities or values, [B, outputs]."""
         seen = {name: lens(x) for name, lens in self.lenses.items()}
-        parts = zip(self.members, self._lens_names, strict=True)
-        outputs = torch.stack([member(seen[name]) for member, name in parts])
-        return (torch.tensor(self._shares, dtype=torch.float64)[:, None, None] * outputs).sum(0)
+        outputs = torch.stack([member(seen[name]) for member, name in zip(self.members, self._lens_names, strict=True)])
+        shares = torch.tensor(self._shares, dtype=torch.float64)
+        return (shares[:, None, None] * outputs).sum(0)
+
+    def _add_lens(self, model: Model, saved: SavedModel) -> str:
+        """Add the step from the graph's input to what `model` takes, and return its name."""
+        shape = saved.problem.image_shape
+        encoder = model.scaling.encoder
+        backbone = model.backbone
+        if shape and backbone:
+            name = f"backbone_{backbone.key}"
+            if name not in self.lenses:
+                resize = Resize(shape[1:], (backbone.side, backbone.side), mode="bilinear", antialias=True)
+                extractor = FeatureExtractor(backbone, saved.backbones[backbone.key])
+                self.lenses[name] = nn.Sequential(resize, extractor, Rounded())
+        elif shape and isinstance(encoder, ImageEncoder) and encoder.shape != shape:
+            _, height, width = encoder.shape
+            name = f"shrunk_{height}_{width}"
+            self.lenses[name] = Resize(shape[1:], (height, width), mode="area")
+        else:
+            name = "as_given"
+            self.lenses[name] = nn.Identity()
+        return name
 
 
 class Resize(nn.Module):
-    """torch's resizing of [B, H, W, C] as one matrix for each axis. ONNX's own has no `area`, and filters otherwise."""
+    """torch's resizing as one matrix for each axis. ONNX's own has no `area`, and filters otherwise.
+
+    Args:
+        old: The height and width of the input.
+        new: The height and width of the output.
+        **options: Those of `F.interpolate`.
+    """
 
     down: Tensor
     across: Tensor
 
-    def __init__(self, old: tuple[int, ...], new: tuple[int, ...], **how: Any) -> None:
+    def __init__(self, old: tuple[int, ...], new: tuple[int, ...], **options: Any) -> None:
         super().__init__()
         for name, before, after in zip(("down", "across"), old, new, strict=True):
-            matrix = F.interpolate(torch.eye(before)[None, None], (after, before), **how)[0, 0]
+            matrix = F.interpolate(torch.eye(before)[None, None], (after, before), **options)[0, 0]
             self.register_buffer(name, matrix)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return (self.down @ pixels.permute(0, 3, 1, 2).float() @ self.across.T).permute(0, 2, 3, 1)
+        """Resize a batch. [B, H, W, C] -> [B, h, w, C]"""
+        images = pixels.permute(0, 3, 1, 2).float()
+        return (self.down @ images @ self.across.T).permute(0, 2, 3, 1)
 
 
 class Rounded(nn.Module):
+    """The rounding that a backbone's features undergo when they are kept in half precision."""
+
     def forward(self, features: Tensor) -> Tensor:
+        """Round to float16, and return float32."""
         return in_half_precision(features).float()
 
 
 def to_onnx(saved: SavedModel, example: Tensor, output: str) -> torch.onnx.ONNXProgram:
-    """`example` is a batch of at least two inputs. The graph takes any number."""
+    """Trace a saved model into a graph that takes a batch of any size.
+
+    Args:
+        saved: The model.
+        example: A batch of at least two inputs.
+        output: The name of the graph's output.
+    """
     with _quietly():
         program = torch.onnx.export(
             WholeModel(saved),
@@ -97,13 +122,14 @@ def to_onnx(saved: SavedModel, example: Tensor, output: str) -> torch.onnx.ONNXP
 
 
 def _log_sigmoid(x: Any) -> Any:
-    """The stock Log(Sigmoid(x)) is minus infinity where a fork is sure."""
+    """Translate log_sigmoid. The stock Log(Sigmoid(x)) is minus infinity where a fork is sure."""
     return op.Neg(op.Softplus(op.Neg(x)))
 
 
 def _expm1(x: Any) -> Any:
-    """The stock Exp(x) - 1 is 0 where a patch is its prototype, and the logarithm of that follows."""
-    half, small = (op.CastLike(op.Constant(value_float=value), x) for value in (0.5, 1e-2))
+    """Translate expm1. The stock Exp(x) - 1 is 0 where a patch is its prototype, and its logarithm follows."""
+    half = op.CastLike(op.Constant(value_float=0.5), x)
+    small = op.CastLike(op.Constant(value_float=1e-2), x)
     series = op.Add(x, op.Mul(half, op.Mul(x, x)))
     return op.Where(op.Less(op.Abs(x), small), series, op.Sub(op.Exp(x), op.Add(half, half)))
 
@@ -116,7 +142,7 @@ _TRANSLATIONS: dict[Callable[..., Any], Callable[..., Any]] = {
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporter warns of much that a user can do nothing about. The graph is checked by its answers instead."""
+    """Silence the exporter, which warns of much that a user cannot help. The graph is checked by its answers."""
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:

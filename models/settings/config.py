@@ -14,11 +14,14 @@ NumberEmbedding = Literal["none", "periodic", "bins"]
 NumberScale = Literal["robust", "rank"]
 
 _BATCH_SIZES = {32: 400, 64: 1_200, 128: 3_000, 256: 12_000, 384: 50_000}  # each for tables below so many rows
+_LARGEST_BATCH_SIZE = 512
 _EXACT_COLUMNS = 200  # with more, matching each cell to its common values would take a trial's whole time
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingConfig:
+    """The settings of the training loop, which every family's config extends."""
+
     epochs: int = 100
     """The most passes over the data. With less time than that takes, the schedule is run faster."""
     batch_size: int = 256
@@ -38,7 +41,7 @@ ConfigT = TypeVar("ConfigT", bound=TrainingConfig)
 
 @dataclass(frozen=True, kw_only=True)
 class EmbeddingConfig(TrainingConfig):
-    """For families that put dense layers on a table."""
+    """The settings of a family that puts dense layers on a table."""
 
     numbers: NumberScale = "robust"
     embedding: NumberEmbedding = "none"
@@ -56,7 +59,7 @@ class EmbeddingConfig(TrainingConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class ImageConfig(TrainingConfig):
-    """For families that train convolutions from scratch."""
+    """The settings of a family that trains convolutions from scratch."""
 
     augment: Augmentation = "none"
     max_side: int = 64
@@ -67,6 +70,7 @@ class ImageConfig(TrainingConfig):
         require_positive(self, "max_side")
 
     def input_shape(self, problem: Problem) -> tuple[int, int, int]:
+        """Return the channels, height and width of the images once they are shrunk to `max_side`."""
         if problem.image_shape is None:
             raise ValueError("A table has no image shape.")
         channels, height, width = problem.image_shape
@@ -75,11 +79,15 @@ class ImageConfig(TrainingConfig):
 
 
 def likely_augmentation(problem: Problem) -> Augmentation:
-    """Colour images are mostly photos, which may be mirrored. Grey ones are often writing, which may not."""
+    """Guess the augmentation that suits the images.
+
+    Colour images are mostly photos, which may be mirrored. Grey ones are often writing, which may not.
+    """
     return "shift_flip" if problem.image_shape and problem.image_shape[0] == 3 else "shift"
 
 
 def embedding_space(problem: Problem) -> Space:
+    """Return the default ranges of an `EmbeddingConfig`'s own fields."""
     return {
         "numbers": Choice(get_args(NumberScale)),
         "exact_values": Choice((False, True) if len(problem.features) <= _EXACT_COLUMNS else (False,)),
@@ -90,7 +98,7 @@ def embedding_space(problem: Problem) -> Space:
 
 
 def training_space(problem: Problem) -> Space:
-    """Of dense or convolutional layers."""
+    """Return the default ranges of the training loop's settings, for dense or convolutional layers."""
     if problem.image_shape:
         return {
             "learning_rate": Float(1e-3, 2e-2, log=True),
@@ -108,21 +116,26 @@ def training_space(problem: Problem) -> Space:
 
 
 def table_training(problem: Problem) -> Params:
-    """A start that suits dense layers on most tables."""
+    """Return a start that suits dense layers on most tables."""
     return {"batch_size": _table_batch_size(problem), "learning_rate": 0.02, "weight_decay": 0.1, "epochs": 15}
 
 
 def _table_batch_size(problem: Problem) -> int:
-    return next((size for size, rows in _BATCH_SIZES.items() if problem.n_rows < rows), 512)
+    for size, row_limit in _BATCH_SIZES.items():
+        if problem.n_rows < row_limit:
+            return size
+    return _LARGEST_BATCH_SIZE
 
 
 def require_positive(config: object, *names: str) -> None:
+    """Raise an `InputError` unless each of the named fields is positive and finite."""
     for name in names:
         if not 0 < getattr(config, name) < float("inf"):
             raise InputError(f"{name} must be positive, not {getattr(config, name)}.")
 
 
 def require_within(config: object, low: float, high: float, *names: str) -> None:
+    """Raise an `InputError` unless each of the named fields is from `low` to `high`, both included."""
     for name in names:
         if not low <= getattr(config, name) <= high:
             raise InputError(f"{name} must be from {low} to {high}, not {getattr(config, name)}.")

@@ -15,6 +15,8 @@ class _Conditional:
 
 @dataclass(frozen=True)
 class Int(_Conditional):
+    """The whole numbers from `low` to `high`, both included. With `log`, they are drawn on a logarithmic scale."""
+
     low: int
     high: int
     log: bool = False
@@ -24,6 +26,8 @@ class Int(_Conditional):
 
 @dataclass(frozen=True)
 class Float(_Conditional):
+    """The numbers from `low` to `high`. With `log`, they are drawn on a logarithmic scale."""
+
     low: float
     high: float
     log: bool = False
@@ -31,6 +35,8 @@ class Float(_Conditional):
 
 @dataclass(frozen=True)
 class Choice(_Conditional):
+    """A few values in no order."""
+
     options: tuple[Any, ...]
 
 

@@ -25,20 +25,29 @@ _MEMORY_MESSAGES = ("out of memory", "can't allocate memory", "ALLOC_FAILED")
 
 
 class OutOfMemoryError(Exception):
-    pass
+    """The work did not fit in memory, even in smaller batches."""
 
 
 class Device:
-    """The CPU, or a share of one GPU. It remembers how often memory ran out, so each trial needs its own."""
+    """The CPU, or a share of one GPU. It remembers how often memory ran out, so each trial needs its own.
+
+    Args:
+        where: torch's name for it.
+        memory_bytes: How much of a GPU's memory this process may use.
+    """
 
     def __init__(self, where: torch.device = CPU, memory_bytes: int | None = None) -> None:
-        self.where, self.memory_bytes = where, memory_bytes
+        self.where = where
+        self.memory_bytes = memory_bytes
         self.halvings = 0
         self._queued: deque[torch.cuda.Event] = deque()
 
     @classmethod
     def find(cls, share: float = 1.0, index: int = 0) -> Self:
-        """That share of a GPU, to which this process is then held. The CPU if the share is 0 or there is no GPU."""
+        """Take `share` of the GPU of that index, and hold this process to it.
+
+        Return the CPU if the share is 0 or there is no such GPU.
+        """
         if share <= 0 or not torch.cuda.is_available() or index >= torch.cuda.device_count():
             return cls()
         fraction = _USABLE_SHARE * min(share, 1.0)
@@ -47,14 +56,17 @@ class Device:
         torch.cuda.reset_peak_memory_stats(index)
         # Training uses bfloat16 anyway. Scores and frozen features must be those that a CPU gives later.
         torch.backends.cudnn.allow_tf32 = False
-        return cls(torch.device("cuda", index), int(fraction * torch.cuda.get_device_properties(index).total_memory))
+        total_memory = torch.cuda.get_device_properties(index).total_memory
+        return cls(torch.device("cuda", index), int(fraction * total_memory))
 
     @property
     def is_gpu(self) -> bool:
+        """Whether it is a GPU."""
         return self.where.type == "cuda"
 
     @property
     def held_bytes(self) -> int:
+        """The GPU memory that this process's tensors take."""
         return torch.cuda.memory_allocated(self.where) if self.is_gpu else 0
 
     @property
@@ -65,23 +77,28 @@ class Device:
         return int(_DATA_SHARE * self.memory_bytes) - self.held_bytes
 
     def chunk_size(self, on_a_cpu: int) -> int:
-        """Rows in a pass without gradients."""
-        return max(1, on_a_cpu * (_GPU_CHUNK_FACTOR if self.is_gpu else 1) >> self.halvings)
+        """Return how many rows go into a pass without gradients, given how many would on a CPU."""
+        size = on_a_cpu * _GPU_CHUNK_FACTOR if self.is_gpu else on_a_cpu
+        return max(1, size >> self.halvings)
 
     def twin(self, module: ModuleT) -> ModuleT:
-        """For reading only: a CPU module itself, or its copy on the GPU."""
+        """Return, for reading only, a CPU module itself or its copy on the GPU."""
         return module if self.where == CPU else copy.deepcopy(module).to(self.where)
 
     def keep_pace(self) -> None:
-        """Call between steps, so that the clock tells of work done, not just queued. The queue never runs dry."""
+        """Wait until the GPU is only a few steps behind. Its queue never runs dry.
+
+        Call it between steps, so that the clock tells of work done, not just queued.
+        """
         if self.is_gpu:
-            self._queued.append(event := torch.cuda.Event())
+            event = torch.cuda.Event()
             event.record(torch.cuda.current_stream(self.where))
+            self._queued.append(event)
             if len(self._queued) > _STEPS_AHEAD:
                 self._queued.popleft().synchronize()
 
     def retrying(self, work: Callable[[], T]) -> T:
-        """Each time that memory runs out, halve all batches and chunks from now on, and start `work` again."""
+        """Run `work`. Each time that memory runs out, halve all batches and chunks from now on, and start it again."""
         while True:
             try:
                 return work()
@@ -92,7 +109,11 @@ class Device:
             self.release()
 
     def run(self, work: Callable[[], T]) -> T:
-        """However `work` ends, the memory that it no longer needs is given back."""
+        """Run `work` and, however it ends, give back the memory that it no longer needs.
+
+        Raises:
+            OutOfMemoryError: Memory ran out. The message has the remedy.
+        """
         try:
             try:
                 return work()
@@ -100,22 +121,30 @@ class Device:
                 traceback.clear_frames(error.__traceback__)  # their variables hold the tensors
                 if not is_out_of_memory(error):
                     raise
-            raise OutOfMemoryError(self._reason())  # out here, it keeps no closure of the first error alive
+            raise OutOfMemoryError(
+                self._out_of_memory_message()
+            )  # out here, it keeps no closure of the first error alive
         finally:
             if self.is_gpu or self.halvings:
                 self.release()
 
     def release(self) -> None:
+        """Give back the memory of tensors that are no longer used."""
         gc.collect()
         if self.is_gpu:
             torch.cuda.empty_cache()
 
     def metrics(self) -> dict[str, float]:
-        peak = {"gpu_peak_mb": torch.cuda.max_memory_allocated(self.where) / 2**20} if self.is_gpu else {}
-        return peak | ({"batch_halvings": self.halvings} if self.halvings else {})
+        """Return the figures to log: a GPU's peak memory, and how often batches were halved if they were."""
+        metrics: dict[str, float] = {}
+        if self.is_gpu:
+            metrics["gpu_peak_mb"] = torch.cuda.max_memory_allocated(self.where) / 2**20
+        if self.halvings:
+            metrics["batch_halvings"] = self.halvings
+        return metrics
 
     def is_broken(self) -> bool:
-        """After some CUDA errors, such as a failed assertion in a kernel, every call in the process fails."""
+        """Say whether every call to the GPU now fails, as it does after a failed assertion in a kernel."""
         try:
             if self.is_gpu:
                 torch.cuda.synchronize(self.where)
@@ -123,7 +152,7 @@ class Device:
             return True
         return False
 
-    def _reason(self) -> str:
+    def _out_of_memory_message(self) -> str:
         tried = f", even with batches of 1/{2**self.halvings} of the size" if self.halvings else ""
         if self.is_gpu and self.memory_bytes:
             share = f"{self.memory_bytes / 2**30:.1f} GiB of GPU memory"
@@ -132,18 +161,26 @@ class Device:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """The CPU's allocator, cuBLAS and cuDNN each say so in a plain RuntimeError."""
+    """Say whether `error` means that memory ran out.
+
+    The CPU's allocator, cuBLAS and cuDNN each say so in a plain RuntimeError.
+    """
     if isinstance(error, torch.OutOfMemoryError | MemoryError):
         return True
     return isinstance(error, RuntimeError) and any(message in str(error) for message in _MEMORY_MESSAGES)
 
 
 def send(tensor: Tensor, where: torch.device) -> Tensor:
-    """A plain copy to a GPU waits for all queued kernels. One from pinned memory does not."""
+    """Copy `tensor` to `where` without making the host wait.
+
+    A plain copy to a GPU waits for all queued kernels. One from pinned memory does not.
+    """
     if where.type == "cuda" and tensor.device == CPU:
         return tensor.pin_memory().to(where, non_blocking=True)
     return tensor.to(where)
 
 
 def device_of(module: nn.Module) -> torch.device:
-    return next((tensor.device for tensor in itertools.chain(module.parameters(), module.buffers())), CPU)
+    """Return where the module's tensors are, or the CPU if it has none."""
+    tensors = itertools.chain(module.parameters(), module.buffers())
+    return next((tensor.device for tensor in tensors), CPU)

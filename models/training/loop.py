@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
 
 import torch
 from torch import Tensor
@@ -27,11 +26,19 @@ _CLOCK_HEAD_START = 0.05
 
 
 class DivergedError(ArithmeticError):
-    pass
+    """Training gave numbers that are not finite."""
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A point of the learning curve.
+
+    Args:
+        progress: The share of training done.
+        train_loss: The mean over the batches since the last checkpoint.
+        val_loss: The loss on the validation rows.
+    """
+
     progress: float
     train_loss: float
     val_loss: float
@@ -48,11 +55,26 @@ def train(
     observe: Callable[[Checkpoint], None] | None = None,
     rows_to_score: int = 0,
 ) -> float:
-    """Train, leave `module` in eval mode with its best weights, and return their validation loss.
+    """Train `module`, and leave it in eval mode with its best weights.
 
-    The schedule follows the steps or the clock, whichever is further on, so a run that is short of time
-    still ends annealed. With `patience`, every epoch is validated and that many without a gain end the run.
-    Time is left before the deadline to predict `rows_to_score` rows. `module` is moved to the data's device.
+    The schedule follows the steps or the clock, whichever is further on, so a run that is short of time still ends
+    annealed.
+
+    Args:
+        module: What is trained. It is moved to the data's device.
+        data: The rows to train on, and those by which the best weights are chosen.
+        config: The epochs, the batch size and the optimizer's settings.
+        deadline: When training must be over.
+        patience: If given, every epoch is validated, and this many without a gain end the run.
+        may_keep_start: Whether the weights that the module starts with may turn out the best.
+        observe: Called after each validation.
+        rows_to_score: Time is left before the deadline to predict this many rows.
+
+    Returns:
+        The validation loss of the best weights.
+
+    Raises:
+        DivergedError: No validation gave a finite loss.
     """
     device = data.device
     module.to(device.where)
@@ -60,42 +82,41 @@ def train(
     best = _BestWeights(module, data.validation)
     if may_keep_start:
         best.validate()
-    steps_per_epoch = math.ceil(data.train.n / config.batch_size)
-    n_steps = config.epochs * steps_per_epoch
-    spacing = 0.0 if patience else 1 / _MAX_VALIDATIONS
-    started, allowed = time.time(), deadline.seconds_left
-    progress = validated_at = 0.0
+    schedule = _Schedule(config, data.train.n, deadline, rows_to_predict=data.validation.n + rows_to_score)
+    validation_spacing = 0.0 if patience else 1 / _MAX_VALIDATIONS
+    validated_at = 0.0
     losses: list[Tensor] = []
 
     module.train()
-    for step, index in enumerate(_shuffled_batches(data.train.n, steps_per_epoch), start=1):
-        module.set_progress(progress)
+    for index in _shuffled_batches(data.train.n, schedule.steps_per_epoch):
+        module.set_progress(schedule.progress)
         losses.append(device.retrying(partial(compute_gradients, module, data.train, index)))
-        optimizer.step(config.learning_rate * _rate(config, max(progress, 0.5 / n_steps)))
+        optimizer.step(schedule.learning_rate)
         device.keep_pace()
+        schedule.advance()
 
-        elapsed = time.time() - started
-        seconds_a_row = _FORWARD_SHARE * elapsed * steps_per_epoch / (step * data.train.n)
-        clock = elapsed / max(allowed - seconds_a_row * (data.validation.n + rows_to_score), allowed / 2, 1e-9)
-        progress = min(1.0, max(step / n_steps, (clock - _CLOCK_HEAD_START) / (1 - _CLOCK_HEAD_START)))
-        if progress == 1 or (step % steps_per_epoch == 0 and progress - validated_at >= spacing):
-            module.set_progress(progress)
-            val_loss = best.validate()
-            if not math.isfinite(val_loss):
-                break
-            if observe:
-                observe(Checkpoint(progress, float(torch.stack(losses).mean()), val_loss))
-            if progress == 1 or (patience and best.validations_since_gain >= patience):
-                break
-            validated_at, losses = progress, []
-            module.train()
+        is_due = schedule.is_at_end_of_epoch and schedule.progress - validated_at >= validation_spacing
+        if not (is_due or schedule.is_over):
+            continue
+        module.set_progress(schedule.progress)
+        val_loss = best.validate()
+        if not math.isfinite(val_loss):
+            break
+        if observe:
+            observe(Checkpoint(schedule.progress, float(torch.stack(losses).mean()), val_loss))
+        if schedule.is_over or (patience and best.validations_since_gain >= patience):
+            break
+        validated_at = schedule.progress
+        losses = []
+        module.train()
     return best.restore()
 
 
 def compute_gradients(module: Trainee, rows: Rows, index: Tensor) -> Tensor:
-    """Of one batch's loss, which is returned. The host never waits for a GPU in here.
+    """Compute the gradients of the batch of `rows` at `index`, and return its loss.
 
-    Once memory has run out, the batch goes through in parts whose gradients add up, so the config keeps its meaning.
+    The host never waits for a GPU in here. Once memory has run out, the batch goes through in parts whose gradients
+    add up, so the config keeps its meaning.
     """
 
     def backward(part: Tensor) -> Tensor:
@@ -116,6 +137,8 @@ def compute_gradients(module: Trainee, rows: Rows, index: Tensor) -> Tensor:
 
 @torch.no_grad()
 def evaluate(module: Trainee, rows: Rows) -> float:
+    """Put `module` in eval mode, and return its mean validation loss over `rows`."""
+
     def total() -> float:
         return float(sum(module.validation_loss(chunk).double() * len(chunk[0]) for chunk in rows.chunks()))
 
@@ -124,11 +147,51 @@ def evaluate(module: Trainee, rows: Rows) -> float:
 
 
 def _shuffled_batches(n_rows: int, steps_per_epoch: int) -> Iterator[Tensor]:
-    for _ in count():
+    while True:
         yield from torch.randperm(n_rows).tensor_split(steps_per_epoch)  # even sizes: no tiny last batch
 
 
-def _rate(config: TrainingConfig, progress: float) -> float:
+class _Schedule:
+    """How far a run has come, by its steps or by the clock, and the learning rate at that point."""
+
+    def __init__(self, config: TrainingConfig, n_rows: int, deadline: Deadline, rows_to_predict: int) -> None:
+        self._config = config
+        self._n_rows = n_rows
+        self._rows_to_predict = rows_to_predict
+        self.steps_per_epoch = math.ceil(n_rows / config.batch_size)
+        self._n_steps = config.epochs * self.steps_per_epoch
+        self._started = time.time()
+        self._allowed_seconds = deadline.seconds_left
+        self._steps_done = 0
+        self.progress = 0.0
+
+    @property
+    def is_over(self) -> bool:
+        return self.progress == 1
+
+    @property
+    def is_at_end_of_epoch(self) -> bool:
+        return self._steps_done % self.steps_per_epoch == 0
+
+    @property
+    def learning_rate(self) -> float:
+        progress = max(self.progress, 0.5 / self._n_steps)  # the warm-up would give the first step a rate of 0
+        return self._config.learning_rate * _decay_factor(self._config, progress)
+
+    def advance(self) -> None:
+        """Count one step, and read the clock."""
+        self._steps_done += 1
+        self.progress = min(1.0, max(self._steps_done / self._n_steps, self._progress_by_clock()))
+
+    def _progress_by_clock(self) -> float:
+        elapsed = time.time() - self._started
+        seconds_a_row = _FORWARD_SHARE * elapsed * self.steps_per_epoch / (self._steps_done * self._n_rows)
+        seconds_to_predict = seconds_a_row * self._rows_to_predict
+        seconds_to_train = max(self._allowed_seconds - seconds_to_predict, self._allowed_seconds / 2, 1e-9)
+        return (elapsed / seconds_to_train - _CLOCK_HEAD_START) / (1 - _CLOCK_HEAD_START)
+
+
+def _decay_factor(config: TrainingConfig, progress: float) -> float:
     if config.decay == "constant":
         return 1.0
     if config.decay == "step":
@@ -137,8 +200,11 @@ def _rate(config: TrainingConfig, progress: float) -> float:
 
 
 class _BestWeights:
+    """A copy of the module's weights from the validation with the least loss so far."""
+
     def __init__(self, module: Trainee, validation: Rows) -> None:
-        self._module, self._validation = module, validation
+        self._module = module
+        self._validation = validation
         self._loss = math.inf
         self._state: dict[str, Tensor] | None = None
         self.validations_since_gain = 0
@@ -148,7 +214,8 @@ class _BestWeights:
         if not self._module.warming_up:
             self.validations_since_gain += 1
             if loss < self._loss:
-                self._loss, self.validations_since_gain = loss, 0
+                self._loss = loss
+                self.validations_since_gain = 0
                 self._state = {name: value.clone() for name, value in self._module.state_dict().items()}
         return loss
 

@@ -8,13 +8,16 @@ from torch import Tensor
 
 
 def fast_convolutions(x: Tensor) -> AbstractContextManager[object]:
-    """bfloat16 for a batch of feature maps, on a device that computes in it; elsewhere it would be slower."""
+    """Return a context that computes in bfloat16, if `x` is feature maps on a device that has that type.
+
+    Elsewhere it would be slower.
+    """
     kind = x.device.type
     return torch.autocast(kind, torch.bfloat16) if x.ndim == 4 and _has_bfloat16(kind) else nullcontext()
 
 
 def full_precision(x: Tensor) -> AbstractContextManager[object]:
-    """Undoes `fast_convolutions`."""
+    """Return a context that undoes `fast_convolutions` on the device of `x`."""
     kind = x.device.type
     is_on = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
     return torch.autocast(kind, enabled=False) if is_on else nullcontext()

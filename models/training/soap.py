@@ -14,12 +14,15 @@ _STEPS_A_REFRESH = 40
 
 
 def suits_soap(parameter: Tensor) -> bool:
-    """A matrix, or one for each head."""
+    """Say whether `parameter` is a matrix, or one for each head, and not a thin one."""
     return parameter.ndim in (2, 3) and min(parameter.shape[-2:]) >= _LEAST_SIDE
 
 
 class _Basis:
-    """Of the gradients' rows. It follows their covariance by power iteration, for which a GPU's host need not wait."""
+    """The eigenvectors of the covariance of the gradients' rows.
+
+    They follow it by power iteration, for which a GPU's host need not wait.
+    """
 
     def __init__(self, matrices: Tensor) -> None:
         n_matrices, side, _ = matrices.shape
@@ -30,31 +33,37 @@ class _Basis:
         self._covariance.baddbmm_(gradient, gradient.mT, beta=BETAS[1])
 
     def refresh(self, squares: Tensor) -> None:
-        """The vectors are sorted by their eigenvalues, and the rows of `squares` with them."""
+        """Take one step of power iteration. Sort the vectors by their eigenvalues, and the rows of `squares` too."""
         product = self._covariance @ self.vectors
-        order = (product * self.vectors).sum(1).argsort(dim=1, descending=True, stable=True)
+        eigenvalues = (product * self.vectors).sum(1)
+        order = eigenvalues.argsort(dim=1, descending=True, stable=True)
         squares.copy_(squares.take_along_dim(order[:, :, None], 1))
         scaled = product / product.abs().amax((1, 2), keepdim=True).clamp(min=1e-30)
         self.vectors = torch.linalg.qr(scaled.take_along_dim(order[:, None], 2)).Q
 
 
+def _basis_for(matrices: Tensor) -> _Basis | None:
+    return _Basis(matrices) if matrices.shape[1] <= _LONGEST_ROTATED_SIDE else None
+
+
 class Soap:
-    """The state of one parameter."""
+    """SOAP's state for one parameter. A side that is too long to rotate is left in its own basis."""
 
     def __init__(self, parameter: Tensor) -> None:
         self.parameter = parameter
         self._matrices = parameter.detach().view(-1, *parameter.shape[-2:])
-        self._mean, self._squares = torch.zeros_like(self._matrices), torch.zeros_like(self._matrices)
-        self._rows, self._columns = (
-            _Basis(matrices) if matrices.shape[1] <= _LONGEST_ROTATED_SIDE else None
-            for matrices in (self._matrices, self._matrices.mT)
-        )
+        self._mean = torch.zeros_like(self._matrices)
+        self._squares = torch.zeros_like(self._matrices)
+        self._rows = _basis_for(self._matrices)
+        self._columns = _basis_for(self._matrices.mT)
         self._n_steps = 0
 
     def step(self, learning_rate: float, weight_decay: float) -> None:
+        """Apply the parameter's gradient, with decoupled weight decay, and clear it."""
         if self.parameter.grad is None:
             return
-        gradient, self.parameter.grad = self.parameter.grad.reshape(self._mean.shape), None
+        gradient = self.parameter.grad.reshape(self._mean.shape)
+        self.parameter.grad = None
         self._n_steps += 1
         if self._rows:
             self._follow(self._rows, gradient, self._squares)
@@ -62,9 +71,10 @@ class Soap:
             self._follow(self._columns, gradient.mT, self._squares.mT)
         self._mean.lerp_(gradient, 1 - BETAS[0])
         self._squares.lerp_(self._rotated(gradient).square(), 1 - BETAS[1])
-        update = self._rotated(self._rotated(self._mean) / self._squares.sqrt().add_(1e-9), back=True)
-        correction = (1 - BETAS[1] ** self._n_steps) ** 0.5 / (1 - BETAS[0] ** self._n_steps)
-        self._matrices.mul_(1 - learning_rate * weight_decay).sub_(update, alpha=learning_rate * correction)
+        rotated_update = self._rotated(self._mean) / self._squares.sqrt().add_(1e-9)
+        update = self._rotated_back(rotated_update)
+        bias_correction = (1 - BETAS[1] ** self._n_steps) ** 0.5 / (1 - BETAS[0] ** self._n_steps)
+        self._matrices.mul_(1 - learning_rate * weight_decay).sub_(update, alpha=learning_rate * bias_correction)
 
     def _follow(self, basis: _Basis, gradient: Tensor, squares: Tensor) -> None:
         if self._n_steps % 2:  # every second gradient tells as much, at half the cost
@@ -72,9 +82,16 @@ class Soap:
         if self._n_steps in _EARLY_REFRESHES or self._n_steps % _STEPS_A_REFRESH == 0:
             basis.refresh(squares)
 
-    def _rotated(self, matrices: Tensor, back: bool = False) -> Tensor:
+    def _rotated(self, matrices: Tensor) -> Tensor:
         if self._rows:
-            matrices = torch.bmm(self._rows.vectors if back else self._rows.vectors.mT, matrices)
+            matrices = torch.bmm(self._rows.vectors.mT, matrices)
         if self._columns:
-            matrices = torch.bmm(matrices, self._columns.vectors.mT if back else self._columns.vectors)
+            matrices = torch.bmm(matrices, self._columns.vectors)
+        return matrices
+
+    def _rotated_back(self, matrices: Tensor) -> Tensor:
+        if self._rows:
+            matrices = torch.bmm(self._rows.vectors, matrices)
+        if self._columns:
+            matrices = torch.bmm(matrices, self._columns.vectors.mT)
         return matrices

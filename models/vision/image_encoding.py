@@ -12,11 +12,11 @@ from treetune.models.tabular.encoders import Encoder
 from treetune.models.training.rows import Batch, Rows
 
 _IMAGES_A_DRAW = 8
-_SHIFT = {"shift": 1 / 14, "shift_flip": 1 / 8}
+_SHIFT = {"shift": 1 / 14, "shift_flip": 1 / 8}  # the most, as a share of the shorter side
 
 
 class ImageEncoder(Encoder):
-    """uint8 [B, H, W, C] to floats [B, C, h, w], laid out channels-last, which convolutions run fastest on."""
+    """Images shrunk to the config's size, with each channel standardised."""
 
     mean: Tensor
     std: Tensor
@@ -34,6 +34,7 @@ class ImageEncoder(Encoder):
         self.std.copy_(torch.from_numpy(np.maximum(pixels.std(axis=0), 1.0))[:, None, None])
 
     def forward(self, x: Tensor) -> Tensor:
+        """Turn uint8 [B, H, W, C] into floats [B, C, h, w], channels-last, which convolutions run fastest on."""
         images = x.permute(0, 3, 1, 2).float()
         if images.shape[1:] != self.shape:
             images = F.interpolate(images, self.shape[1:], mode="area")
@@ -41,30 +42,37 @@ class ImageEncoder(Encoder):
 
 
 class FeatureEncoder(Encoder):
-    """A frozen backbone's features, [B, h, w, C], to floats [B, C, h, w], through `transform` if there is one."""
+    """A frozen backbone's features as a tree's inputs, through `transform` if there is one."""
 
     def __init__(self, transform: nn.Module | None = None) -> None:
         super().__init__()
-        self.transform, self.worth_caching = transform or nn.Identity(), transform is not None
+        self.transform = transform or nn.Identity()
+        self.worth_caching = transform is not None
 
     def fit(self, training: Examples) -> None:
-        """Features need no statistics."""
+        """Do nothing, since features need no statistics."""
 
     def forward(self, x: Tensor) -> Tensor:
+        """Turn features [B, h, w, C] into floats [B, C, h, w], and transform them."""
         encoded: Tensor = self.transform(x.permute(0, 3, 1, 2).float())
         return encoded
 
 
 def augmented(rows: Rows, kind: Augmentation) -> Rows:
-    """torchvision draws once for each call, so a batch goes through it in a few groups."""
+    """Return `rows` with their images shifted, and perhaps mirrored, at random on each fetch.
+
+    torchvision draws once for each call, so a batch goes through it in a few groups.
+    """
     if kind == "none":
         return rows
     from torchvision.transforms import v2  # it takes seconds to import, and tables never need it
 
     height, width = rows.input_shape[1:]
     padding = max(1, round(min(height, width) * _SHIFT[kind]))
-    crop, flip = v2.RandomCrop((height, width)), v2.RandomHorizontalFlip()
-    draw = v2.Compose([crop, flip] if kind == "shift_flip" else [crop])
+    transforms = [v2.RandomCrop((height, width))]
+    if kind == "shift_flip":
+        transforms.append(v2.RandomHorizontalFlip())
+    draw = v2.Compose(transforms)
 
     def augment(batch: Batch) -> Batch:
         padded = v2.functional.pad(batch[0], [padding], padding_mode="edge")

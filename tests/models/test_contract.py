@@ -42,13 +42,15 @@ def starter(family, data, epochs):
 @pytest.mark.parametrize(("family", "kind"), CASES)
 def test_it_learns_and_predicts_the_same_once_saved(family, kind, tmp_path):
     data = prepared(kind)
-    dataset, metric = data.dataset, get_metric(DEFAULT_METRICS[data.dataset.problem.task])
+    dataset = data.dataset
+    metric = get_metric(DEFAULT_METRICS[data.dataset.problem.task])
     result = run_trial(data, family, starter(family, data, epochs=15))
     constant = fit_baseline(dataset, "constant").scores(dataset, None, metric)
     assert result.scores[DEFAULT_METRICS[dataset.problem.task]] < 0.75 * constant.val_error
 
     saved_model(data, result).write(tmp_path)
-    predictor, x = Predictor.load(tmp_path), dataset.examples.x[dataset.validation_rows(0)]
+    predictor = Predictor.load(tmp_path)
+    x = dataset.examples.x[dataset.validation_rows(0)]
     np.testing.assert_allclose(predictor.predict_encoded(x), result.predictions, rtol=1e-5, atol=1e-6)
     np.testing.assert_allclose(predictor.predict_encoded(x[:1]), result.predictions[:1], rtol=1e-4, atol=1e-5)
 
@@ -56,7 +58,8 @@ def test_it_learns_and_predicts_the_same_once_saved(family, kind, tmp_path):
 @pytest.mark.parametrize(("family", "kind"), CASES)
 def test_any_config_in_its_space_trains_is_no_smaller_than_promised_and_loads_again(family, kind, tmp_path):
     data = prepared(kind, n_rows=60)
-    plan, rng = plan_for(family, data), random.Random(kind)
+    plan = plan_for(family, data)
+    rng = random.Random(kind)
     for _ in range(4):
         params = plan.any_feasible(rng) | {"epochs": 1} | QUICK.get(family, {})
         result = run_trial(data, family, params)
@@ -77,9 +80,13 @@ def test_a_seed_fixes_the_weights(family, kind):
 @pytest.mark.parametrize(("family", "kind"), CASES)
 def test_inputs_are_fitted_on_training_rows_alone(family, kind):
     data = prepared(kind)
-    dataset, config = data.dataset, FAMILIES[family].configure(starter(family, data, epochs=1))
-    x, y, held_out = dataset.examples.x.copy(), dataset.examples.y.copy(), dataset.validation_rows(0)
-    x[held_out], y[held_out] = 1, 0
+    dataset = data.dataset
+    config = FAMILIES[family].configure(starter(family, data, epochs=1))
+    x = dataset.examples.x.copy()
+    y = dataset.examples.y.copy()
+    held_out = dataset.validation_rows(0)
+    x[held_out] = 1
+    y[held_out] = 0
     states = []
     for version in (dataset, replace(dataset, examples=Examples(x, y))):
         scaling = FAMILIES[family].learner(config, dataset.problem).scaling()

@@ -9,7 +9,8 @@ from treetune.search.results.ensemble import select_ensemble
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_classification_scores_are_scikit_learns(n_classes):
     rng = np.random.default_rng(0)
-    y, counts = rng.integers(n_classes, size=200), rng.integers(1, 5, (200, n_classes))  # with ties
+    y = rng.integers(n_classes, size=200)
+    counts = rng.integers(1, 5, (200, n_classes))  # with ties
     p = counts / counts.sum(axis=1, keepdims=True)
     assert all_scores("classification", y, p) == pytest.approx(
         {

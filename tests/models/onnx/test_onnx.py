@@ -66,7 +66,9 @@ def test_an_ensemble_of_every_table_family_answers_from_the_interface_alone(tmp_
         ("ant", READABLE),
     )
     rows = table(60, seed=1)
-    rows.loc[:3, "city"], rows.loc[4:6, "plan"], rows.loc[7, "income"] = "a new one", None, 1e12
+    rows.loc[:3, "city"] = "a new one"
+    rows.loc[4:6, "plan"] = None
+    rows.loc[7, "income"] = 1e12
     assert check_table(saved, rows, tmp_path)["labels"] == ["007", "12", "B"]
     assert sys.prefix.encode() not in (tmp_path / "model.onnx").read_bytes()
 
@@ -82,12 +84,15 @@ def test_a_readable_tree_keeps_its_rules_for_gaps_and_new_categories(tmp_path):
     quick = {"readable": True, "rounds": 1, "teacher_rows": 0, "penalty": 0.5}
     saved = ensemble(prepared("multiclass"), ("ant", quick), ("ant", quick | {"leaves": "linear", "max_leaves": 3}))
     rows = customers("multiclass", 60, seed=1)
-    rows.loc[:3, "city"], rows.loc[4:6, "plan"], rows.loc[7:9, "income"] = "a new one", None, None
+    rows.loc[:3, "city"] = "a new one"
+    rows.loc[4:6, "plan"] = None
+    rows.loc[7:9, "income"] = None
     check_table(saved, rows, tmp_path)
 
 
 def test_an_ensemble_of_every_image_family_takes_pixels(tmp_path):
-    data, pretrained = prepared("images", n_rows=60), tiny_backbone(tmp_path) | {"mirror": False, "backbone_side": 40}
+    data = prepared("images", n_rows=60)
+    pretrained = tiny_backbone(tmp_path) | {"mirror": False, "backbone_side": 40}
     backbone = get_family("prototree").configure(pretrained).frozen
     weights = fetch_weights(backbone)
     features = FeatureExtractor(backbone, weights).extract(data.dataset.examples.x)

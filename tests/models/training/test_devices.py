@@ -43,8 +43,11 @@ def test_forward_and_backward_run_on_the_meta_device(family, kind):
 
 
 def test_a_batch_in_parts_has_the_gradients_of_the_whole():
-    network, rows, gradients = TreeNet.dense(8, 2, width=4), Rows.of(torch.randn(31, 8), torch.randint(2, (31,))), []
-    for rows.device.halvings in (0, 2):
+    network = TreeNet.dense(8, 2, width=4)
+    rows = Rows.of(torch.randn(31, 8), torch.randint(2, (31,)))
+    gradients = []
+    for halvings in (0, 2):
+        rows.device.halvings = halvings
         loss = compute_gradients(network, rows, torch.arange(31))
         gradients.append([loss, *(parameter.grad.clone() for parameter in network.parameters())])
     torch.testing.assert_close(*gradients)

@@ -15,7 +15,9 @@ def noise(n_rows=64):
 
 
 def test_the_best_epoch_is_restored():
-    network, data, seen = TreeNet.dense(8, 2), TrainingData(noise(), noise()), []
+    network = TreeNet.dense(8, 2)
+    data = TrainingData(noise(), noise())
+    seen = []
     best = train(network, data, TrainingConfig(epochs=40, learning_rate=0.02), Deadline(), observe=seen.append)
     assert best == min(checkpoint.val_loss for checkpoint in seen) < seen[-1].val_loss
     assert evaluate(network, data.validation) == pytest.approx(best)
@@ -29,7 +31,8 @@ def test_a_run_past_its_deadline_ends_annealed_after_one_step():
 
 
 def test_patience_counts_epochs_since_the_best():
-    seen, config = [], TrainingConfig(epochs=500, learning_rate=0.02, decay="constant")
+    seen = []
+    config = TrainingConfig(epochs=500, learning_rate=0.02, decay="constant")
     best = train(
         TreeNet.dense(8, 2), TrainingData(noise(), noise()), config, Deadline(), patience=3, observe=seen.append
     )
@@ -48,7 +51,8 @@ def test_the_optimizer_steps_as_torchs_own():
     weights = [p for name, p in theirs.named_parameters() if name.endswith("weight")]
     biases = [p for name, p in theirs.named_parameters() if name.endswith("bias")]
     groups = [{"params": weights, "weight_decay": 0.5}, {"params": biases, "weight_decay": 0.0}]
-    reference, optimizer = torch.optim.AdamW(groups, lr=0.01, betas=(0.9, 0.99)), Optimizer(ours, 0.5)
+    reference = torch.optim.AdamW(groups, lr=0.01, betas=(0.9, 0.99))
+    optimizer = Optimizer(ours, 0.5)
     for batch in [noise().fetch(torch.arange(64)) for _ in range(3)]:
         ours.loss(batch).backward()
         optimizer.step(0.01)
@@ -60,10 +64,13 @@ def test_the_optimizer_steps_as_torchs_own():
 
 @pytest.mark.parametrize(("max_bytes", "computes_again"), [(10**6, False), (100, True)])
 def test_rows_are_cached_only_under_the_cap(max_bytes, computes_again):
-    calls, layer, rows = [], nn.Linear(8, 3), noise()
+    calls = []
+    layer = nn.Linear(8, 3)
+    rows = noise()
     layer.register_forward_hook(lambda *_: calls.append(1))
     mapped = rows.map(lambda batch: (layer(batch[0]), batch[1]))
-    cached, index = mapped.cached(max_bytes), torch.tensor([5, 2])
+    cached = mapped.cached(max_bytes)
+    index = torch.tensor([5, 2])
     calls.clear()
     batch = cached.fetch(index)
     assert bool(calls) == computes_again
