@@ -13,34 +13,44 @@ TOKEN = re.compile(rf"{STRING}|`[^`]*`|\d+\.?\d*(?:e[-+]\d+)?|<=|\w+|\S")
 
 
 class Tokens:
+    """The words, numbers and signs of one line, which are used up from the left."""
+
     def __init__(self, text):
         self.left = TOKEN.findall(text)
 
     def take(self, *words):
+        """Use up these words if they come next, and say whether they did."""
         found = self.left[: len(words)] == list(words)
         if found:
             del self.left[: len(words)]
         return found
 
     def need(self, *words):
+        """Use up these words, which must come next."""
         assert self.take(*words), (words, self.left)
 
     def number(self):
+        """Read a number with its sign."""
         return -self.number() if self.take("-") else float(self.left.pop(0))
 
     def string(self):
+        """Read a quoted category or class."""
         return json.loads(self.left.pop(0))
 
     def name(self):
+        """Read a column's name, bare or between backticks."""
         word = self.left.pop(0)
         return json.loads('"' + word[1:-1].replace('"', '\\"') + '"') if word[0] == "`" else word
 
 
 class PrintedRules:
+    """The model that the text of an explanation describes."""
+
     def __init__(self, text):
         self.lines = text.split("\nRules:\n")[1].split("\n\n")[0].split("\n")
         self.fills = {}
-        if note := re.search(r"a missing number counts as: (.*)\.$", text, re.MULTILINE):
+        note = re.search(r"a missing number counts as: (.*)\.$", text, re.MULTILINE)
+        if note:
             words = Tokens(note[1])
             while not self.fills or words.take(","):
                 name = words.name()
@@ -48,15 +58,15 @@ class PrintedRules:
                 self.fills[name] = words.number()
 
     def predict(self, frame, names):
-        """[rows, classes or targets]"""
+        """Return the probabilities of the classes, or the targets, with these `names`, as [rows, names]."""
         return np.array([self._answer(self.leaf(row)[1], row, names) for row in frame.to_dict("records")])
 
     def leaf(self, row):
-        """Its heading, and the lines of its answer."""
+        """Return the heading of the leaf that a row reaches, and the lines of its answer."""
         block = self.lines
         while not (head := re.match(r" *(leaf \d+ \(.*? rows?\)):(.*)", block[0])):
             depth = _indent(block[0])
-            starts = [place for place, line in enumerate(block) if _indent(line) == depth]
+            starts = [index for index, line in enumerate(block) if _indent(line) == depth]
             for start, end in zip(starts, [*starts[1:], len(block)], strict=True):
                 if self._is_taken(Tokens(block[start]), row):
                     block = block[start + 1 : end]
@@ -91,12 +101,14 @@ class PrintedRules:
         for sign, compare in (("<=", operator.le), (">", operator.gt)):
             if words.take(sign):
                 return compare(self._value(name, row), words.number())
-        negated, listed = words.take("not"), []
+        negated = words.take("not")
+        listed = []
         words.need("in", "{")
         while not words.take("}"):
             listed.append(None if words.take("missing") else words.string())
             words.take(",")
-        return ((None if pd.isna(row[name]) else row[name]) in listed) != negated
+        category = None if pd.isna(row[name]) else row[name]
+        return (category in listed) != negated
 
     def _sum(self, words, row):
         total = self._term(words, row)
@@ -129,7 +141,8 @@ class PrintedRules:
         return value
 
     def _answer(self, lines, row, names):
-        targets, scores = {}, {}
+        targets = {}
+        scores = {}
         for words in map(Tokens, lines):
             if words.left[0][0] == '"':
                 return _shares(words, names)
@@ -146,7 +159,8 @@ class PrintedRules:
 
 
 def _shares(words, names):
-    percents, rest = {}, 0
+    percents = {}
+    rest = 0
     while words.left:
         if words.take("the", "other", "classes", "share"):
             rest = words.number() / (len(names) - len(percents))

@@ -1,1 +1,5 @@
-"""The readable tree: a hard ANT without transformers, whose printed rules are the model."""
+"""The readable tree: one hard tree whose printed rules are the model.
+
+`learning` finds the `rules`, which are plain data and are what is stored. From them `tree` builds the module that
+predicts, and `naming`, `wording` and `explaining` make what people read.
+"""

@@ -8,17 +8,22 @@ from treetune.models.settings.config import TrainingConfig, require_positive, re
 
 @dataclass(frozen=True, kw_only=True)
 class ReadableConfig(TrainingConfig):
-    """`epochs` and the rest of `TrainingConfig` are those of each round's relaxation."""
+    """The limits on a readable tree, and how it is found.
+
+    `epochs` and the rest of `TrainingConfig` are those of each round's relaxation.
+    """
 
     readable: bool = field(default=True, init=False)
     """Tells a stored config from a soft ANT's."""
 
     max_leaves: int = 32
     split_features: int = 3
+    """The most conditions or terms in a split."""
     leaves: Literal["constant", "linear"] = "constant"
     leaf_features: int = 8
     """The most terms in each formula of a linear leaf."""
     min_leaf_rows: int = 5
+    """The fewest real training rows that a split may leave on one side."""
 
     teacher_rows: int = 16_000
     """A smaller table is filled up to this many rows with made-up ones, which a soft network labels."""

@@ -27,7 +27,7 @@ class ReadableFamily(Family[ReadableConfig]):
     parent_pins: ClassVar[Params] = {"transformer": "none", "router": "linear", "solver": "linear", "embedding": "none"}
 
     def space(self, problem: Problem) -> Space:
-        epochs = _epochs(problem)
+        epochs = _relaxation_epochs(problem)
         return {
             "penalty": Float(0.5, 8.0, log=True),
             "shrinkage": Float(1.0, 30.0, log=True),
@@ -39,7 +39,7 @@ class ReadableFamily(Family[ReadableConfig]):
         }
 
     def starters(self, problem: Problem) -> list[Params]:
-        epochs = _epochs(problem)
+        epochs = _relaxation_epochs(problem)
         return [
             {"epochs": epochs},
             {"epochs": epochs, "penalty": 0.7, "teacher_rows": 32_000 if problem.n_rows > 5_000 else 16_000},
@@ -59,7 +59,8 @@ class ReadableFamily(Family[ReadableConfig]):
         return ReadableLearner(config, problem)
 
 
-def _epochs(problem: Problem) -> int:
+def _relaxation_epochs(problem: Problem) -> int:
+    """Return the epochs that give a relaxation about the same number of steps on any table."""
     return math.ceil(_RELAXATION_STEPS * ReadableConfig.batch_size / problem.n_rows)
 
 

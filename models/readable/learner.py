@@ -4,43 +4,72 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from torch import Tensor
 
+from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
 from treetune.models.base.learner import Fit, FitContext, Learner
 from treetune.models.readable.config import ReadableConfig
 from treetune.models.readable.explaining import ReadableExplainer
-from treetune.models.readable.learning.fitting import Fitting
+from treetune.models.readable.learning.fitting import TreeFitter
 from treetune.models.readable.rules import rules_from_json
-from treetune.models.readable.tree import ReadableTree, Unscaled
+from treetune.models.readable.tree import ReadableTree
 from treetune.models.tabular.encoders import Encoder
-from treetune.models.training.rows import TrainingData
+from treetune.models.training.rows import Rows, TrainingData
+
+
+class IdentityEncoder(Encoder):
+    """The encoder that changes nothing, because the rules are in the user's units."""
+
+    keeps_units = True
+    worth_caching = False
+
+    def fit(self, training: Examples) -> None:
+        """Learn nothing."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Return the rows as they are."""
+        return x
 
 
 class ReadableLearner(Learner[ReadableConfig]):
+    """Fits a readable tree, or builds one from its stored rules."""
+
     explainer = ReadableExplainer
 
     def encoder(self) -> Encoder:
-        return Unscaled()
+        return IdentityEncoder()
 
     def build(self, structure: dict[str, Any]) -> ReadableTree:
         return ReadableTree(rules_from_json(structure), self.problem)
 
     def fit(self, data: TrainingData, context: FitContext) -> Fit:
         data = data.on_host()
-        fitting = Fitting(self.problem, _within(self.config, self.problem, context.max_params), data, context)
-        tree = fitting.best_tree()
-        reached = torch.cat([tree.leaf_of(x) for x, _ in data.train.chunks()])
-        tree.rules = replace(tree.rules, support=tuple(reached.bincount(minlength=tree.n_leaves).tolist()))
-        return Fit(tree, fitting.metrics, {"growth.json": []})  # an ANT's, though it takes no such steps
+        config = self.config
+        if context.max_params is not None:
+            config = _limited_to(context.max_params, config, self.problem)
+        fitter = TreeFitter(self.problem, config, data, context)
+        tree = fitter.fit()
+        tree.rules = replace(tree.rules, support=_count_rows_by_leaf(tree, data.train))
+        # Its runs are listed as ANT's, and all of those have a growth.json. It takes no such steps.
+        return Fit(tree, fitter.metrics, {"growth.json": []})
 
 
-def _within(config: ReadableConfig, problem: Problem, max_params: int | None) -> ReadableConfig:
-    """With so few leaves, and if need be terms, that the largest tree has at most `max_params` parameters."""
-    if max_params is None:
-        return config
-    a_split = config.split_features + 1
-    n_terms = min(config.leaf_features, (max_params - a_split) // (2 * problem.n_outputs) - 1)
-    if config.leaves == "constant" or not n_terms:
-        config, n_terms = replace(config, leaves="constant"), 0
-    n_leaves = (max_params + a_split) // (a_split + problem.n_outputs * (1 + n_terms))
-    return replace(config, max_leaves=min(config.max_leaves, n_leaves), leaf_features=max(n_terms, 1))
+def _limited_to(max_params: int, config: ReadableConfig, problem: Problem) -> ReadableConfig:
+    """Allow so few leaves, and if need be terms, that the largest tree has at most `max_params` parameters."""
+    split_size = config.split_features + 1
+    terms_that_fit_two_leaves = (max_params - split_size) // (2 * problem.n_outputs) - 1
+    n_terms = 0 if config.leaves == "constant" else min(config.leaf_features, terms_that_fit_two_leaves)
+    leaf_size = problem.n_outputs * (1 + n_terms)
+    n_leaves = (max_params + split_size) // (split_size + leaf_size)  # there is one split fewer than leaves
+    return replace(
+        config,
+        max_leaves=min(config.max_leaves, n_leaves),
+        leaves=config.leaves if n_terms else "constant",
+        leaf_features=max(n_terms, 1),
+    )
+
+
+def _count_rows_by_leaf(tree: ReadableTree, rows: Rows) -> tuple[int, ...]:
+    leaves = torch.cat([tree.leaf_of(x) for x, _ in rows.chunks()])
+    return tuple(leaves.bincount(minlength=tree.n_leaves).tolist())

@@ -1,4 +1,7 @@
-"""The rules in the user's column names, units and labels, as JSON. `wording` puts the same objects into words."""
+"""The rules in the user's column names, units and labels, as JSON. `wording` puts the same objects into words.
+
+docs/readable.md lists the objects and their fields.
+"""
 
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
@@ -6,32 +9,39 @@ from typing import Any
 
 from treetune.inputs.columns import Column
 from treetune.inputs.targets import Target
-from treetune.models.readable.rules import Answer, Condition, Formula, Question, Rule, Rules, Summand
+from treetune.models.readable.rules import Condition, Formula, LeafRule, Question, Rule, Rules, Summand
 
 Json = dict[str, Any]
 
 
 def named_rules(rules: Rules, columns: Sequence[Column], target: Target) -> Json:
-    naming = _Naming(columns, target)
-    return {
-        "missing_numbers": {columns[place].name: _plus_origin(fill, columns[place]) for place, fill in rules.fills},
-        "root": naming.rule(rules.root, enumerate(rules.support, start=1)),
-    }
+    """Return the rules as `explain --json` gives them."""
+    fills = {columns[index].name: _plus_origin(fill, columns[index]) for index, fill in rules.fills}
+    root = _Namer(columns, target).rule(rules.root, enumerate(rules.support, start=1))
+    return {"missing_numbers": fills, "root": root}
 
 
 def leaves_below(node: Json) -> list[Json]:
-    return [node] if "leaf" in node else [*leaves_below(node["then"]), *leaves_below(node["else"])]
+    """List the leaves of a named rule, yes before no. A leaf lists itself."""
+    if "leaf" in node:
+        return [node]
+    return [*leaves_below(node["then"]), *leaves_below(node["else"])]
 
 
-class _Naming:
+class _Namer:
+    """Turns each part of the rules into its JSON object."""
+
     def __init__(self, columns: Sequence[Column], target: Target) -> None:
-        self._columns, self._target = columns, target
+        self._columns = columns
+        self._target = target
 
     def rule(self, rule: Rule, leaves: Iterator[tuple[int, int]]) -> Json:
-        if isinstance(rule, Answer):
+        """Name a rule and all below it. `leaves` gives the number and the count of rows of one leaf after another."""
+        if isinstance(rule, LeafRule):
             number, n_rows = next(leaves)
             return {"leaf": number, "rows": n_rows, **self._answer(rule)}
-        yes, no = self.rule(rule.yes, leaves), self.rule(rule.no, leaves)
+        yes = self.rule(rule.yes, leaves)
+        no = self.rule(rule.no, leaves)
         return {"if": self._question(rule.question), "rows": yes["rows"] + no["rows"], "then": yes, "else": no}
 
     def _question(self, question: Question) -> Json:
@@ -40,12 +50,15 @@ class _Naming:
         return {"sum": [self._summand(summand) for summand in question.summands], "at_most": question.threshold}
 
     def _condition(self, condition: Condition) -> Json:
-        column, negated = self._columns[condition.column], condition.negated
+        column = self._columns[condition.column]
+        negated = condition.negated
         if condition.kind == "missing":
             return {"column": column.name, "op": "is not missing" if negated else "is missing"}
         if condition.kind == "at_most":
             return {"column": column.name, "op": ">" if negated else "<=", "value": _plus_origin(condition.cut, column)}
-        values = [*(column.levels[code] for code in condition.codes), *([None] if condition.missing else [])]
+        values: list[str | None] = [column.levels[code] for code in condition.codes]
+        if condition.missing:
+            values.append(None)
         return {"column": column.name, "op": "not in" if negated else "in", "values": values}
 
     def _summand(self, summand: Summand) -> Json:
@@ -54,20 +67,22 @@ class _Naming:
         column = self._columns[summand.of]
         return {"weight": summand.weight, "column": column.name, "minus": column.origin}
 
-    def _answer(self, answer: Answer) -> Json:
+    def _answer(self, leaf: LeafRule) -> Json:
         labels = self._target.labels
-        if answer.percents:
-            classes = [{"label": labels[code], "percent": percent} for code, percent in answer.percents]
-            return {"classes": classes, "other_classes_percent": answer.rest_percent}
+        if leaf.percents:
+            classes = [{"label": labels[code], "percent": percent} for code, percent in leaf.percents]
+            return {"classes": classes, "other_classes_percent": leaf.rest_percent}
         if labels:
-            scores = [{"label": labels[f.output], **self._formula(f)} for f in answer.formulas]
+            scores = [{"label": labels[formula.output], **self._formula(formula)} for formula in leaf.formulas]
             return {"log_odds": scores[0]} if len(labels) == 2 else {"scores": scores}
-        return {"targets": [{"name": self._target.names[f.output], **self._formula(f)} for f in answer.formulas]}
+        names = self._target.names
+        return {"targets": [{"name": names[formula.output], **self._formula(formula)} for formula in leaf.formulas]}
 
     def _formula(self, formula: Formula) -> Json:
         terms = [self._summand(summand) for summand in formula.summands]
-        return {"constant": formula.bias, "terms": terms, "limits": formula.limits and list(formula.limits)}
+        return {"constant": formula.bias, "terms": terms, "limits": list(formula.limits) if formula.limits else None}
 
 
 def _plus_origin(number: float, column: Column) -> float:
+    """Add back what was taken from a column whose values crowd together. In decimals, so that no digits appear."""
     return float(Decimal(repr(number)) + Decimal(repr(column.origin)))

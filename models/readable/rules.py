@@ -1,6 +1,7 @@
 """The finished tree as plain data. The module that predicts and the text that people read are both made from it.
 
-Columns, categories and outputs are given by their places, and numbers are as the input matrix holds them.
+Columns, categories and outputs are given by their indices, and numbers are as the input matrix holds them. The names
+of the fields are the keys of a stored model's JSON.
 """
 
 from collections.abc import Iterator
@@ -13,7 +14,11 @@ TIE = 2.0**-23
 
 @dataclass(frozen=True)
 class Condition:
-    """A number is at most `cut`, a category is among `codes` or (with `missing`) is missing, or a cell is missing."""
+    """A yes or no about one column.
+
+    It asks whether a number is at most `cut`, whether a category is among `codes` (or, with `missing`, is missing), or
+    whether a cell is missing.
+    """
 
     column: int
     kind: Literal["at_most", "among", "missing"]
@@ -25,9 +30,11 @@ class Condition:
 
 @dataclass(frozen=True)
 class Summand:
+    """One weighted term of a sum."""
+
     weight: float
     of: int | Condition
-    """A column's number, or a condition counted as 1 or 0."""
+    """The number in the column with this index, or a condition counted as 1 or 0."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,8 @@ class Question:
 
 @dataclass(frozen=True)
 class Formula:
+    """One target or one class's score: a bias plus summands, clipped to `limits`."""
+
     output: int
     bias: float
     summands: tuple[Summand, ...] = ()
@@ -48,75 +57,85 @@ class Formula:
 
 
 @dataclass(frozen=True)
-class Answer:
+class LeafRule:
     """A formula for each target, or for some classes' scores with 0 for the others; or the classes' percentages."""
 
     formulas: tuple[Formula, ...] = ()
     percents: tuple[tuple[int, float], ...] = ()
+    """Classes, each with its percentage."""
     rest_percent: float = 0.0
     """Shared equally by the classes that `percents` leaves out."""
 
 
 @dataclass(frozen=True)
-class Fork:
+class SplitRule:
+    """A question, and the rule to follow after each answer."""
+
     question: Question
     yes: "Rule"
     no: "Rule"
 
 
-Rule = Fork | Answer
+Rule = SplitRule | LeafRule
 
 
 @dataclass(frozen=True)
 class Rules:
+    """A whole readable tree."""
+
     root: Rule
     fills: tuple[tuple[int, float], ...]
-    """What a missing cell counts as, for each column of numbers that the rules use."""
+    """Each column of numbers that the rules use, with what a missing cell counts as."""
     support: tuple[int, ...] = ()
-    """The training rows that reach each leaf, in the order of `walk`."""
+    """How many training rows reach each leaf, in the order of `walk`."""
 
 
 def walk(rule: Rule) -> Iterator[Rule]:
-    """Each before its children, and yes before no."""
+    """Yield each rule before its children, and yes before no."""
     yield rule
-    if isinstance(rule, Fork):
+    if isinstance(rule, SplitRule):
         yield from walk(rule.yes)
         yield from walk(rule.no)
 
 
 def inputs_of(root: Rule) -> list[int | Condition]:
-    """Every number and condition that the rules look at, once each."""
+    """List every number and condition that the rules look at, once each."""
     found: list[int | Condition] = []
     for rule in walk(root):
-        if isinstance(rule, Fork):
-            found += [*rule.question.conditions, *(summand.of for summand in rule.question.summands)]
+        if isinstance(rule, SplitRule):
+            found += rule.question.conditions
+            found += [summand.of for summand in rule.question.summands]
         else:
             found += [summand.of for formula in rule.formulas for summand in formula.summands]
     return list(dict.fromkeys(found))
 
 
 def rules_from_json(fields: dict[str, Any]) -> Rules:
-    """The inverse of `dataclasses.asdict`."""
-    return Rules(_rule(fields["root"]), tuple(map(tuple, fields["fills"])), tuple(fields["support"]))
+    """Rebuild the rules that `dataclasses.asdict` turned into `fields`."""
+    fills = tuple((column, fill) for column, fill in fields["fills"])
+    return Rules(_rule(fields["root"]), fills, tuple(fields["support"]))
 
 
 def _rule(fields: dict[str, Any]) -> Rule:
     if "question" in fields:
-        asked = fields["question"]
-        question = Question(tuple(map(_condition, asked["conditions"])), _summands(asked), asked["threshold"])
-        return Fork(question, _rule(fields["yes"]), _rule(fields["no"]))
-    formulas = tuple(
-        Formula(formula["output"], formula["bias"], _summands(formula), formula["limits"] and tuple(formula["limits"]))
-        for formula in fields["formulas"]
-    )
-    return Answer(formulas, tuple(map(tuple, fields["percents"])), fields["rest_percent"])
+        return SplitRule(_question(fields["question"]), _rule(fields["yes"]), _rule(fields["no"]))
+    percents = tuple((code, percent) for code, percent in fields["percents"])
+    return LeafRule(tuple(map(_formula, fields["formulas"])), percents, fields["rest_percent"])
 
 
-def _summands(fields: dict[str, Any]) -> tuple[Summand, ...]:
-    return tuple(
-        Summand(summand["weight"], of if isinstance(of := summand["of"], int) else _condition(of))
-        for summand in fields["summands"]
-    )
+def _question(fields: dict[str, Any]) -> Question:
+    conditions = tuple(map(_condition, fields["conditions"]))
+    return Question(conditions, tuple(map(_summand, fields["summands"])), fields["threshold"])
+
+
+def _formula(fields: dict[str, Any]) -> Formula:
+    limits = tuple(fields["limits"]) if fields["limits"] else None
+    return Formula(fields["output"], fields["bias"], tuple(map(_summand, fields["summands"])), limits)
+
+
+def _summand(fields: dict[str, Any]) -> Summand:
+    of = fields["of"]
+    return Summand(fields["weight"], of if isinstance(of, int) else _condition(of))
 
 
 def _condition(fields: dict[str, Any]) -> Condition:

@@ -1,4 +1,8 @@
-"""The rules as tensor operations."""
+"""The rules as tensor operations.
+
+Every split and every output of a leaf is a sparse sum: a few of the row's term values, each times one of the tree's
+numbers. All splits are evaluated at once, and one matrix product finds the leaf whose path they agree with.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,90 +10,72 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
-from treetune.models.readable.rules import (
-    TIE,
-    Answer,
-    Condition,
-    Fork,
-    Formula,
-    Rule,
-    Rules,
-    Summand,
-    inputs_of,
-    walk,
-)
-from treetune.models.tabular.encoders import Encoder
+from treetune.models.readable.rules import TIE, Formula, LeafRule, Question, Rule, Rules, SplitRule, Summand, walk
+from treetune.models.readable.term_values import TermValues
 from treetune.models.training.neural_tree import NeuralTree
 
+_YES = 1
+_NO = -1
 
-class Unscaled(Encoder):
-    """The rules are in the user's units, so nothing is fitted."""
-
-    keeps_units = True
-    worth_caching = False
-
-    def fit(self, training: Examples) -> None:
-        pass
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x
+_SparseSum = list[tuple[int, int]]
+"""For the bias and then each summand, the index of its term value and that of its number. The number 0 is a zero."""
 
 
 class ReadableTree(NeuralTree):
-    """Takes rows as the dataset holds them, and gives the classes' scores or the targets in the user's units.
+    """The module that follows the rules. It gives the classes' scores, or the targets in the user's units.
 
-    Its one parameter holds each weight, threshold and leaf value of the rules.
+    It takes rows as the dataset holds them. Its one parameter, `numbers`, holds each weight, threshold and leaf value.
+
+    Args:
+        rules: The tree.
+        problem: The task and the columns.
     """
 
     split_inputs: Tensor
+    """[splits, summands]: indices of term values."""
     split_numbers: Tensor
+    """[splits, summands]: indices of the numbers that multiply them."""
     leaf_inputs: Tensor
+    """[leaves, outputs * summands]"""
     leaf_numbers: Tensor
+    """[leaves, outputs, summands]"""
     limits: Tensor
+    """[leaves, outputs, 2]: the least and the greatest value."""
     turns: Tensor
+    """[splits, leaves]: 1 where the path to a leaf needs a yes, -1 where it needs a no, and 0 off the path."""
     n_yeses: Tensor
+    """[leaves]: how many yeses each path needs."""
 
     def __init__(self, rules: Rules, problem: Problem) -> None:
         super().__init__()
-        self.rules, self.task = rules, problem.task
-        self.inputs = _Inputs(rules, problem)
-        forks = [rule for rule in walk(rules.root) if isinstance(rule, Fork)]
-        answers = [rule for rule in walk(rules.root) if isinstance(rule, Answer)]
-        sums = _Sums(self.inputs)
-        # All conditions hold if the count of those that fail is at most 0.
-        splits = [
-            sums.add(
-                -fork.question.threshold,
-                fork.question.summands
-                or [Summand(1.0, replace(held, negated=not held.negated)) for held in fork.question.conditions],
-            )
-            for fork in forks
-        ]
-        outputs = [output for answer in answers for output in _outputs(answer, problem.n_outputs, sums)]
-        self.numbers = nn.Parameter(torch.tensor(sums.numbers, dtype=torch.float64), requires_grad=False)
+        self.rules = rules
+        self.task = problem.task
+        self.inputs = TermValues(rules, problem)
+        splits = [rule for rule in walk(rules.root) if isinstance(rule, SplitRule)]
+        leaves = [rule for rule in walk(rules.root) if isinstance(rule, LeafRule)]
 
-        limits = torch.tensor([-math.inf, math.inf], dtype=torch.float64).repeat(len(answers), problem.n_outputs, 1)
-        turns = torch.zeros(max(len(forks), 1), len(answers))
-        for leaf, (answer, path) in enumerate(zip(answers, _paths(rules.root), strict=True)):
-            for fork, turn in path:
-                turns[fork, leaf] = turn
-            for formula in answer.formulas:
-                if formula.limits:
-                    limits[leaf, formula.output] = torch.tensor(formula.limits, dtype=torch.float64)
-        split_table, leaf_table = _padded(splits or [[]]), _padded(outputs).unflatten(0, (len(answers), -1))
-        for name, buffer in {
-            "split_inputs": split_table[..., 0],
-            "split_numbers": split_table[..., 1],
-            "leaf_inputs": leaf_table[..., 0].flatten(1),
-            "leaf_numbers": leaf_table[..., 1],
-            "limits": limits,
+        builder = _SumBuilder(self.inputs)
+        split_sums = [builder.add_question(split.question) for split in splits]
+        leaf_sums = [output for leaf in leaves for output in builder.add_leaf(leaf, problem.n_outputs)]
+        self.numbers = nn.Parameter(torch.tensor(builder.numbers, dtype=torch.float64), requires_grad=False)
+
+        split_indices = _padded(split_sums or [[]])  # a lone leaf gets one empty split, so that no tensor is empty
+        leaf_indices = _padded(leaf_sums).unflatten(0, (len(leaves), -1))
+        turns = _turns(rules.root, len(split_indices), len(leaves))
+        buffers = {
+            "split_inputs": split_indices[..., 0],
+            "split_numbers": split_indices[..., 1],
+            "leaf_inputs": leaf_indices[..., 0].flatten(1),
+            "leaf_numbers": leaf_indices[..., 1],
+            "limits": _limits(leaves, problem.n_outputs),
             "turns": turns,
             "n_yeses": turns.clamp(min=0).sum(0),
-        }.items():
+        }
+        for name, buffer in buffers.items():
             self.register_buffer(name, buffer.contiguous(), persistent=False)
 
     @property
@@ -100,103 +86,87 @@ class ReadableTree(NeuralTree):
         return asdict(self.rules)
 
     def forward(self, x: Tensor) -> Tensor:
-        values, numbers = self.inputs(x), nn.functional.pad(self.numbers, (1, 0))
+        """Return the answer of each row's leaf. [B, columns] -> [B, outputs]"""
+        values = self.inputs(x)
+        numbers = self._zero_and_numbers()
         leaf = self._route(values, numbers)
-        weights, limits = numbers[self.leaf_numbers[leaf]], self.limits[leaf]
+        weights = numbers[self.leaf_numbers[leaf]]
+        limits = self.limits[leaf]
         outputs = (values.gather(1, self.leaf_inputs[leaf]).reshape(weights.shape) * weights).sum(2)
         return torch.minimum(torch.maximum(outputs, limits[..., 0]), limits[..., 1])
 
     def leaf_of(self, x: Tensor) -> Tensor:
-        """[B]: counted in the order of `walk`."""
-        return self._route(self.inputs(x), nn.functional.pad(self.numbers, (1, 0)))
+        """Return the index of each row's leaf, in the order of `walk`. [B, columns] -> [B]"""
+        return self._route(self.inputs(x), self._zero_and_numbers())
+
+    def _zero_and_numbers(self) -> Tensor:
+        return F.pad(self.numbers, (1, 0))
 
     def _route(self, values: Tensor, numbers: Tensor) -> Tensor:
-        terms = values[:, self.split_inputs] * numbers[self.split_numbers]  # [B, splits, threshold and terms]
-        yes = terms.sum(2) <= TIE * terms[..., 1:].abs().sum(2)
+        summands = values[:, self.split_inputs] * numbers[self.split_numbers]  # [B, splits, threshold and terms]
+        yes = summands.sum(2) <= TIE * summands[..., 1:].abs().sum(2)
         return (yes.float() @ self.turns - self.n_yeses).argmax(1)  # 0 for the leaf whose every turn is taken
 
 
-class _Inputs(nn.Module):
-    """[B, columns] to float64: a 1, each column's number, each condition, and each condition's negation."""
+class _SumBuilder:
+    """Writes questions and leaves as sparse sums, and collects their numbers in the order in which they are stored."""
 
-    fills: Tensor
-    cut_columns: Tensor
-    cuts: Tensor
-    set_columns: Tensor
-    set_offsets: Tensor
-    members: Tensor
-
-    def __init__(self, rules: Rules, problem: Problem) -> None:
-        super().__init__()
-        sizes, fills = [feature.n_categories for feature in problem.features], dict(rules.fills)
-        used = list(dict.fromkeys(replace(c, negated=False) for c in inputs_of(rules.root) if isinstance(c, Condition)))
-        self._with_cuts = [condition for condition in used if condition.kind == "at_most"]
-        self._with_sets = [condition for condition in used if condition.kind == "among"]
-        gaps = [Condition(column, "missing") for column in range(len(sizes))]
-        self._places = {condition: n for n, condition in enumerate([*gaps, *self._with_cuts, *self._with_sets])}
-        offsets: list[int] = []
-        members: list[bool] = []
-        for condition in self._with_sets:  # a column's slots: new, then its categories, then missing
-            offsets.append(len(members) + 1)
-            members += [False, *(code in condition.codes for code in range(sizes[condition.column])), condition.missing]
-        for name, (values, dtype) in {
-            "fills": ([size or fills.get(column, 0.0) for column, size in enumerate(sizes)], torch.float32),
-            "cut_columns": ([condition.column for condition in self._with_cuts], torch.long),
-            "cuts": ([condition.cut for condition in self._with_cuts], torch.float32),
-            "set_columns": ([condition.column for condition in self._with_sets], torch.long),
-            "set_offsets": (offsets, torch.long),
-            "members": (members, torch.float32),
-        }.items():
-            self.register_buffer(name, torch.tensor(values, dtype=dtype), persistent=False)
-
-    def place(self, of: int | Condition) -> int:
-        if isinstance(of, int):
-            return 1 + of
-        return 1 + len(self.fills) + self._places[replace(of, negated=False)] + of.negated * len(self._places)
-
-    def forward(self, x: Tensor) -> Tensor:
-        filled, flags = torch.where(x.isnan(), self.fills, x), [x.isnan().float()]
-        if self._with_cuts:
-            flags.append((filled[:, self.cut_columns] <= self.cuts).float())
-        if self._with_sets:
-            flags.append(self.members[filled[:, self.set_columns].long() + self.set_offsets])
-        held = torch.cat(flags, 1)
-        return torch.cat([torch.ones_like(x[:, :1]), filled, held, 1 - held], 1).double()
-
-
-_Sum = list[tuple[int, int]]
-"""For each term, the place of its input and that of its weight. The weights' place 0 holds a zero."""
-
-
-class _Sums:
-    def __init__(self, inputs: _Inputs) -> None:
+    def __init__(self, term_values: TermValues) -> None:
         self.numbers: list[float] = []
-        self._inputs = inputs
+        self._term_values = term_values
 
-    def add(self, bias: float, summands: Sequence[Summand] = ()) -> _Sum:
-        places = [0, *(self._inputs.place(summand.of) for summand in summands)]
-        first = 1 + len(self.numbers)
+    def add_question(self, question: Question) -> _SparseSum:
+        """Return a sum that is at most 0 where the answer is yes."""
+        # All conditions hold if the count of those that fail is at most 0.
+        failures = [Summand(1.0, replace(each, negated=not each.negated)) for each in question.conditions]
+        return self._add(-question.threshold, question.summands or failures)
+
+    def add_leaf(self, leaf: LeafRule, n_outputs: int) -> list[_SparseSum]:
+        """Return a sum for each output. The logarithm of a percentage serves as its class's score."""
+        formulas = leaf.formulas or [Formula(code, math.log(percent)) for code, percent in leaf.percents]
+        listed = {formula.output: self._add(formula.bias, formula.summands) for formula in formulas}
+        unlisted: _SparseSum = []
+        if leaf.rest_percent:
+            unlisted = self._add(math.log(leaf.rest_percent / (n_outputs - len(listed))))
+        return [listed.get(output, unlisted) for output in range(n_outputs)]
+
+    def _add(self, bias: float, summands: Sequence[Summand] = ()) -> _SparseSum:
+        terms = [TermValues.CONSTANT, *(self._term_values.index_of(summand.of) for summand in summands)]
+        first_number = 1 + len(self.numbers)
         self.numbers += [bias, *(summand.weight for summand in summands)]
-        return [(place, first + n) for n, place in enumerate(places)]
+        return [(term, number) for number, term in enumerate(terms, start=first_number)]
 
 
-def _outputs(answer: Answer, n_outputs: int, sums: _Sums) -> list[_Sum]:
-    formulas = answer.formulas or [Formula(code, math.log(percent)) for code, percent in answer.percents]
-    own = {formula.output: sums.add(formula.bias, formula.summands) for formula in formulas}
-    rest = sums.add(math.log(answer.rest_percent / (n_outputs - len(own)))) if answer.rest_percent else []
-    return [own.get(output, rest) for output in range(n_outputs)]
-
-
-def _padded(sums: list[_Sum]) -> Tensor:
+def _padded(sums: list[_SparseSum]) -> Tensor:
+    """Return [sums, summands, 2], in which short sums are filled up with zeros."""
     width = max(2, *map(len, sums))
-    return torch.tensor([terms + [(0, 0)] * (width - len(terms)) for terms in sums])
+    return torch.tensor([summands + [(0, 0)] * (width - len(summands)) for summands in sums])
 
 
-def _paths(rule: Rule, number: int = 0) -> Iterator[list[tuple[int, int]]]:
-    """For each leaf: the forks above it, by number, with 1 for yes and -1 for no."""
-    if isinstance(rule, Answer):
+def _limits(leaves: list[LeafRule], n_outputs: int) -> Tensor:
+    limits = torch.tensor([-math.inf, math.inf], dtype=torch.float64).repeat(len(leaves), n_outputs, 1)
+    for index, leaf in enumerate(leaves):
+        for formula in leaf.formulas:
+            if formula.limits:
+                limits[index, formula.output] = torch.tensor(formula.limits, dtype=torch.float64)
+    return limits
+
+
+def _turns(root: Rule, n_splits: int, n_leaves: int) -> Tensor:
+    turns = torch.zeros(n_splits, n_leaves)
+    for leaf, path in enumerate(_paths(root)):
+        for split, turn in path:
+            turns[split, leaf] = turn
+    return turns
+
+
+def _paths(rule: Rule, index: int = 0) -> Iterator[list[tuple[int, int]]]:
+    """Yield for each leaf the splits above it, by index, each with its turn. `index` is that of `rule`."""
+    if isinstance(rule, LeafRule):
         yield []
         return
-    after_yes = number + 1 + sum(isinstance(below, Fork) for below in walk(rule.yes))
-    yield from ([(number, 1), *path] for path in _paths(rule.yes, number + 1))
-    yield from ([(number, -1), *path] for path in _paths(rule.no, after_yes))
+    n_splits_on_yes_side = sum(isinstance(below, SplitRule) for below in walk(rule.yes))
+    for path in _paths(rule.yes, index + 1):
+        yield [(index, _YES), *path]
+    for path in _paths(rule.no, index + 1 + n_splits_on_yes_side):
+        yield [(index, _NO), *path]

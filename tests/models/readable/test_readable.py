@@ -13,7 +13,7 @@ from support import TARGETS, customers, prepared, run_trial, saved_model
 from treetune.display import printable
 from treetune.inputs.preparing.table_data import prepare_table
 from treetune.models.predictor import Predictor
-from treetune.models.readable.rules import Answer, Fork, Formula, Question, Rules, Summand
+from treetune.models.readable.rules import Formula, LeafRule, Question, Rules, SplitRule, Summand
 from treetune.models.readable.tree import ReadableTree
 from treetune.reports.explanation_text import as_json, as_text
 
@@ -22,15 +22,18 @@ CASES = [(kind, leaves) for kind in TARGETS for leaves in ("constant", "linear")
 
 
 def trained(frame, targets, max_params=None, task=None, **params):
+    """Return a predictor and its trial's result."""
     data = prepare_table(frame, targets, n_folds=1, task=task)
     result = run_trial(data, "ant", QUICK | params, max_params=max_params)
     return Predictor(saved_model(data, result)), result
 
 
 def awkward(kind, n_rows, seed):
-    """Customers whose target also hangs on gaps, on a crowded column, and on columns and values with odd names."""
-    frame, rng = customers("several", n_rows, seed), np.random.default_rng(seed + 100)
-    frame["year"], frame["in"] = rng.integers(2015, 2025, n_rows), rng.integers(0, 30, n_rows) / 10
+    """Return customers whose target also hangs on gaps, on a crowded column, and on oddly named columns and values."""
+    frame = customers("several", n_rows, seed)
+    rng = np.random.default_rng(seed + 100)
+    frame["year"] = rng.integers(2015, 2025, n_rows)
+    frame["in"] = rng.integers(0, 30, n_rows) / 10
     frame["plan"] = frame["plan"].map({"basic": 'a "b", {c}', "plus": "missing", "None": "x\x1b[2J\ny"})
     frame["plan"] = frame["plan"].mask(rng.random(n_rows) < 0.15)
     signal = (frame["spend"] - 5000) / 300 + 0.3 * (frame["year"] - 2020) + frame["in"] - 1.5
@@ -47,31 +50,37 @@ def awkward(kind, n_rows, seed):
 
 @functools.cache
 def awkward_model(kind, leaves):
+    """Train on awkward customers, once for all tests."""
     return trained(awkward(kind, 1200, seed=0), TARGETS[kind], leaves=leaves, penalty=1.0, max_leaves=12)
 
 
 def outputs(predictor, frame):
-    return (
-        predictor.predict_proba(frame) if len(predictor.classes) else predictor.predict(frame).reshape(len(frame), -1)
-    )
+    """Return the probabilities or the targets, as [rows, outputs]."""
+    if len(predictor.classes):
+        return predictor.predict_proba(frame)
+    return predictor.predict(frame).reshape(len(frame), -1)
 
 
 def questions(node):
+    """List the questions of a rule in JSON, from the top down."""
     return [] if "leaf" in node else [node["if"], *questions(node["then"]), *questions(node["else"])]
 
 
 def leaves_of(node):
+    """List the leaves of a rule in JSON."""
     return [node] if "leaf" in node else [*leaves_of(node["then"]), *leaves_of(node["else"])]
 
 
 def rules_of(predictor):
+    """Return the rules as a program reads them from `explain --json`."""
     return json.loads(json.dumps(as_json(predictor.explain()), allow_nan=False))["rules"]
 
 
 @pytest.mark.parametrize(("kind", "leaves"), CASES)
 def test_the_printed_rules_give_the_models_answers(kind, leaves):
     predictor, _ = awkward_model(kind, leaves)
-    rows, rng = awkward(kind, 500, seed=1), np.random.default_rng(2)
+    rows = awkward(kind, 500, seed=1)
+    rng = np.random.default_rng(2)
     rows.loc[::7, ["plan", "city"]] = "never seen"
     rows.loc[::11, "income"] *= 100
     rows = rows.mask(rng.random(rows.shape) < 0.1)  # also in columns that had no gaps
@@ -115,10 +124,11 @@ def test_support_counts_the_real_training_rows_that_the_rules_send_to_each_leaf(
 
 
 def test_one_rows_steps_end_at_the_leaf_that_the_rules_give():
-    predictor, rows = awkward_model("binary", "constant")[0], awkward("binary", 10, seed=3)
+    predictor, _ = awkward_model("binary", "constant")
+    rows = awkward("binary", 10, seed=3)
     printed = PrintedRules(as_text(predictor.explain()))
-    for place, row in enumerate(rows.to_dict("records")):
-        explanation = predictor.explain(rows, place)
+    for index, row in enumerate(rows.to_dict("records")):
+        explanation = predictor.explain(rows, index)
         assert f"leaf {explanation.steps[-1].figures['leaf']} " in printed.leaf(row)[0]
         assert sum(vertex.on_path for vertex in explanation.root.walk()) == len(explanation.steps)
 
@@ -146,7 +156,7 @@ def test_linear_leaves_are_sparse_and_find_a_piecewise_formula():
 def test_a_sum_that_equals_its_threshold_in_decimals_meets_it():
     question = Question(summands=(Summand(0.1, 0), Summand(0.2, 1)), threshold=0.09)
     tree = ReadableTree(
-        Rules(Fork(question, Answer((Formula(0, 1.0),)), Answer((Formula(0, 2.0),))), ()),
+        Rules(SplitRule(question, LeafRule((Formula(0, 1.0),)), LeafRule((Formula(0, 2.0),))), ()),
         prepared("regression").dataset.problem,
     )
     assert tree(torch.tensor([[0.3, 0.3, 0, 0], [0.3, 0.3001, 0, 0]])).tolist() == [[1], [2]]
@@ -172,6 +182,11 @@ def test_a_seed_fixes_the_rules_and_no_time_still_gives_a_tree():
     first, second = (run_trial(prepared(), "ant", QUICK | {"leaves": "linear"}) for _ in range(2))
     assert first.members[0].structure == second.members[0].structure
     assert np.isfinite(run_trial(prepared(), "ant", QUICK | {"rounds": 10**6}, seconds=0).predictions).all()
+
+
+def test_its_run_has_an_empty_growth_record_as_a_form_of_ant():
+    _, result = awkward_model("binary", "constant")
+    assert result.artifacts["growth.json"] == []
 
 
 def test_it_loads_and_explains_itself_without_scikit_learn(tmp_path):
