@@ -36,8 +36,11 @@ _MODULES = {
     "Dialect": "inputs.dialect",
     "InputError": "inputs.errors",
     "TableFile": "inputs.tables",
-    **dict.fromkeys(["ClusterError", "ReplayError", "SearchFailedError"], "search.errors"),
-    **dict.fromkeys(["TreeSearchClassifier", "TreeSearchRegressor"], "estimators"),
+    "ClusterError": "search.errors",
+    "ReplayError": "search.errors",
+    "SearchFailedError": "search.errors",
+    "TreeSearchClassifier": "estimators",
+    "TreeSearchRegressor": "estimators",
 }
 
 

@@ -1,17 +1,16 @@
-"""The Python interface."""
+"""The Python interface. What a function alone needs is imported inside it, so that a search starts at once."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any
 
+from treetune.arguments import naming_settings
 from treetune.display import SearchDisplay
-from treetune.search.control import jobs
+from treetune.search.control import jobs, starting
 from treetune.search.errors import SearchFailedError
 from treetune.search.job.records import JobSummary, Watcher
-from treetune.search.job.spec import DATA_KEYS, Frames, JobSpec, make_spec
-from treetune.search.local.launch import search_locally
-from treetune.search.system.addresses import is_jobs_api
+from treetune.search.job.spec import DATA_KEYS, SETTINGS, Frames, JobSpec, make_spec
 
 if TYPE_CHECKING:
     from treetune.inputs.tables import TableSource
@@ -19,54 +18,30 @@ if TYPE_CHECKING:
     from treetune.search.promotion.registry import Promotion
 
 
-class Settings(TypedDict, total=False):
-    """The keys of a job file."""
-
-    task: str | None
-    budget: str | float | None
-    trials: int | None
-    families: str | Sequence[str] | None
-    set: Mapping[str, Any] | None
-    space: Mapping[str, Any] | None
-    sampler: str | None
-    max_params: int | None
-    max_latency_ms: float | None
-    readable: bool | None
-    metric: str | None
-    columns: Mapping[str, str] | None
-    separator: str | None
-    encoding: str | None
-    header: int | str | None
-    sheet: str | None
-    decimal: str | None
-    date_order: str | None
-    missing: str | float | Sequence[str | float] | None
-    validation: "TableSource | None"
-    group: str | None
-    time: str | None
-    weight: str | None
-    image_size: int | None
-    folds: int | None
-    workers: int | None
-    parallel_trials: int | None
-    gpus_per_trial: float | None
-    trial_timeout: str | float | None
-    seed: int | None
-    name: str | None
-    promote_as: str | None
-
-
 class SearchResult(JobSummary):
-    """The fields of `treetune search --json`, as attributes."""
+    """A job's progress or result: the fields of `treetune search --json`, as attributes."""
 
     def load(self, pick: str | int = "best") -> "Predictor":
+        """Load one of the job's models.
+
+        Args:
+            pick: A pick's name, or a complete trial's number.
+        """
         return load(f"{self.job}:{pick}")
 
     def wait(self, progress: bool = True) -> "SearchResult":
-        """Follow a submitted job to its end."""
-        return _with_picks(lambda watch: jobs.find_job(self.job).wait(watch), progress)
+        """Follow a submitted job to its end, and return its result.
+
+        Args:
+            progress: Whether to show the progress and the leaderboard on stderr.
+
+        Raises:
+            SearchFailedError: The search ended without a model.
+        """
+        return _follow_to_picks(jobs.find_job(self.job).wait, progress)
 
 
+@naming_settings(SETTINGS)
 def run(
     data: "TableSource | None" = None,
     target: str | Sequence[str] | None = None,
@@ -75,64 +50,113 @@ def run(
     config: str | Path | None = None,
     address: str | None = None,
     progress: bool = True,
-    **settings: Unpack[Settings],
+    **settings: Any,
 ) -> SearchResult:
-    """Search on this machine, or on the Ray at `address`, as `treetune search` does.
+    """Search for the best neural tree, as `treetune search` does.
 
-    `data` and `test` are paths, URIs or DataFrames. Ctrl-C ends the search early and returns what is finished.
+    Ctrl-C ends the search early, and returns what is finished.
+
+    Args:
+        data: A path, a URI or a DataFrame.
+        target: The column to predict, or several numeric ones.
+        test: Data on which the picks are scored once, after they are made.
+        config: A job file, which the other arguments overrule.
+        address: A Ray to search on: its Jobs API or, on one of its nodes, HOST:PORT or "auto". Default: a private one.
+        progress: Whether to show the progress and the leaderboard on stderr.
+        **settings: The other keys of a job file.
 
     Raises:
-        InputError: The data or a setting is at fault. Nothing was started.
+        InputError: The data or a setting is at fault.
         SearchFailedError: The search ended without a model.
+        ClusterError: A part of the cluster cannot be reached.
     """
     started = time.time()
-    spec, frames = _spec({"data": data, "target": target, "test": test, **settings}, config)
-    return _with_picks(lambda watch: search_in_foreground(spec, frames, started, watch, address), progress)
+    spec, frames = _spec_and_frames({"data": data, "target": target, "test": test, **settings}, config)
+    return _follow_to_picks(lambda watch: starting.search(spec, frames, started, watch, address), progress)
 
 
+@naming_settings(SETTINGS)
 def submit(
     data: "TableSource | None" = None,
     target: str | Sequence[str] | None = None,
     *,
     test: "TableSource | None" = None,
     config: str | Path | None = None,
-    **settings: Unpack[Settings],
+    **settings: Any,
 ) -> SearchResult:
-    """Send a search to the cluster that the environment or `cluster.yaml` names, and return at once."""
-    from treetune.search.cluster import submission
+    """Send a search to the cluster that the environment or `cluster.yaml` names, and return at once.
 
+    Args:
+        data: A path, a URI or a DataFrame.
+        target: The column to predict, or several numeric ones.
+        test: Data on which the picks are scored once, after they are made.
+        config: A job file, which the other arguments overrule.
+        **settings: The other keys of a job file.
+
+    Raises:
+        InputError: The data or a setting is at fault, or no cluster is known.
+        ClusterError: A part of the cluster cannot be reached.
+    """
     started = time.time()
-    spec, frames = _spec({"data": data, "target": target, "test": test, **settings}, config)
-    return SearchResult(**dict(submission.submit(spec, frames, started).read_summary()))
+    spec, frames = _spec_and_frames({"data": data, "target": target, "test": test, **settings}, config)
+    return _as_result(starting.submit(spec, frames, started).store.read_summary())
 
 
 def status(job: str) -> SearchResult:
-    return SearchResult(**dict(jobs.find_job(job).status()))
+    """Return a job's progress, or its result.
+
+    Args:
+        job: The name of a job of this machine or of the cluster.
+    """
+    return _as_result(jobs.find_job(job).status())
 
 
 def cancel(job: str) -> SearchResult:
-    """Stop a job, and return once its picks are made from the trials that have finished."""
-    return SearchResult(**dict(jobs.cancel(jobs.find_job(job), lambda summary: None)))
+    """Stop a job, and return once its picks are made from the trials that have finished.
+
+    Args:
+        job: The job's name.
+    """
+    return _as_result(jobs.cancel(jobs.find_job(job), lambda summary: None))
 
 
 def resume(job: str, progress: bool = True) -> SearchResult:
-    """Go on with a job that was interrupted or cancelled, to its end."""
-    return _with_picks(lambda watch: jobs.resume(jobs.find_job(job), time.time(), watch), progress)
+    """Go on with a job that was interrupted or cancelled, to its end.
+
+    Args:
+        job: The job's name.
+        progress: Whether to show the progress and the leaderboard on stderr.
+
+    Raises:
+        SearchFailedError: The search ended without a model.
+    """
+    return _follow_to_picks(lambda watch: jobs.resume(jobs.find_job(job), time.time(), watch), progress)
 
 
 def delete(job: str) -> list[str]:
-    """Free a job's data and weights. Returns its registered versions, which stay."""
+    """Free a job's data and weights.
+
+    Args:
+        job: The name of a job that is not running.
+
+    Returns:
+        Its registered versions, which stay.
+    """
     from treetune.search.control import deletion
 
     return deletion.delete(jobs.find_job(job))
 
 
 def load(model: str | Path) -> "Predictor":
-    """`model` is JOB, JOB:PICK, an MLflow URI such as "models:/churn@champion", or a saved model's folder."""
+    """Load a model to predict with.
+
+    Args:
+        model: JOB, JOB:PICK, an MLflow URI such as "models:/churn@champion", or a saved or exported model's folder.
+    """
     from treetune.search.control.references import read_model
 
     saved = read_model(model)
-    from treetune.models.predictor import Predictor
+    from treetune.models.predictor import Predictor  # only now, so that a wrong name is told before torch loads
 
     return Predictor(saved)
 
@@ -140,52 +164,58 @@ def load(model: str | Path) -> "Predictor":
 def promote(
     pick: str, name: str, alias: str = "champion", *, data: "TableSource | None" = None, force: bool = False
 ) -> "Promotion":
-    """Register JOB or JOB:PICK as a version of the model `name`, and point `alias` at it.
+    """Register a job's model as a version in MLflow's registry, and point an alias at it.
 
-    Unless `force`, it must be compatible with the version that has the alias, and no worse: on the labelled
-    `data` or, without it, on the validation rows that both jobs shared.
+    It must be compatible with the version that has the alias, and no worse.
+
+    Args:
+        pick: JOB or JOB:PICK.
+        name: The registered model's name.
+        alias: The alias to move.
+        data: Labelled rows to compare the two on. Default: the validation rows that both jobs shared.
+        force: Promote it even if it is worse, or does not fit the callers.
+
+    Returns:
+        An object with `name`, `version`, `alias`, `previous` (the version that had it), `comparison` and `model_uri`.
+
+    Raises:
+        InputError: It is worse, or cannot be compared.
+        ReplayError: The logged model does not answer as it did in the search.
     """
     from treetune.search.control.references import find_pick
-    from treetune.search.promotion import registry as promotion
+    from treetune.search.promotion import registry
 
-    return promotion.promote(find_pick(pick), name, alias, data, force)
+    return registry.promote(find_pick(pick), name, alias, data, force)
 
 
 def rollback(name: str, alias: str = "champion") -> "Promotion":
-    """Give `alias` back to the version of `name` that had it before."""
-    from treetune.search.promotion import registry as promotion
+    """Give an alias back to the version that had it before. Each call goes one further back.
 
-    return promotion.rollback(name, alias)
+    Args:
+        name: The registered model's name.
+        alias: The alias to move.
 
+    Returns:
+        The same as `promote`, for the version that has the alias again.
+    """
+    from treetune.search.promotion import registry
 
-def search_in_foreground(
-    spec: JobSpec,
-    frames: Frames,
-    started: float,
-    watch: Watcher,
-    address: str | None,
-) -> JobSummary:
-    if not (address and is_jobs_api(address)):
-        return search_locally(spec, frames, started, watch, address)
-    from treetune.search.cluster import submission
-    from treetune.search.cluster.job import ClusterJob
-
-    store = submission.submit(spec, frames, started, address)
-    try:
-        return submission.follow(store, watch)
-    except KeyboardInterrupt:
-        return jobs.cancel(ClusterJob(store), watch)
+    return registry.rollback(name, alias)
 
 
-def _spec(settings: dict[str, Any], config: str | Path | None) -> tuple[JobSpec, Frames]:
+def _spec_and_frames(settings: dict[str, Any], config: str | Path | None) -> tuple[JobSpec, Frames]:
     frames = {key: settings.pop(key) for key in DATA_KEYS if not isinstance(settings.get(key), str | Path | None)}
     return make_spec(settings, config), frames
 
 
-def _with_picks(run: Callable[[Watcher], JobSummary], progress: bool) -> SearchResult:
+def _follow_to_picks(follow: Callable[[Watcher], JobSummary], progress: bool) -> SearchResult:
     with SearchDisplay(quiet=not progress) as display:
-        summary = run(display.update)
+        summary = follow(display.update)
         display.finish(summary)
     if not summary.picks:
         raise SearchFailedError(summary.error or f"The job was {summary.state} before any trial finished.")
+    return _as_result(summary)
+
+
+def _as_result(summary: JobSummary) -> SearchResult:
     return SearchResult(**dict(summary))

@@ -22,19 +22,35 @@ app = typer.Typer(
 )
 
 _ON_JOBS: list[Command] = [
-    *(search.search, search.demo, search.submit),
-    *(jobs.jobs, jobs.status, jobs.logs, jobs.cancel, jobs.resume, jobs.delete),
+    search.search,
+    search.demo,
+    search.submit,
+    jobs.jobs,
+    jobs.status,
+    jobs.logs,
+    jobs.cancel,
+    jobs.resume,
+    jobs.delete,
 ]
 _ON_MODELS: list[Command] = [
-    *(predict.predict, explain.explain, registry.promote, registry.rollback),
-    *(*shipping.COMMANDS, registry.ui),
+    predict.predict,
+    explain.explain,
+    registry.promote,
+    registry.rollback,
+    shipping.export,
+    shipping.serve,
+    registry.ui,
 ]
-for command in [*_ON_JOBS, *map(taking(ray=address_options), _ON_MODELS), cluster.doctor]:
+for command in _ON_JOBS:
     app.command()(command)
+for command in _ON_MODELS:  # a model may be in a cluster's MLflow
+    app.command()(taking(ray=address_options)(command))
+app.command()(cluster.doctor)
 app.add_typer(cluster.app, name="cluster")
 
 
 def main() -> None:
+    """Run the `treetune` command. It exits with status 2 for bad input, and 1 for any other failure."""
     # Being told to end, or losing the terminal, cleans up as Ctrl-C does. A signal that is ignored stays so.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:

@@ -1,7 +1,8 @@
 """The search as scikit-learn estimators."""
 
+import inspect
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, ClassVar, Literal, Self
 
@@ -13,46 +14,61 @@ from sklearn.utils import check_array, check_consistent_length, check_random_sta
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from treetune.arguments import naming_settings
 from treetune.inputs.cells import text_of
 from treetune.inputs.errors import InputError, unknown_name
 from treetune.inputs.preparing.splits import MIN_ROWS
 from treetune.inputs.problem import Task
 from treetune.inputs.targets import infer_target
 from treetune.models.predictor import Predictor
-from treetune.search.job.spec import make_spec
+from treetune.models.registry import FAMILIES, family_picks
+from treetune.search.job.spec import SETTINGS, make_spec
 from treetune.search.local.in_process import search_in_process
+from treetune.search.results.selection import COMMON_PICKS
 
-_DEFAULT_TRIALS = 4  # one for each family of a table, and the readable tree
-_CHOICES = {"pick": ("best", "single", "small", "readable"), "backend": ("process", "ray")}
-_SETTINGS = ("budget", "trials", "families", "set", "space", "readable", "max_params", "max_latency_ms", "metric")
+_SETTINGS = {name: setting for name, setting in SETTINGS.items() if setting.for_estimators}
+_CHOICES = {"pick": (*COMMON_PICKS, *family_picks()), "backend": ("process", "ray")}
+_DEFAULT_TRIALS = sum("table" in family.input_kinds for family in FAMILIES.values())  # one for each
 
 
 class _TreeSearch(BaseEstimator):  # type: ignore[misc]
     _task: ClassVar[Task]
     job_: str | None
 
+    @naming_settings(_SETTINGS, switch_default=False)
     def __init__(
         self,
         budget: str | float | None = None,
         *,
-        trials: int | None = None,
-        families: str | Sequence[str] | None = None,
-        set: Mapping[str, Any] | None = None,
-        space: Mapping[str, Any] | None = None,
-        readable: bool = False,
-        max_params: int | None = None,
-        max_latency_ms: float | None = None,
-        metric: str | None = None,
-        columns: Mapping[str, str] | None = None,
-        folds: int | None = None,
-        pick: Literal["best", "single", "small", "readable"] = "best",
+        pick: str = "best",
         backend: Literal["process", "ray"] = "process",
         random_state: int | np.random.RandomState | None = None,
+        **settings: Any,
     ) -> None:
-        self.budget, self.trials, self.families, self.set, self.space = budget, trials, families, set, space
-        self.readable, self.max_params, self.max_latency_ms = readable, max_params, max_latency_ms
-        self.metric, self.columns, self.folds = metric, columns, folds
-        self.pick, self.backend, self.random_state = pick, backend, random_state
+        """Store the parameters, which `fit` checks.
+
+        With neither `budget` nor `trials`, each family of a table gets one trial.
+
+        Args:
+            budget: Wall time for `fit`: "60s", "10m", or a number of seconds.
+            pick: Which of the search's picks to keep.
+            backend: "process" runs the trials here, one after another, and stores nothing. "ray" runs an ordinary job.
+            random_state: The seed. Without a `budget`, a fit in the process repeats exactly.
+            **settings: Those of `treetune.run` that make sense here.
+        """
+        unknown = sorted(settings.keys() - _SETTINGS.keys())
+        if unknown:
+            raise TypeError(f"{type(self).__name__}() got an unexpected keyword argument {unknown[0]!r}")
+        self._set_settings({"budget": budget, **settings})
+        self.pick = pick
+        self.backend = backend
+        self.random_state = random_state
+
+    def _set_settings(self, given: Mapping[str, Any]) -> None:
+        """Set an attribute for each setting, to its default if it is not given."""
+        parameters = inspect.signature(_TreeSearch.__init__).parameters
+        for name in _SETTINGS:
+            setattr(self, name, given.get(name, parameters[name].default))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -64,19 +80,20 @@ class _TreeSearch(BaseEstimator):  # type: ignore[misc]
         return hasattr(self, "predictor_")
 
     def __getstate__(self) -> dict[str, Any]:
-        """The model is pickled as its saved weights, and not as torch modules."""
+        """Pickle the model as its saved weights, and not as torch modules."""
         state = dict(super().__getstate__())
         if "predictor_" in state:
             state["predictor_"] = state["predictor_"].saved
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        self._set_settings({})  # a pickle lacks those that are newer than it
         super().__setstate__(state)
         if "predictor_" in state:
             self.predictor_ = Predictor(state["predictor_"])
 
     def _inputs(self, x: ArrayLike, fitting: bool) -> pd.DataFrame:
-        """A frame keeps its types, text included. Anything else must be numbers."""
+        """Return `x` as a checked frame. A frame keeps its types, text included, and anything else must be numbers."""
         least = MIN_ROWS if fitting else 1
         if isinstance(x, pd.DataFrame):
             validate_data(self, x, reset=fitting, skip_check_array=True)
@@ -93,72 +110,96 @@ class _TreeSearch(BaseEstimator):  # type: ignore[misc]
         return np.asarray(check_array(y, ensure_2d=False, dtype=dtype, input_name="y", estimator=self))
 
     def _search(self, table: pd.DataFrame, y: object, targets: NDArray[Any]) -> None:
-        """`targets` is [rows, targets], and `y` is what the user gave for them, which may have names."""
+        """Run the search, and keep the pick.
+
+        Args:
+            table: The inputs.
+            y: What the user gave for the targets, which may have names.
+            targets: [rows, targets]
+        """
         for name, options in _CHOICES.items():
             if getattr(self, name) not in options:
                 raise unknown_name(name, getattr(self, name), options)
         check_consistent_length(table, targets)
         names = _target_names(y, targets.shape[1], list(table.columns))
-        # The caller chose these columns, so none is left out for looking like a row number.
-        kinds = dict.fromkeys(table.select_dtypes("number").columns, "number")
+        settings = self._search_settings(table)
+        labelled = pd.concat([table, pd.DataFrame(targets, columns=names)], axis="columns")
+        if self.backend == "ray":
+            from treetune.api import run
+
+            result = run(labelled, names, progress=False, **settings)
+            self.predictor_ = result.load(self.pick)
+            self.job_ = result.job
+            pick = result.picks[self.pick]
+            messages = result.warnings
+        else:
+            found = search_in_process(make_spec(settings | {"target": names}), labelled, self.pick)
+            self.predictor_ = Predictor(found.model)
+            self.job_ = None
+            pick = found.pick
+            messages = found.warnings
+        self.family_ = pick.family
+        self.val_error_ = pick.val_error
+        for message in messages:
+            warnings.warn(message, stacklevel=3)
+
+    def _search_settings(self, table: pd.DataFrame) -> dict[str, Any]:
         settings: dict[str, Any] = {name: getattr(self, name) for name in _SETTINGS}
-        settings |= {"task": self._task, "columns": kinds | dict(self.columns or {}), "folds": self.folds}
+        settings["task"] = self._task
+        # The caller chose these columns, so none is left out for looking like a row number.
+        numbers = dict.fromkeys(table.select_dtypes("number").columns, "number")
+        settings["columns"] = numbers | dict(self.columns or {})
         state = self.random_state
         settings["seed"] = int(state if isinstance(state, Integral) else check_random_state(state).randint(2**31))
         if self.budget is None and self.trials is None:
             settings["trials"] = _DEFAULT_TRIALS
-        table = pd.concat([table, pd.DataFrame(targets, columns=names)], axis="columns")
-        if self.backend == "ray":
-            from treetune.api import run
-
-            result = run(table, names, progress=False, **settings)
-            self.predictor_, self.job_ = result.load(self.pick), result.job
-            pick, cautions = result.picks[self.pick], result.warnings
-        else:
-            found = search_in_process(make_spec(settings | {"target": names}), table, self.pick)
-            self.predictor_, self.job_ = Predictor(found.model), None
-            pick, cautions = found.pick, found.warnings
-        self.family_, self.val_error_ = pick.family, pick.val_error
-        for caution in cautions:
-            warnings.warn(caution, stacklevel=3)
+        return settings
 
 
 class TreeSearchClassifier(ClassifierMixin, _TreeSearch):  # type: ignore[misc]
-    """Searches neural trees for the classes `y`, and predicts with one pick.
-
-    The parameters are those of `treetune.run`, and:
-
-    Args:
-        pick: Which of the search's picks to keep.
-        backend: "process" runs the trials here, one after another, and stores nothing. "ray" runs an ordinary job.
-        random_state: The seed. Without a `budget`, a fit in the process repeats exactly.
-
-    With neither `budget` nor `trials`, there are four trials. After `fit`, `predictor_` is the model.
-    """
+    """A classifier that searches neural trees in `fit`, and predicts with one pick, which is its `predictor_`."""
 
     _task = "classification"
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:  # noqa: N803 (scikit-learn's name)
-        table, labels = self._inputs(X, fitting=True), column_or_1d(self._checked_targets(y, None), warn=True)
+        """Search for a model of the classes.
+
+        Args:
+            X: A numeric array, or a DataFrame with columns of any kind. NaN is a missing value.
+            y: Each row's label.
+        """
+        table = self._inputs(X, fitting=True)
+        labels = column_or_1d(self._checked_targets(y, None), warn=True)
         check_classification_targets(labels)
         classes, codes = np.unique(labels, return_inverse=True)
         texts = _class_texts(classes)
         self._search(table, y, np.array(texts, dtype=object)[codes, None])
-        self.classes_, known = classes, self.predictor_.classes.tolist()
+        self.classes_ = classes
+        known = self.predictor_.classes.tolist()
         self._order = [known.index(text) for text in texts]
         return self
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:  # noqa: N803
+        """Return each row's probabilities, in the order of `classes_`.
+
+        Args:
+            X: Rows with the columns that `fit` saw.
+        """
         check_is_fitted(self)
         return self.predictor_.predict_proba(self._inputs(X, fitting=False))[:, self._order]
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:  # noqa: N803
+        """Return each row's likeliest label.
+
+        Args:
+            X: Rows with the columns that `fit` saw.
+        """
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
 
 class TreeSearchRegressor(RegressorMixin, _TreeSearch):  # type: ignore[misc]
-    """As `TreeSearchClassifier`, for one numeric target or several."""
+    """A regressor that searches neural trees in `fit`, and predicts with one pick, which is its `predictor_`."""
 
     _task = "regression"
 
@@ -168,18 +209,30 @@ class TreeSearchRegressor(RegressorMixin, _TreeSearch):  # type: ignore[misc]
         return tags
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:  # noqa: N803
-        table, values = self._inputs(X, fitting=True), self._checked_targets(y, np.float64)
+        """Search for a model of the targets.
+
+        Args:
+            X: A numeric array, or a DataFrame with columns of any kind. NaN is a missing value.
+            y: One numeric target [rows], or several [rows, targets].
+        """
+        table = self._inputs(X, fitting=True)
+        values = self._checked_targets(y, np.float64)
         self._search(table, y, values.reshape(len(values), -1))
         self._target_shape = values.shape[1:]
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[np.float64]:  # noqa: N803
+        """Return each row's values, in the shape that `y` had.
+
+        Args:
+            X: Rows with the columns that `fit` saw.
+        """
         check_is_fitted(self)
         return self.predictor_.predict(self._inputs(X, fitting=False)).reshape((-1, *self._target_shape))
 
 
 def _target_names(y: object, n_targets: int, taken: list[str]) -> list[str]:
-    """The user's own where they have any, since explanations show them."""
+    """Name the targets: as the user did where they have names, since explanations show them."""
     given = list(y.columns) if isinstance(y, pd.DataFrame) else [getattr(y, "name", None)] * n_targets
     names: list[str] = []
     for place, name in enumerate(given):
@@ -191,7 +244,7 @@ def _target_names(y: object, n_targets: int, taken: list[str]) -> list[str]:
 
 
 def _class_texts(classes: NDArray[Any]) -> list[str]:
-    """The labels as text, for explanations; or codes, if a table's reader would merge some or take one for a gap."""
+    """Spell the labels as text, or as codes if a table's reader would merge some or take one for a gap."""
     if len(classes) < 2:
         raise InputError(f"y has only one class, {text_of(classes[0])!r}. Classification needs at least two.")
     texts = [text_of(label) for label in classes]

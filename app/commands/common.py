@@ -21,6 +21,7 @@ Json = Annotated[bool, Option("--json", help="Print the result to stdout as one 
 
 @contextmanager
 def writing(path: Path) -> Iterator[TextIO]:
+    """Open a text file for a command's output. A failure to write it is the input's fault."""
     try:
         with path.open("w", encoding="utf-8", newline="") as file:
             yield file
@@ -29,6 +30,7 @@ def writing(path: Path) -> Iterator[TextIO]:
 
 
 def complain(message: object, label: str = "Error") -> None:
+    """Print a message to stderr, without secrets or control characters."""
     from treetune.display import printable
 
     print(f"{label}: {printable(redacted(str(message)))}", file=sys.stderr)

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from treetune.commands.common import ModelName, complain, writing
-from treetune.commands.options import dialect_options, taking, with_dialect
+from treetune.commands.options import taking
+from treetune.commands.settings import dialect_options, with_dialect
 from treetune.inputs.errors import InputError
 
 
@@ -27,7 +28,8 @@ def predict(
 
     if out is not None and out.resolve() == Path(data).resolve():
         raise InputError(f"--out would overwrite the data in {out}. Choose another file.")
-    source, predictor = with_dialect(data, dialect), load(model)
+    source = with_dialect(data, dialect)
+    predictor = load(model)
     with warnings.catch_warnings(record=True) as caught:
         predictions = predictor.predict_heads(source) if heads else predictor.predict_frame(source, inference)
     for warning in caught:

@@ -6,14 +6,15 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from treetune.commands.options import dialect_options, taking, with_dialect
+from treetune.commands.options import taking
+from treetune.commands.settings import dialect_options, with_dialect
 
 Alias = Annotated[str, Option(help="The alias to move.")]
 
 
 @taking(dialect=dialect_options)
 def promote(
-    pick: Annotated[str, Argument(metavar="JOB[:PICK]", help="PICK: best, single, small, readable or a trial.")],
+    pick: Annotated[str, Argument(metavar="JOB[:PICK]", help="PICK is a pick's name or a trial's number.")],
     name: Annotated[str, Option("--as", metavar="NAME", help="The registered model's name.")],
     dialect: dict[str, Any],
     alias: Alias = "champion",
@@ -23,7 +24,8 @@ def promote(
     """Check a pick, and register it in MLflow's model registry."""
     from treetune import api
 
-    promotion = api.promote(pick, name, alias, data=None if data is None else with_dialect(data, dialect), force=force)
+    labelled = None if data is None else with_dialect(data, dialect)
+    promotion = api.promote(pick, name, alias, data=labelled, force=force)
     print(f"{pick} is version {promotion.version} of {name}, at {promotion.model_uri}")
     if promotion.comparison:
         print(f"It replaces version {promotion.previous}: {promotion.comparison}.")

@@ -11,15 +11,11 @@ from typer import Option
 
 from treetune.commands.addresses import address_options
 from treetune.commands.common import STARTED, Json, complain
-from treetune.commands.options import (
-    Budget,
-    JobOptions,
-    Name,
-    dialect_options,
-    job_options,
-    taking,
-)
+from treetune.commands.options import taking
+from treetune.commands.settings import JobOptions, dialect_options, job_options
 from treetune.inputs.errors import InputError
+from treetune.search.job.spec import make_spec
+from treetune.search.system.addresses import is_jobs_api
 
 if TYPE_CHECKING:
     from treetune.search.job.records import JobSummary, Watcher
@@ -31,11 +27,10 @@ def search(job: JobOptions, dialect: dict[str, Any], ray: str | None, as_json: J
 
     It runs on this machine unless --address names a Ray: its Jobs API or, on one of its nodes, HOST:PORT or auto.
     """
-    from treetune.api import search_in_foreground
-    from treetune.search.job.spec import make_spec
+    from treetune.search.control import starting
 
-    spec = make_spec(job.settings | dialect, job.file)
-    show_to_the_end(lambda watch: search_in_foreground(spec, {}, STARTED, watch, ray), as_json)
+    spec = job.spec(dialect)
+    show_to_the_end(lambda watch: starting.search(spec, {}, STARTED, watch, ray), as_json)
 
 
 @taking(job=job_options, dialect=dialect_options, ray=address_options)
@@ -47,48 +42,55 @@ def submit(
     as_json: Json = False,
 ) -> None:
     """Send a search to a cluster, and print the job's id."""
-    from treetune.search.cluster import submission
-    from treetune.search.job.spec import make_spec
-    from treetune.search.system.addresses import is_jobs_api
+    from treetune.search.control import starting
 
     if ray and not is_jobs_api(ray):
         raise InputError(f"--address is that of Ray's Jobs API, as in http://HOST:8265, unlike {ray}.")
-    store = submission.submit(make_spec(job.settings | dialect, job.file), {}, STARTED)
-    hint = f"See 'treetune status {store.name}' and 'treetune logs {store.name} --follow'."
+    submitted = starting.submit(job.spec(dialect), {}, STARTED)
+    hint = f"See 'treetune status {submitted.name}' and 'treetune logs {submitted.name} --follow'."
     if wait:
         try:
-            show_to_the_end(lambda watch: submission.follow(store, watch), as_json)
+            show_to_the_end(submitted.wait, as_json)
         except KeyboardInterrupt:
             print(f"The job goes on. {hint}", file=sys.stderr)
             raise typer.Exit(1) from None
-    summary = store.read_summary()
+    summary = submitted.store.read_summary()
     for warning in summary.warnings:
         complain(warning, "Warning")
     print(f"Submitted. {hint}", file=sys.stderr)
-    print(json.dumps(summary.as_dict()) if as_json else store.name)
+    print(json.dumps(summary.as_dict()) if as_json else submitted.name)
 
 
-def demo(budget: Budget = "40s", name: Name = None, as_json: Json = False) -> None:
+def demo(
+    budget: Annotated[str, Option(metavar="TIME", help="Wall time for the command.")] = "40s",
+    name: Annotated[str | None, Option(metavar="JOB", help="The job's id. Default: made from the time.")] = None,
+    as_json: Json = False,
+) -> None:
     """Search on the breast cancer table that scikit-learn ships."""
     from sklearn.datasets import load_breast_cancer
     from sklearn.model_selection import train_test_split
 
-    from treetune.search.job.spec import make_spec
-    from treetune.search.local.launch import search_locally
+    from treetune.search.control import starting
 
     table = load_breast_cancer(as_frame=True)
     frame = table.data.assign(diagnosis=table.target_names[table.target])
     train, test = train_test_split(frame, test_size=0.2, stratify=table.target, random_state=0)
     spec = make_spec({"target": "diagnosis", "budget": budget, "name": name or time.strftime("demo-%Y%m%d-%H%M%S")})
-    show_to_the_end(lambda watch: search_locally(spec, {"data": train, "test": test}, STARTED, watch), as_json)
+    show_to_the_end(lambda watch: starting.search(spec, {"data": train, "test": test}, STARTED, watch), as_json)
 
 
-def show_to_the_end(run: Callable[["Watcher"], "JobSummary"], as_json: bool, good_end: str = "finished") -> None:
-    """Show a job's progress and result, and exit."""
+def show_to_the_end(follow: Callable[["Watcher"], "JobSummary"], as_json: bool, good_end: str = "finished") -> None:
+    """Show a job's progress and result, and exit.
+
+    Args:
+        follow: Passes each summary to the watcher that it is given, and returns the last.
+        as_json: Whether to print the result to stdout too.
+        good_end: A state that, like "finished", gives exit status 0.
+    """
     from treetune.display import SearchDisplay
 
     with SearchDisplay() as display:
-        summary = run(display.update)
+        summary = follow(display.update)
         display.finish(summary)
         display.suggest_commands(summary)
     if as_json:

@@ -1,7 +1,6 @@
 """Taking a model elsewhere: as files, or behind HTTP."""
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -23,6 +22,7 @@ def export(
     out = out.expanduser()
     require_room(out)
     saved = read_model(model)
+    # Only now, so that a wrong name is told before torch loads.
     from treetune.models.onnx.export import GRAPH, OnnxError, require_onnx
 
     if onnx:
@@ -56,6 +56,3 @@ def serve(
         return
     complain(f"The server has ended by itself. Its log is {log}.")
     raise typer.Exit(1)
-
-
-COMMANDS: list[Callable[..., None]] = [export, serve]

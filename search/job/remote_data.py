@@ -13,15 +13,17 @@ _TIMEOUT_SECONDS = 60
 
 
 def is_uri(source: object) -> bool:
+    """Say whether `source` is text that begins with a scheme."""
     return isinstance(source, str) and re.match(r"[A-Za-z][A-Za-z0-9+]+://", source) is not None
 
 
 def shown(source: str) -> str:
-    """Without the query, which in a signed link is the secret."""
+    """Return a path or URI as it may be printed: without the query, which in a signed link is the secret."""
     return source.partition("?")[0] if is_uri(source) else source
 
 
 def check_uri(uri: str) -> None:
+    """Refuse a URI that cannot be read, or that holds a password."""
     parts = urlsplit(uri)
     if parts.scheme not in _SCHEMES:
         raise InputError(f"{parts.scheme}:// cannot be read. Use a path, or one of: {', '.join(_SCHEMES)}.")
@@ -33,17 +35,14 @@ def check_uri(uri: str) -> None:
 
 
 def fetch(uri: str, folder: Path) -> Path:
-    """Copy the file, or the folder of images, into `folder`. It keeps its name, which tells its format."""
+    """Copy a file, or a folder of images, into the new `folder`. It keeps its name, which tells its format."""
     check_uri(uri)
     parts = urlsplit(uri)
     folder.mkdir(parents=True)
     copy = folder / (Path(unquote(parts.path)).name.strip(".") or "data")
     try:
         if parts.scheme in _WEB:
-            from urllib.request import urlopen
-
-            with urlopen(uri, timeout=_TIMEOUT_SECONDS) as response, copy.open("wb") as file:
-                shutil.copyfileobj(response, file)
+            _download(uri, copy)
         else:
             _copy_from_file_system(uri, copy)
     except (OSError, ValueError) as error:
@@ -51,15 +50,16 @@ def fetch(uri: str, folder: Path) -> Path:
     return copy
 
 
+def _download(uri: str, copy: Path) -> None:
+    from urllib.request import urlopen
+
+    with urlopen(uri, timeout=_TIMEOUT_SECONDS) as response, copy.open("wb") as file:
+        shutil.copyfileobj(response, file)
+
+
 def _copy_from_file_system(uri: str, copy: Path) -> None:
     from pyarrow import fs
 
-    system, path = fs.FileSystem.from_uri(uri)
-    if system.get_file_info(path).type == fs.FileType.Directory:
-        for entry in system.get_file_info(fs.FileSelector(path, recursive=True)):
-            inner = Path(entry.path).relative_to(path)
-            if entry.is_file and ".." not in inner.parts:
-                (copy / inner).parent.mkdir(parents=True, exist_ok=True)
-                fs.copy_files(entry.path, str(copy / inner), source_filesystem=system)
-    else:
-        fs.copy_files(path, str(copy), source_filesystem=system)
+    # An object's key may hold "..", which this file system refuses to follow out of the folder.
+    destination = fs.SubTreeFileSystem(str(copy.parent), fs.LocalFileSystem())
+    fs.copy_files(uri, copy.name, destination_filesystem=destination)

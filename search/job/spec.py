@@ -1,178 +1,303 @@
-"""What a user asks for: flags, Python arguments and job files all become one `JobSpec`."""
+"""What a user asks for. Each setting is declared here, once: flags, job files and Python arguments follow from it."""
 
 import dataclasses
-import re
+import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 
 from treetune.inputs.dialect import DateOrder, Decimal, Dialect, header_line
-from treetune.inputs.errors import InputError, unknown_name
+from treetune.inputs.errors import InputError, listing, unknown_name
+from treetune.models.registry import family_picks
+from treetune.search.job.job_file import read_job_file
 from treetune.search.job.remote_data import is_uri
+from treetune.search.job.setting import (
+    Setting,
+    commas_as_list,
+    duration_as_seconds,
+    flatten_by_family,
+    name_as_mark,
+    one_as_list,
+    path_as_text,
+    split_column_and_kind,
+    split_pin,
+)
 
 DEFAULT_BUDGET = 60.0
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
-_MAX_JOB_FILE_BYTES = 1_000_000
-_MAX_NESTING = 12
-_MAX_VALUES = 200_000
-_NAMED_MARKS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": ".", "dot": "."}
 DATA_KEYS = ("data", "test", "validation")
-
-
-def parse_duration(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    if not re.fullmatch(r"\d+(\.\d+)?|(\d+(\.\d+)?[smhd])+", text := value.replace(" ", "").lower()):
-        raise ValueError("write a duration such as 60s, 10m or 1h30m")
-    return sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(r"([\d.]+)([smhd]?)", text))
-
-
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str | int | float) else value
-
-
-def _split_commas(value: object) -> object:
-    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
-
-
-def _by_family(settings: object) -> object:
-    """Both {"ant.width": 64} and {"ant": {"width": 64}}, as the first."""
-    if not isinstance(settings, Mapping):
-        return settings
-    flat: dict[str, Any] = {}
-    for key, value in settings.items():
-        if isinstance(value, Mapping) and "." not in str(key):
-            flat |= {f"{key}.{name}": inner for name, inner in value.items()}
-        else:
-            flat[key] = value
-    return flat
-
-
-def _separator(value: object) -> object:
-    return _NAMED_MARKS.get(value.lower(), value) if isinstance(value, str) else value
-
-
-def _path_as_text(value: object) -> object:
-    return str(value) if isinstance(value, Path) else value
-
 
 Frames = Mapping[str, Any]
 """DataFrames, by the key of `DATA_KEYS` whose path each stands in for."""
-Duration = Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(parse_duration)]
-Settings = Annotated[dict[str, Any], BeforeValidator(_by_family)]
+
+_Source = Annotated[str | None, BeforeValidator(path_as_text)]
+_Texts = Annotated[list[str], BeforeValidator(one_as_list)]
+_Count = Annotated[int, Field(ge=1)] | None
+_Duration = Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(duration_as_seconds)]
+_ByFamily = Annotated[dict[str, Any], BeforeValidator(flatten_by_family)]
+_Character = Annotated[str, Field(min_length=1, max_length=1)]
+
+_THE_FILE = "tables.md#the-file"
+_VALIDATION_ROWS = "tables.md#validation-rows"
+_SIZE_AND_SPEED = "searching.md#size-and-speed"
 
 
-class JobSpec(BaseModel):
+def _pick_switches() -> type[BaseModel]:
+    """Make a model with one switch for each pick that a family declares."""
+    switches: dict[str, Any] = {}
+    for name, pick in family_picks().items():
+        setting = Setting(f"Spend the whole budget on one {pick.noun}.", manual=pick.manual, for_estimators=True)
+        switches[name] = (Annotated[bool, setting], False)
+    return create_model("PickSwitches", **switches)
+
+
+if TYPE_CHECKING:
+
+    class _PickSwitches(BaseModel):
+        """Its fields are known only once the families are registered."""
+
+else:
+    _PickSwitches = _pick_switches()
+
+
+class JobSpec(_PickSwitches):
+    """A job's settings, checked as far as they can be without its data."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
-    data: Annotated[str | None, BeforeValidator(_path_as_text)] = None
-    test: Annotated[str | None, BeforeValidator(_path_as_text)] = None
-    target: Annotated[list[str], BeforeValidator(_as_list)] = []
-    task: Literal["classification", "regression"] | None = None
-    columns: dict[str, Literal["number", "category", "date", "ignored"]] = {}
-    separator: Annotated[Annotated[str, Field(min_length=1, max_length=1)] | None, BeforeValidator(_separator)] = None
-    encoding: str | None = None
-    header: Annotated[Annotated[int, Field(ge=0)] | None, BeforeValidator(header_line)] = None
-    sheet: str | None = None
-    decimal: Annotated[Decimal | None, BeforeValidator(_separator)] = None
-    date_order: DateOrder | None = None
-    missing: Annotated[list[str], BeforeValidator(_as_list)] = []
-    validation: Annotated[str | None, BeforeValidator(_path_as_text)] = None
-    group: str | None = None
-    time: str | None = None
-    weight: str | None = None
-    image_size: Annotated[int, Field(ge=4, le=2048)] | None = None
-    folds: Annotated[int, Field(ge=1, le=20)] | None = None
-    budget: Duration = None
-    trials: Annotated[int, Field(ge=1)] | None = None
-    workers: Annotated[int, Field(ge=1)] | None = None
-    parallel_trials: Annotated[int, Field(ge=1)] | None = None
-    gpus_per_trial: Annotated[float, Field(ge=0, le=1)] | None = None
-    trial_timeout: Duration = None
-    families: Annotated[list[str], BeforeValidator(_split_commas)] = []
-    set: Settings = {}
-    """Pinned values, by "family.parameter"."""
-    space: Settings = {}
-    """Ranges, by "family.parameter": a list of options, or {low, high, log}."""
-    sampler: Literal["guided", "random"] = "guided"
-    max_params: Annotated[int, Field(ge=1)] | None = None
-    max_latency_ms: Annotated[float, Field(gt=0)] | None = None
-    readable: bool = False
-    metric: str | None = None
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    name: str | None = None
-    promote_as: str | None = None
+    data: Annotated[
+        _Source,
+        Setting("A table, a folder of CLASS/*.jpg, or an .npz: a path or a URI.", "DATA", has_flag=False),
+    ] = None
+    target: Annotated[_Texts, Setting("The column to predict, or several numeric ones.", "COL[,COL]")] = []
+    task: Annotated[
+        Literal["classification", "regression"] | None,
+        Setting("classification or regression.", "TASK", "from the metric or the target"),
+    ] = None
+    test: Annotated[_Source, Setting("Data on which the picks are scored once, after they are made.", "DATA")] = None
+    budget: Annotated[
+        _Duration,
+        Setting(
+            "Wall time from the command's start to its exit: 60s, 10m, 1h30m.",
+            "TIME",
+            "60s, or none if trials is given",
+            manual="searching.md#time",
+            for_estimators=True,
+        ),
+    ] = None
+    trials: Annotated[
+        _Count,
+        Setting("Stop after this many complete and pruned trials. A failed one is replaced.", "N", for_estimators=True),
+    ] = None
+    families: Annotated[
+        list[str],
+        BeforeValidator(commas_as_list),
+        Setting("The families to search.", "A,B", "all that suit the data", manual="families.md", for_estimators=True),
+    ] = []
+    set: Annotated[
+        _ByFamily,
+        Setting(
+            "Pinned parameters, such as treenet.heads=4.",
+            "FAMILY.PARAM=VALUE",
+            manual="searching.md#job-files",
+            repeats=True,
+            split=split_pin,
+            for_estimators=True,
+        ),
+    ] = {}
+    space: Annotated[
+        _ByFamily,
+        Setting(
+            "Ranges to search, by FAMILY.PARAM: a list of options, or low, high and log.",
+            manual="searching.md#job-files",
+            has_flag=False,
+            for_estimators=True,
+        ),
+    ] = {}
+    sampler: Annotated[
+        Literal["guided", "random"],
+        Setting("How configs are chosen.", "guided|random", "guided", manual="searching.md#what-is-tried"),
+    ] = "guided"
+    max_params: Annotated[
+        _Count,
+        Setting("No pick has more parameters.", "N", manual=_SIZE_AND_SPEED, for_estimators=True),
+    ] = None
+    max_latency_ms: Annotated[
+        Annotated[float, Field(gt=0)] | None,
+        Setting("No pick takes longer for one row.", "X", manual=_SIZE_AND_SPEED, for_estimators=True),
+    ] = None
+    metric: Annotated[
+        str | None,
+        Setting("What trials are judged by.", "NAME", "log_loss or rmse", "searching.md#metrics", for_estimators=True),
+    ] = None
+    columns: Annotated[
+        dict[str, Literal["number", "category", "date", "ignored"]],
+        Setting(
+            "Read a column as number, category, date or ignored.",
+            "COL=KIND",
+            "guessed",
+            manual="tables.md#columns",
+            flag="--column",
+            repeats=True,
+            split=split_column_and_kind,
+            for_estimators=True,
+        ),
+    ] = {}
+    validation: Annotated[_Source, Setting("Validate on these rows.", "DATA", manual=_VALIDATION_ROWS)] = None
+    group: Annotated[
+        str | None,
+        Setting("Keep rows with the same value of this column in one fold.", "COL", manual=_VALIDATION_ROWS),
+    ] = None
+    time: Annotated[
+        str | None,
+        Setting("Validate on the rows that are latest by this column.", "COL", manual=_VALIDATION_ROWS),
+    ] = None
+    weight: Annotated[
+        str | None,
+        Setting("The column that says how much each row counts.", "COL", manual=_VALIDATION_ROWS),
+    ] = None
+    image_size: Annotated[
+        Annotated[int, Field(ge=4, le=2048)] | None,
+        Setting("The side of the square to which images are brought.", "PIXELS", "from the images", "images.md"),
+    ] = None
+    folds: Annotated[
+        Annotated[int, Field(ge=1, le=20)] | None,
+        Setting(
+            "Cross-validation folds; 1 is one holdout.",
+            "N",
+            "5 for small tables, otherwise 1",
+            manual="searching.md#folds",
+            for_estimators=True,
+        ),
+    ] = None
+    workers: Annotated[_Count, Setting("Worker processes, of one thread each.", "N", "one for each core")] = None
+    parallel_trials: Annotated[
+        _Count,
+        Setting(
+            "Trials at a time. Workers left over train ANT's candidates.",
+            "N",
+            "one for each worker",
+            manual="families.md#growth",
+        ),
+    ] = None
+    gpus_per_trial: Annotated[
+        Annotated[float, Field(ge=0, le=1)] | None,
+        Setting("A share of a GPU, such as 0.5, or 0 for none.", "X", "those found are used", manual="gpus.md"),
+    ] = None
+    trial_timeout: Annotated[
+        _Duration,
+        Setting("A trial that takes longer is killed, and fails.", "TIME", "from the budget", "cluster.md#faults"),
+    ] = None
+    seed: Annotated[
+        int,
+        Field(ge=0, lt=2**32),
+        Setting("Fixes the split, the sampler and the weights' start.", "N", "0"),
+    ] = 0
+    name: Annotated[
+        str | None,
+        Setting("The job's id: letters, digits, '_', '.' and '-'.", "JOB", "made from the time"),
+    ] = None
+    promote_as: Annotated[
+        str | None,
+        Setting("Promote the best pick under this name at the end.", "NAME", manual="registry.md"),
+    ] = None
 
-    @property
-    def only_pick(self) -> str | None:
-        return "readable" if self.readable else None
+    separator: Annotated[
+        _Character | None,
+        BeforeValidator(name_as_mark),
+        Setting("The character between cells, or 'tab'.", "CHAR", "found", _THE_FILE, group="file"),
+    ] = None
+    encoding: Annotated[
+        str | None,
+        Setting("The text's encoding, such as cp1252.", "NAME", "found", _THE_FILE, group="file"),
+    ] = None
+    header: Annotated[
+        Annotated[int, Field(ge=0)] | None,
+        BeforeValidator(header_line),
+        Setting("The line that holds the columns' names.", "LINE|none", "found", _THE_FILE, group="file"),
+    ] = None
+    sheet: Annotated[str | None, Setting("The sheet of a workbook.", "NAME", manual=_THE_FILE, group="file")] = None
+    decimal: Annotated[
+        Decimal | None,
+        BeforeValidator(name_as_mark),
+        Setting("The decimal mark, for numbers such as 1.234.", ".|,", manual="tables.md#numbers", group="file"),
+    ] = None
+    date_order: Annotated[
+        DateOrder | None,
+        Setting("The order of dates such as 01/02/2024.", "dmy|mdy", manual="tables.md#dates", group="file"),
+    ] = None
+    missing: Annotated[
+        _Texts,
+        Setting("Values that stand for a gap, such as -200.", "VALUE", manual=_THE_FILE, repeats=True, group="file"),
+    ] = []
 
     @property
     def dialect(self) -> Dialect:
+        """The settings that say how to read a table's file."""
         return Dialect(**{field.name: getattr(self, field.name) for field in dataclasses.fields(Dialect)})
 
     @property
     def seconds(self) -> float:
         """The budget. A job that gives only a number of trials has no deadline."""
-        return self.budget or (float("inf") if self.trials else DEFAULT_BUDGET)
+        return self.budget or (math.inf if self.trials else DEFAULT_BUDGET)
+
+    @property
+    def only_pick(self) -> str | None:
+        """The family's own pick on which the whole budget is spent, if its switch is on."""
+        switched_on = [name for name in family_picks() if getattr(self, name)]
+        if len(switched_on) > 1:
+            flags = listing([f"--{name}" for name in switched_on])
+            raise InputError(f"{flags} would each take the whole budget. Give one of them, or none to get them all.")
+        return next(iter(switched_on), None)
+
+
+def _declared_settings() -> dict[str, Setting]:
+    # Pydantic lists inherited fields first, and the help should begin with the data.
+    names = sorted(JobSpec.model_fields, key=lambda name: name in family_picks())
+    return {
+        name: next(entry for entry in JobSpec.model_fields[name].metadata if isinstance(entry, Setting))
+        for name in names
+    }
+
+
+SETTINGS = _declared_settings()
 
 
 def make_spec(options: Mapping[str, Any], job_file: str | Path | None = None) -> JobSpec:
-    """Options that are not None overrule the job file; their settings and columns are added to its own."""
-    base = _validate(_read_job_file(Path(job_file)) if job_file else {}).model_dump(exclude_unset=True)
+    """Check a job's settings, and merge them with those of its job file.
+
+    Args:
+        options: From flags or Python arguments. Those that are not None overrule the file, and their pins, ranges
+            and columns are added to its own.
+        job_file: The path of a YAML file. Paths in it are relative to it.
+
+    Raises:
+        InputError: A setting is unknown, or its value is not allowed.
+    """
+    filed = _settings_in(Path(job_file)) if job_file else {}
+    merged = _validate(filed).model_dump(exclude_unset=True)
     given = _validate({key: value for key, value in options.items() if value is not None})
     for key, value in given.model_dump(exclude_unset=True).items():
-        base[key] = {**base.get(key, {}), **value} if isinstance(value, dict) else value
-    return _validate(base)
+        merged[key] = {**merged.get(key, {}), **value} if isinstance(value, dict) else value
+    return _validate(merged)
 
 
-def _validate(fields: dict[str, Any]) -> JobSpec:
-    for key in fields:
-        if key not in JobSpec.model_fields:
-            raise unknown_name("job setting", key, JobSpec.model_fields)
+def _settings_in(job_file: Path) -> dict[str, Any]:
+    settings = read_job_file(job_file)
+    for key in DATA_KEYS:
+        if isinstance(settings.get(key), str) and not is_uri(settings[key]):
+            settings[key] = str(job_file.parent / Path(settings[key]).expanduser())
+    return settings
+
+
+def _validate(settings: dict[str, Any]) -> JobSpec:
+    for key in settings:
+        if key not in SETTINGS:
+            raise unknown_name("job setting", key, SETTINGS)
     try:
-        return JobSpec.model_validate(fields)
+        return JobSpec.model_validate(settings)
     except ValidationError as error:
         first = error.errors()[0]
         reason = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
         raise InputError(f"{first['loc'][0]} cannot be {first['input']!r}: {reason}.") from None
-
-
-def _read_job_file(path: Path) -> dict[str, Any]:
-    try:
-        if path.stat().st_size > _MAX_JOB_FILE_BYTES:
-            raise InputError(f"The job file {path} is over 1 MB. Is it the data file?")
-        # Every scalar stays text until its field is known, so a column called "no" or "007" keeps its name.
-        _check_size(content := path.read_bytes(), path)
-        fields = yaml.load(content, Loader=yaml.BaseLoader) or {}
-    except OSError as error:
-        raise InputError(f"The job file {path} cannot be read: {error.strerror}.") from error
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"The job file {path} is not valid YAML: {error}") from error
-    if not isinstance(fields, dict):
-        raise InputError(f"The job file {path} must hold settings such as 'budget: 5m', one to a line.")
-    fields = {str(key).replace("-", "_"): value for key, value in fields.items() if value not in ("", "null", "~")}
-    for key in DATA_KEYS:
-        if isinstance(fields.get(key), str) and not is_uri(fields[key]):
-            fields[key] = str(path.parent / Path(fields[key]).expanduser())
-    return fields
-
-
-def _check_size(content: bytes, path: Path) -> None:
-    """Before anything is built: a few lines of aliases can stand for billions of values."""
-    n_values, sizes, opened = 0, dict[str | None, int](), list[tuple[str | None, int]]()
-    for event in yaml.parse(content, Loader=yaml.BaseLoader):
-        if isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, n_values))
-            sizes[event.anchor] = _MAX_VALUES  # should it hold an alias of itself
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = opened.pop()
-            sizes[anchor] = n_values - before
-        n_values += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
-        if len(opened) > _MAX_NESTING or n_values > _MAX_VALUES:
-            raise InputError(
-                f"The job file {path} is nested more than {_MAX_NESTING} deep, or has more than {_MAX_VALUES:,} values."
-            )

@@ -11,6 +11,9 @@ from treetune.search.job.records import TrialRecord, total_size
 from treetune.search.planning.limits import Limits
 from treetune.search.results.ensemble import select_ensemble
 
+COMMON_PICKS = ("best", "single", "small")
+"""Those that every search has. A family may declare one more."""
+
 _SMALL_TOLERANCE = 1.02
 _ENSEMBLE_CANDIDATES = 30
 _SELECTION_VALUES = 200_000

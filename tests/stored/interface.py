@@ -1,7 +1,6 @@
 """Everything that a program may rely on, as one line of text for each name."""
 
 import inspect
-import typing
 from importlib import import_module, metadata
 
 import typer
@@ -122,10 +121,6 @@ def arguments(name, function):
     """One that may be given by position is listed with its place, and one that may be left out with its default."""
     parameters = [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
     for place, parameter in enumerate(parameters):
-        if parameter.kind == parameter.VAR_KEYWORD:
-            for typed in typing.get_args(parameter.annotation):
-                yield from (f"python {name}({key}=None)" for key in typed.__annotations__)
-            continue
         yield f"python {name}({parameter.name})"
         if parameter.kind != parameter.KEYWORD_ONLY:
             yield f"python {name}({parameter.name} at {place})"

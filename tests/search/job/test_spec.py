@@ -1,12 +1,9 @@
-import inspect
 import math
 
 import pytest
 
-import treetune
-from treetune.api import Settings
 from treetune.inputs.errors import InputError
-from treetune.search.job.spec import JobSpec, make_spec
+from treetune.search.job.spec import make_spec
 
 
 def from_file(tmp_path, text, **flags):
@@ -45,7 +42,3 @@ def test_flags_overrule_the_file_and_add_to_its_settings(tmp_path):
 def test_a_bad_job_file_is_refused_with_its_cause(text, message, tmp_path):
     with pytest.raises(InputError, match=message):
         from_file(tmp_path, text)
-
-
-def test_python_says_all_that_a_job_file_can():
-    assert set(JobSpec.model_fields) <= {*inspect.signature(treetune.run).parameters, *Settings.__annotations__}
