@@ -1,60 +1,193 @@
-"""Writes the parts of the manual that come from the code: python docs/generate.py [commands|picture]"""
+"""Writes the parts of the manual that come from the code: python docs/generate.py [commands|settings|python|picture]"""
 
+import inspect
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import typer
 
+import treetune
+import treetune.models
 from treetune.cli import app
 from treetune.commands.addresses import address_options
-from treetune.commands.options import dialect_options, job_options
+from treetune.commands.settings import dialect_options, job_options
+from treetune.search.job.spec import SETTINGS
 
 DOCS = Path(__file__).parent
-GROUPS = {"Job options": job_options, "File options": dialect_options, "Address options": address_options}
+NOTICE = "<!-- Written by docs/generate.py. -->"
+OPTION_GROUPS = {
+    "[job options](settings.md#the-job)": job_options,
+    "[file options](settings.md#the-file)": dialect_options,
+    "[address options](#address-options)": address_options,
+}
+OTHER_PYTHON_NAMES = [
+    "treetune.models.ant.tree.Node",
+    "treetune.models.ant.tree.Fork",
+    "treetune.reports.explanation_text.as_text",
+    "treetune.reports.explanation_text.as_json",
+    "treetune.reports.explanation_page.as_html",
+]
 
 
-def commands(group: Any = None, prefix: str = "treetune") -> Iterator[tuple[str, Any]]:
-    for name, command in (group or typer.main.get_command(app)).commands.items():
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    """Return the lines of a Markdown table and an empty one after it, or none if it has no rows."""
+    body = ["| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows]
+    return ["| " + " | ".join(header) + " |", "|---" * len(header) + "|", *body, ""] if body else []
+
+
+def commands(group: Any, prefix: str = "treetune") -> Iterator[tuple[str, Any]]:
+    for name, command in group.commands.items():
         if hasattr(command, "commands"):
             yield from commands(command, f"{prefix} {name}")
         else:
             yield f"{prefix} {name}", command
 
 
-def option_table(options: list[Any]) -> list[str]:
-    def row(option: Any) -> str:
+def option_table(options: Iterable[Any]) -> list[str]:
+    rows = []
+    for option in options:
         value = "" if option.is_flag else f" {option.metavar or option.name.upper()}"
-        cells = [f"`{option.opts[0]}{value}`", option.help or ""]
-        return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
-
-    return ["| Option | Meaning |", "|---|---|", *map(row, options), ""] if options else []
+        rows.append([f"`{option.opts[0]}{value}`", option.help or ""])
+    return table(["Option", "Meaning"], rows)
 
 
 def command_reference() -> str:
-    lines = ["# Commands", "", "<!-- Written by docs/generate.py. -->", ""]
+    lines = ["# Commands", "", NOTICE, ""]
     lines += ["The exit status is 0 when done, 2 for bad input, and 1 otherwise. Progress goes to stderr.", ""]
-    shared: dict[str, list[Any]] = {}
-    for name, command in commands():
-        options = [each for each in command.params if each.param_type_name == "option"]
-        arguments = [each.metavar or each.name.upper() for each in command.params if each not in options]
+    all_commands = dict(commands(typer.main.get_command(app)))
+    for name, command in all_commands.items():
+        options = {each.name: each for each in command.params if each.param_type_name == "option"}
+        arguments = [each.metavar or each.name.upper() for each in command.params if each.name not in options]
         lines += [f"## {' '.join([name, *arguments])}", "", " ".join(command.help.split()), ""]
-        taken = []
-        for title, group in GROUPS.items():
-            names = group.__annotations__.keys() - {"return", "data"}
-            if names <= {option.name for option in options}:
-                shared[title] = [option for option in options if option.name in names]
-                options = [option for option in options if option.name not in names]
-                taken.append(f"[{title.lower()}](#{title.lower().replace(' ', '-')})")
-        lines += [*option_table(options), *([f"It takes the {', '.join(taken)}.", ""] if taken else [])]
-    for title, options in shared.items():
-        lines += [f"## {title}", "", *option_table(options)]
+        links = []
+        for link, group in OPTION_GROUPS.items():
+            names = inspect.signature(group).parameters.keys() - {"data"}
+            if names <= options.keys():
+                options = {name: option for name, option in options.items() if name not in names}
+                links.append(link)
+        lines += option_table(options.values())
+        if links:
+            lines += [f"It takes the {', '.join(links)}.", ""]
+    addresses = inspect.signature(address_options).parameters
+    lines += ["## Address options", ""]
+    lines += option_table(each for each in all_commands["treetune search"].params if each.name in addresses)
     return "\n".join(lines)
 
 
+def settings_table(group: str) -> list[str]:
+    rows = []
+    for name, setting in SETTINGS.items():
+        if setting.group != group:
+            continue
+        flag = f"{setting.flag_for(name)} {setting.metavar}".strip() if setting.has_flag else setting.metavar
+        rows.append(
+            [
+                f"[`{name}`]({setting.manual})" if setting.manual else f"`{name}`",
+                (f"`{flag}`" if flag else "") + (", once for each" if setting.repeats else ""),
+                setting.meaning,
+                setting.default,
+                "Yes" if setting.for_estimators else "",
+            ]
+        )
+    return table(["Setting", "On the command line", "Meaning", "Default", "Estimators"], rows)
+
+
+def settings_reference() -> str:
+    introduction = (
+        "A setting has one name and one meaning as a key of a [job file](searching.md#job-files), as an argument of\n"
+        "`treetune.run` and `treetune.submit` and, where marked, as a parameter of the [estimators](scikit-learn.md)."
+    )
+    lines = ["# Settings", "", NOTICE, "", introduction, ""]
+    lines += ["## The job", "", *settings_table("job")]
+    lines += ["`--config JOB.yaml` names a job file, which the flags overrule.", ""]
+    lines += ["## The file", "", "How to read a table. `predict` and `promote` take these flags too.", ""]
+    return "\n".join([*lines, *settings_table("file")])
+
+
+def call_of(name: str, function: Any, takes_settings: bool) -> str:
+    """Spell a call with its defaults and without types. The settings have a page of their own."""
+    words = []
+    for parameter in inspect.signature(function).parameters.values():
+        is_keyword = parameter.kind == parameter.KEYWORD_ONLY
+        if parameter.name == "self" or (takes_settings and is_keyword and parameter.name in SETTINGS):
+            continue
+        if is_keyword and "*" not in words:
+            words.append("*")
+        is_plain = isinstance(parameter.default, str | int | float | tuple | None)
+        default = "" if parameter.default is parameter.empty else f"={parameter.default!r}" if is_plain else "=..."
+        words.append(parameter.name + default)
+    if takes_settings:
+        words.append("**settings")
+    return f"{name}({', '.join(words)})".replace("*, **", "**")
+
+
+def docstring_lines(docstring: str, takes_settings: bool = False) -> list[str]:
+    """Turn a docstring with Google's sections into Markdown."""
+    lines = []
+    for paragraph in docstring.split("\n\n"):
+        title, _, indented = paragraph.partition(":\n    ")
+        if title == "Returns":
+            lines += [f"Returns: {' '.join(indented.split())}", ""]
+        elif title in ("Args", "Raises", "Attributes"):
+            entries = [" ".join(entry.split()).partition(": ") for entry in re.split(r"\n    (?=\S)", indented)]
+            lead = "Raises " if title == "Raises" else ""
+            lines += [
+                f"- {lead}`{name}`: {meaning}"
+                for name, _, meaning in entries
+                if not (takes_settings and name in SETTINGS and meaning == SETTINGS[name].help)
+            ]
+            if takes_settings and title == "Args":
+                lines.append("- The [settings](settings.md) of a search.")
+            lines.append("")
+        elif paragraph:
+            lines += [paragraph, ""]
+    return lines
+
+
+def python_entry(full_name: str) -> list[str]:
+    module, _, name = full_name.rpartition(".")
+    thing = getattr(import_module(module), name)
+    function = thing.__init__ if inspect.isclass(thing) else thing
+    takes_settings = "__signature__" in getattr(function, "__dict__", {})
+    lines = [f"## {full_name}", ""]
+    if not (inspect.isclass(thing) and issubclass(thing, Exception | treetune.SearchResult)):
+        lines += [f"`{call_of(name, function, takes_settings)}`", ""]
+    lines += docstring_lines(inspect.getdoc(thing) or "", takes_settings)
+    if not inspect.isclass(thing):
+        return lines
+    if function.__doc__ and getattr(function, "__module__", "").startswith("treetune"):
+        lines += docstring_lines(inspect.cleandoc(function.__doc__), takes_settings)
+    # Of a torch module's methods, all but `forward` serve the training loop and the explanations.
+    members = ["forward"] if hasattr(thing, "forward") else [member for member in vars(thing) if member[0] != "_"]
+    for member in members:
+        value = vars(thing).get(member)
+        own_docstring = inspect.cleandoc(getattr(value, "__doc__", None) or "")
+        if isinstance(value, property) and own_docstring:
+            lines += [f"**`{member}`**", "", *docstring_lines(own_docstring)]
+        elif isinstance(value, classmethod) or (inspect.isfunction(value) and own_docstring):
+            lines += [f"**`{call_of(member, getattr(thing, member), False)}`**", "", *docstring_lines(own_docstring)]
+    return lines
+
+
+def python_reference() -> str:
+    functions_first = sorted(treetune.__all__, key=lambda name: (not name.islower(), name.endswith("Error")))
+    names = [f"treetune.{name}" for name in functions_first]
+    names += [f"treetune.models.{name}" for name in treetune.models.__all__]
+    lines = ["# Python", "", NOTICE, "", "These names, and their arguments, stay from one release to the next.", ""]
+    for name in [*names, *OTHER_PYTHON_NAMES]:
+        lines += python_entry(name)
+    return "\n".join(lines)
+
+
+REFERENCES = {"commands": command_reference, "settings": settings_reference, "python": python_reference}
+
+
 def draw_picture(path: Path) -> None:
-    """Needs Chromium."""
+    """Draw the README's readable tree, which needs Chromium."""
     import shutil
 
     from playwright.sync_api import sync_playwright
@@ -74,8 +207,8 @@ def draw_picture(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = sys.argv[1:] or ["commands", "picture"]
-    if "commands" in parts:
-        (DOCS / "commands.md").write_text(command_reference())
-    if "picture" in parts:
-        draw_picture(DOCS / "readable-tree.png")
+    for part in sys.argv[1:] or [*REFERENCES, "picture"]:
+        if part == "picture":
+            draw_picture(DOCS / "readable-tree.png")
+        else:
+            (DOCS / f"{part}.md").write_text(REFERENCES[part]())

@@ -23,7 +23,7 @@ _BOOT_TIME_JITTER = 30.0  # it is worked out from the clock, which may be set
 
 @dataclass(frozen=True)
 class Daemon:
-    """The leader of a session of its own."""
+    """A server's first process, which leads a session of its own, told from later ones by `born` and `booted`."""
 
     pid: int
     born: float
@@ -32,17 +32,20 @@ class Daemon:
     """Removed with it."""
 
     def is_alive(self) -> bool:
+        """Say whether the first process still runs."""
         return any(process.pid == self.pid for process in self.processes())
 
     def processes(self) -> list[psutil.Process]:
-        """Also what is left of it once its leader is dead. While any is left, no other can get its id."""
+        """List its processes, also once the first is dead. While any is left, no other can get its id."""
         with contextlib.suppress(psutil.NoSuchProcess):
             if abs(birth(psutil.Process(self.pid)) - self.born) > 0.02:
                 return []
         return session_members(self.pid) if abs(psutil.boot_time() - self.booted) < _BOOT_TIME_JITTER else []
 
     def stop(self) -> None:
-        members, descendants = self.processes(), []
+        """Ask it to end, and then kill whatever is left of it."""
+        members = self.processes()
+        descendants = []
         for process in members:
             with contextlib.suppress(psutil.Error):
                 descendants += process.children(recursive=True)  # Ray gives a job's driver a session of its own
@@ -62,19 +65,23 @@ class Daemon:
 
 @dataclass(frozen=True)
 class Daemons:
-    """Each is recorded in `folder` as NAME.pid, beside its NAME.log."""
+    """The servers that are recorded in `folder`, each as NAME.pid beside its NAME.log."""
 
     folder: Path
 
     def all(self) -> dict[str, Daemon]:
+        """Return them by name, alive or not."""
         return {path.stem: Daemon(**json.loads(path.read_text())) for path in sorted(self.folder.glob("*.pid"))}
 
     def is_alive(self, name: str) -> bool:
-        return name in (known := self.all()) and known[name].is_alive()
+        """Say whether a server of this name runs."""
+        daemon = self.all().get(name)
+        return daemon is not None and daemon.is_alive()
 
     def start(
         self, name: str, command: Sequence[str], environment: Mapping[str, str], scratch: Path | None = None
     ) -> None:
+        """Start a server in place of any of this name. `scratch` is a folder to remove with it."""
         self.stop(name)  # what a crash has left
         with self._log(name).open("wb") as log:
             process = subprocess.Popen(
@@ -90,15 +97,19 @@ class Daemons:
         write_atomically(self.folder / f"{name}.pid", json.dumps(asdict(daemon)))
 
     def wait(self, name: str, is_ready: Callable[[], bool]) -> None:
+        """Wait until `is_ready`, or raise a `ClusterError` with the last line of the server's log."""
         if not wait_until(is_ready, lambda: self.is_alive(name)):
             lines = self._log(name).read_text(errors="replace").strip().splitlines() or ["It printed nothing."]
             raise ClusterError(f"{name} did not start: {redacted(lines[-1])[:300]} Its log is {self._log(name)}.")
 
     def has_printed(self, name: str, text: str) -> bool:
+        """Say whether `text` is in the server's log."""
         return text in self._log(name).read_text(errors="replace")
 
     def stop(self, name: str) -> None:
-        if daemon := self.all().get(name):
+        """Stop the server of this name, if there is one, and forget it."""
+        daemon = self.all().get(name)
+        if daemon:
             daemon.stop()
             (self.folder / f"{name}.pid").unlink()
 

@@ -8,7 +8,7 @@ import requests
 
 from treetune.inputs.errors import InputError
 from treetune.search.cluster.node import VERSION_LABEL
-from treetune.search.errors import ClusterError
+from treetune.search.errors import ClusterError, ClusterLoginError
 from treetune.search.job.capacity import NodeCapacity, reachable_nodes
 from treetune.search.system.addresses import Cluster
 from treetune.search.system.redaction import redacted, without_credentials
@@ -16,26 +16,37 @@ from treetune.search.system.redaction import redacted, without_credentials
 
 @dataclass(frozen=True)
 class RayNode:
+    """A live node, as Ray lists it."""
+
     address: str
     resources: dict[str, float]
     labels: dict[str, str]
 
 
 class RayApi:
+    """A client of one cluster's Jobs API. What it cannot do raises a `ClusterError`."""
+
     def __init__(self, cluster: Cluster) -> None:
-        self._address, self._token = cluster.require("ray").ray.rstrip("/"), cluster.ray_token
+        self._address = cluster.require("ray").ray.rstrip("/")
+        self._token = cluster.ray_token
 
     def nodes(self) -> list[RayNode]:
+        """List the live nodes."""
         listed = self._request("GET", "/api/v0/nodes?limit=10000&detail=1")["data"]["result"]["result"]
         alive = [node for node in listed if node["state"] == "ALIVE"]
         return [RayNode(node["node_ip"], node["resources_total"], node.get("labels") or {}) for node in alive]
 
     def room(self) -> list[NodeCapacity]:
+        """Return the cores and GPUs of each live node, and those that an autoscaler may add."""
         return reachable_nodes((node.resources, node.labels) for node in self.nodes())
 
     def check_versions(self) -> None:
-        """Nodes that treetune did not start carry no version. Their coordinator checks it, once it runs."""
-        theirs, ours = self._request("GET", "/api/version")["ray_version"], version("ray")
+        """Refuse a cluster with another Ray or treetune than this one.
+
+        Nodes that treetune did not start carry no version. Their coordinator checks it, once it runs.
+        """
+        theirs = self._request("GET", "/api/version")["ray_version"]
+        ours = version("ray")
         if theirs.split(".")[:2] != ours.split(".")[:2]:
             raise InputError(
                 f"The cluster runs Ray {theirs}, and this treetune needs {ours}. Install the same on both."
@@ -44,15 +55,17 @@ class RayApi:
             check_treetune_version(node.labels.get(VERSION_LABEL), version("treetune"), f"The node {node.address}")
 
     def submit(self, submission_id: str, entrypoint: str, job: str) -> None:
+        """Have the head run the shell command `entrypoint` for the job called `job`."""
         body = {"submission_id": submission_id, "entrypoint": entrypoint, "metadata": {"treetune.job": job}}
         self._request("POST", "/api/jobs/", body)
 
     def has_ended(self, submission_id: str) -> bool:
-        """Also when Ray does not know it, as after a restart of the head."""
+        """Say whether a submission is over, or unknown to Ray, as after a restart of the head."""
         found = self._request("GET", f"/api/jobs/{submission_id}", missing_ok=True)
         return found is None or found["status"] in ("FAILED", "STOPPED", "SUCCEEDED")
 
     def output(self, submission_id: str) -> str:
+        """Return what a submission printed, without secrets."""
         found = self._request("GET", f"/api/jobs/{submission_id}/logs", missing_ok=True)
         return redacted(found["logs"]) if found else ""
 
@@ -69,7 +82,7 @@ class RayApi:
                 "address, usually port 8265."
             ) from None
         if response.status_code in (401, 403):
-            raise ClusterError(f"Ray at {where} wants its token. Set RAY_AUTH_TOKEN or RAY_AUTH_TOKEN_PATH.")
+            raise ClusterLoginError(f"Ray at {where} wants its token. Set RAY_AUTH_TOKEN or RAY_AUTH_TOKEN_PATH.")
         if response.status_code == 404 and missing_ok:
             return None
         last_line = (response.text.strip().splitlines() or [response.reason])[-1]
@@ -77,5 +90,6 @@ class RayApi:
 
 
 def check_treetune_version(theirs: str | None, ours: str, who: str) -> None:
+    """Refuse a machine, which the message calls `who`, whose treetune is not the job's."""
     if theirs not in (None, ours):
         raise InputError(f"{who} runs treetune {theirs}, and the job is from {ours}. Install the same on both.")

@@ -4,7 +4,6 @@ import contextlib
 import shlex
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from treetune.inputs.errors import InputError
@@ -12,7 +11,7 @@ from treetune.search.cluster.node import PYTHON_VARIABLE
 from treetune.search.cluster.ray_api import RayApi
 from treetune.search.errors import ClusterError
 from treetune.search.job.capacity import Demand, check_satisfiable
-from treetune.search.job.records import JobSummary
+from treetune.search.job.records import JobSummary, Watcher
 from treetune.search.job.remote_data import check_uri, is_uri
 from treetune.search.job.spec import DATA_KEYS, Frames, JobSpec
 from treetune.search.storage.job_store import ACTIVE_STATES
@@ -29,13 +28,24 @@ _RAY_CHECK_SECONDS = 3.0
 
 
 def submit(spec: JobSpec, frames: Frames, started: float, address: str | None = None) -> RedisJobStore:
-    """Whatever can be known to be wrong is raised here, and then nothing of the job is left."""
+    """Check a job, upload its data, and have the cluster start its coordinator.
+
+    Whatever can be known to be wrong is raised here, and then nothing of the job is left.
+
+    Args:
+        spec: The settings.
+        frames: DataFrames that stand in for paths of `spec`.
+        started: When the command began, from which the budget counts.
+        address: Ray's Jobs API, in place of the known cluster's.
+    """
     cluster = current_cluster(ray=address).require("ray", "redis", "mlflow")
-    ray, store = RayApi(cluster), RedisJobs(cluster).job(JobFolder.unused(spec.name).name)
+    ray = RayApi(cluster)
+    store = RedisJobs(cluster).job(JobFolder.unused(spec.name).name)
     if store.exists():
         raise name_taken(store.name, "on the cluster")
     ray.check_versions()
-    check_satisfiable(nodes := ray.room(), spec)
+    nodes = ray.room()
+    check_satisfiable(nodes, spec)
 
     from treetune.search.coordination.creation import draft_job, new_record, unread_summary
     from treetune.search.tracking.runs import JobRun
@@ -47,7 +57,8 @@ def submit(spec: JobSpec, frames: Frames, started: float, address: str | None = 
             summary = unread_summary(job)
         else:
             draft = draft_job(job, frames, nodes)
-            job, summary = draft.stage_for_upload(folder), draft.summary
+            job = draft.stage_for_upload(folder)
+            summary = draft.summary
         run = JobRun(job)
         store.create(job, summary)
         try:
@@ -68,7 +79,7 @@ def submit(spec: JobSpec, frames: Frames, started: float, address: str | None = 
 
 
 def resubmit(store: RedisJobStore) -> None:
-    """The caller has the lease."""
+    """Have the cluster start a new coordinator for a job whose lease the caller has."""
     ray = RayApi(store.jobs.cluster)
     ray.check_versions()
     if not store.cancel_requested():
@@ -82,10 +93,11 @@ def resubmit(store: RedisJobStore) -> None:
         raise
 
 
-def follow(store: RedisJobStore, watch: Callable[[JobSummary], None]) -> JobSummary:
-    """Until the job ends. Leaving early does nothing to it."""
+def follow(store: RedisJobStore, watch: Watcher) -> JobSummary:
+    """Show `watch` each summary until the job ends, and return the last. Leaving early does nothing to it."""
     store.be_patient()
-    last_attended = ray_checked = time.monotonic()
+    last_leased = time.monotonic()
+    ray_checked = last_leased
     while (summary := store.read_summary()).state in ACTIVE_STATES:
         watch(summary)
         time.sleep(_POLL_SECONDS)
@@ -93,8 +105,8 @@ def follow(store: RedisJobStore, watch: Callable[[JobSummary], None]) -> JobSumm
             ray_checked = time.monotonic()
             release_if_never_started(store)
         if store.is_leased():
-            last_attended = time.monotonic()
-        elif time.monotonic() - last_attended > _LEASE_GRACE_SECONDS:
+            last_leased = time.monotonic()
+        elif time.monotonic() - last_leased > _LEASE_GRACE_SECONDS:
             time.sleep(_LEASE_GRACE_SECONDS / 2)
             if not store.is_leased():
                 return store.status()
@@ -102,25 +114,29 @@ def follow(store: RedisJobStore, watch: Callable[[JobSummary], None]) -> JobSumm
 
 
 def release_if_never_started(store: RedisJobStore) -> None:
-    """A coordinator that could not even start leaves the long lease that was handed to it, and no log."""
+    """Free the long lease of a coordinator that could not even start, and put what Ray printed in the job's log."""
     if not store.jobs.cluster.ray or store.read_summary().state != "queued":
         return
-    ray, ghost = RayApi(store.jobs.cluster), store.jobs.job(store.name)
-    ghost.token = store.handed_token()
+    ray = RayApi(store.jobs.cluster)
+    as_coordinator = store.jobs.job(store.name)
+    as_coordinator.token = store.handed_token()
+    submission_id = _submission_id(as_coordinator)
     with contextlib.suppress(ClusterError):
-        if ghost.token and ghost.is_leased() and ray.has_ended(submission_id := _submission_id(ghost)):
-            ghost.append_log(f"The coordinator did not start. Ray's job printed:\n{ray.output(submission_id)}\n")
-            ghost.release()
+        if as_coordinator.token and as_coordinator.is_leased() and ray.has_ended(submission_id):
+            output = ray.output(submission_id)
+            as_coordinator.append_log(f"The coordinator did not start. Ray's job printed:\n{output}\n")
+            as_coordinator.release()
 
 
 def _is_read_by_the_cluster(spec: JobSpec, frames: Frames) -> bool:
     if "data" in frames or not is_uri(spec.data):
         return False
     for key in DATA_KEYS:
-        if key in frames or ((at := getattr(spec, key)) and not is_uri(at)):
+        source = getattr(spec, key)
+        if key in frames or (source and not is_uri(source)):
             raise InputError(f"The cluster reads the data from its URI, so the {key} data needs a URI too.")
-        if at:
-            check_uri(at)
+        if source:
+            check_uri(source)
     return True
 
 

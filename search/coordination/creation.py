@@ -4,26 +4,18 @@ import json
 import shutil
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
-from treetune.inputs.dialect import Dialect
-from treetune.inputs.errors import InputError, listing
-from treetune.inputs.files.images import holds_images
-from treetune.inputs.preparing.image_data import prepare_images
+from treetune.inputs.errors import InputError
 from treetune.inputs.preparing.prepared import PreparedData
-from treetune.inputs.preparing.roles import Roles
-from treetune.inputs.preparing.table_data import prepare_table
-from treetune.inputs.schema import TableSchema, schema_to_json
-from treetune.inputs.tables import TableFile
-from treetune.models.metrics import get_metric
+from treetune.inputs.schema import schema_to_json
+from treetune.search.coordination.reading import describe_data, local_paths, prepare_data
 from treetune.search.job.capacity import NodeCapacity
-from treetune.search.job.records import DataSummary, FamilyStanding, JobRecord, JobSummary
-from treetune.search.job.remote_data import fetch, is_uri
-from treetune.search.job.spec import DATA_KEYS, Frames, JobSpec
+from treetune.search.job.records import FamilyStanding, JobRecord, JobSummary
+from treetune.search.job.spec import Frames, JobSpec
 from treetune.search.planning.backbones import BackboneChoice
 from treetune.search.planning.plan import check_names, make_plan
 from treetune.search.storage.file_store import FileJobStore
@@ -31,8 +23,6 @@ from treetune.search.system.redaction import without_credentials
 from treetune.search.system.workspace import JobFolder, check_name
 from treetune.search.tracking.archive import digests_of_large_inputs
 from treetune.search.tracking.client import tracking_uri
-
-_TABLE_SETTINGS = ["target", "columns", *(field.name for field in (*fields(Dialect), *fields(Roles)))]
 
 
 @dataclass(frozen=True)
@@ -45,6 +35,7 @@ class JobDraft:
     backbone_weights: dict[str, bytes]
 
     def write_files(self, folder: JobFolder) -> None:
+        """Write the encoded data, the raw samples and the backbones' weights."""
         self.prepared.dataset.save(folder.dataset)
         folder.samples.write_text(json.dumps(self.prepared.samples))
         if self.prepared.test is not None:
@@ -59,6 +50,7 @@ class JobDraft:
 
 
 def new_record(spec: JobSpec, name: str, started: float) -> JobRecord:
+    """Check what can be checked without the data, and return the record of a job whose data is still unread."""
     check_names(spec)
     if spec.promote_as is not None:
         check_name(spec.promote_as, "model")
@@ -71,21 +63,29 @@ def new_record(spec: JobSpec, name: str, started: float) -> JobRecord:
 
 
 def unread_summary(job: JobRecord) -> JobSummary:
+    """Return the summary of a job whose data is still unread."""
     budget = None if job.spec.seconds == float("inf") else job.spec.seconds
     return JobSummary(job=str(job.spec.name), tracking_uri=job.tracking_uri, budget=budget)
 
 
 def draft_job(job: JobRecord, frames: Frames | None = None, nodes: Sequence[NodeCapacity] = ()) -> JobDraft:
-    """Without `nodes`, the job is for this machine."""
+    """Read and check a job's data, and settle its backbones and its plan.
+
+    Args:
+        job: The record, as `new_record` made it.
+        frames: DataFrames that stand in for paths of its spec.
+        nodes: Of the cluster that it is for. Without any, it is for this machine.
+
+    Raises:
+        InputError: The data or a setting is at fault.
+    """
     spec = job.spec
     with tempfile.TemporaryDirectory() as downloads:
-        paths = {key: at for key in DATA_KEYS if (at := getattr(spec, key))}
-        local = {key: fetch(at, Path(downloads, key)) if is_uri(at) else at for key, at in paths.items()}
-        prepared = _prepare(spec, {**local, **(frames or {})})
+        prepared = prepare_data(spec, {**local_paths(spec, Path(downloads)), **(frames or {})})
     backbones = BackboneChoice(spec, prepared.dataset, len(prepared.test.y) if prepared.test else 0, nodes)
     backbones.settle()
     plan = make_plan(backbones.spec, prepared.dataset.problem)
-    read = {
+    known_from_the_data = {
         "spec": backbones.spec,
         "data_digest": prepared.dataset.digest(),
         "split_digest": prepared.dataset.split_digest(),
@@ -93,17 +93,20 @@ def draft_job(job: JobRecord, frames: Frames | None = None, nodes: Sequence[Node
         "backbones": {backbone.key: fetched.cost for backbone, fetched in backbones.needed.items()},
     }
     summary = unread_summary(job)
-    summary.metric, summary.data = plan.metric.name, _describe(prepared)
+    summary.metric = plan.metric.name
+    summary.data = describe_data(prepared)
     summary.families = {own.family.public_name: FamilyStanding() for own in plan.all_plans}
     summary.replace_warnings("input", [*prepared.warnings, *plan.warnings, *backbones.warnings])
     weights = {backbone.key: fetched.weights for backbone, fetched in backbones.needed.items()}
-    return JobDraft(job.model_copy(update=read), summary, prepared, weights)
+    return JobDraft(job.model_copy(update=known_from_the_data), summary, prepared, weights)
 
 
 def create_local_job(folder: JobFolder, spec: JobSpec, frames: Frames, started: float) -> FileJobStore:
-    """The caller then has the lease."""
-    draft, store = draft_job(new_record(spec, folder.name, started), frames), FileJobStore(folder)
-    draft.summary.state, draft.summary.seconds = "running", round(time.time() - started, 1)
+    """Draft a job and store it in `folder`, whole or not at all. The caller then has the lease."""
+    draft = draft_job(new_record(spec, folder.name, started), frames)
+    draft.summary.state = "running"
+    draft.summary.seconds = round(time.time() - started, 1)
+    store = FileJobStore(folder)
     try:
         store.create(draft.record, draft.summary)
         draft.write_files(folder)
@@ -117,49 +120,3 @@ def create_local_job(folder: JobFolder, spec: JobSpec, frames: Frames, started: 
             ) from error
         raise
     return store
-
-
-def _prepare(spec: JobSpec, sources: Mapping[str, Any]) -> PreparedData:
-    if "data" not in sources:
-        raise InputError("No data was given. Name a table or a folder of images, or set 'data' in the job file.")
-    task = spec.task or (get_metric(spec.metric).task if spec.metric else None)
-    if holds_images(data := sources["data"]):
-        for_tables = [name for name in _TABLE_SETTINGS if getattr(spec, name) not in (None, [], {}) or name in sources]
-        if for_tables:
-            raise InputError(
-                f"{listing(for_tables)} cannot be given for images, which have no columns. "
-                "The folder or y_train is the label."
-            )
-        if not isinstance(test := sources.get("test"), str | Path | None):
-            raise InputError("The test data for images is a folder or an .npz archive.")
-        return prepare_images(data, task=task, test=test, side=spec.image_size, n_folds=spec.folds, seed=spec.seed)
-    if spec.image_size:
-        raise InputError("--image-size is for images, and this data is a table.")
-    tables = {key: TableFile(at, spec.dialect) if isinstance(at, str | Path) else at for key, at in sources.items()}
-    return prepare_table(
-        tables["data"],
-        spec.target,
-        task=task,
-        test=tables.get("test"),
-        kinds=spec.columns,
-        roles=Roles(tables.get("validation"), spec.group, spec.time, spec.weight),
-        missing=spec.missing,
-        n_folds=spec.folds,
-        for_ensemble=not spec.only_pick,
-        seed=spec.seed,
-    )
-
-
-def _describe(prepared: PreparedData) -> DataSummary:
-    problem, target = prepared.dataset.problem, prepared.schema.target
-    columns = prepared.schema.columns if isinstance(prepared.schema, TableSchema) else ()
-    return DataSummary(
-        rows=problem.n_rows,
-        task=problem.task,
-        columns={column.name: column.kind for column in columns},
-        readings={column.name: column.reading for column in columns if column.reading},
-        image_shape=problem.image_shape,
-        targets=list(target.names),
-        classes=len(target.labels) or None,
-        folds=prepared.dataset.n_folds,
-    )

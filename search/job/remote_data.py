@@ -60,6 +60,10 @@ def _download(uri: str, copy: Path) -> None:
 def _copy_from_file_system(uri: str, copy: Path) -> None:
     from pyarrow import fs
 
-    # An object's key may hold "..", which this file system refuses to follow out of the folder.
-    destination = fs.SubTreeFileSystem(str(copy.parent), fs.LocalFileSystem())
-    fs.copy_files(uri, copy.name, destination_filesystem=destination)
+    system, path = fs.FileSystem.from_uri(uri)
+    if system.get_file_info(path).type == fs.FileType.Directory:
+        # An object store allows such a key, and pyarrow would follow it out of the folder.
+        for entry in system.get_file_info(fs.FileSelector(path, recursive=True)):
+            if ".." in entry.path.removeprefix(path).split("/"):
+                raise ValueError(f"the name {entry.path!r} leads out of the folder. Rename or remove it.")
+    fs.copy_files(path, str(copy), source_filesystem=system)

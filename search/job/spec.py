@@ -61,7 +61,7 @@ else:
     _PickSwitches = _pick_switches()
 
 
-class JobSpec(_PickSwitches):
+class JobSpec(_PickSwitches, BaseModel):
     """A job's settings, checked as far as they can be without its data."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)

@@ -19,6 +19,8 @@ _TRIAL_SECONDS_IN_A_MINUTE = {"table": 14, "image": 110}
 
 @dataclass(frozen=True)
 class Budget:
+    """A job's `seconds` from the moment `started`, or its count of `trials`, and what its end will take of them."""
+
     started: float
     seconds: float
     trials: int | None
@@ -32,22 +34,28 @@ class Budget:
 
     @property
     def seconds_left(self) -> float:
+        """Until the job must be over."""
         return Deadline(self.started + self.seconds).seconds_left
 
     def training_deadline(self, records: Sequence[TrialRecord]) -> Deadline:
-        """Early enough to select, score and log the picks within the budget."""
+        """Return when training must end, for the picks to be selected, scored and logged within the budget."""
         if math.isinf(self.seconds):
             return Deadline()
-        leaders = sorted((r for r in records if r.state == "complete"), key=lambda r: r.rank)[:_ENSEMBLE_TRIALS]
+        complete = [record for record in records if record.state == "complete"]
+        leaders = sorted(complete, key=lambda record: record.rank)[:_ENSEMBLE_TRIALS]
         scoring = self.frozen_seconds + self.n_test_rows * sum(record.seconds_per_row for record in leaders)
         logging = max(_WRAP_UP_SECONDS, min(self.start_seconds / 2, 8)) + _WRAP_UP_SHARE * self.seconds
         wrap_up = min(logging + scoring, max(_WRAP_UP_SECONDS, self.seconds / 4))
         return Deadline(self.started + self.seconds - wrap_up)
 
     def allowance(self, deadline: Deadline, n_ended: int, input_kind: InputKind, factor: float = 1.0) -> float | None:
-        """The seconds that a trial starting now may take, or None if too few are left to be of use.
+        """Return the seconds that a trial starting now may take, or None if too few are left to be of use.
 
-        `factor` scales them, but never beyond an even share of a counted number of trials.
+        Args:
+            deadline: When all training must end.
+            n_ended: How many of a counted number of trials are over.
+            input_kind: Trials on images get longer.
+            factor: Scales the seconds, but never beyond an even share of a counted number of trials.
         """
         left = deadline.seconds_left
         if left < _LEAST_USEFUL_SECONDS:
@@ -60,11 +68,11 @@ class Budget:
         return left if left < 1.4 * fair else max(fair, _LEAST_USEFUL_SECONDS)
 
     def scoring_seconds_per_row(self) -> float:
-        """How slow the best pick may be, for its test rows to be scored about in time."""
-        return (
-            max(self.seconds_left, _SCORING_GRACE * self.seconds) / self.n_test_rows if self.n_test_rows else math.inf
-        )
+        """Return how slow the best pick may be, for its test rows to be scored about in time."""
+        if not self.n_test_rows:
+            return math.inf
+        return max(self.seconds_left, _SCORING_GRACE * self.seconds) / self.n_test_rows
 
     def is_overrun(self, deadline: Deadline) -> bool:
-        """Whether trials that are still running must be given up."""
+        """Say whether the trials that are still running with this deadline must be given up."""
         return Deadline(deadline.at + _OVERRUN_SECONDS + _WRAP_UP_SHARE * self.seconds).seconds_left == 0

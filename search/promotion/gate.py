@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from treetune.inputs.errors import InputError, listing
 from treetune.inputs.preparing.labelled import read_labelled
-from treetune.inputs.schema import TableSchema
+from treetune.inputs.schema import Schema, TableSchema
+from treetune.inputs.targets import Target
 from treetune.models.metrics import ORACLE_ACCURACY, Metric, get_metric
 from treetune.models.saved import SavedModel
 from treetune.search.job.records import JobRecord, Scores
@@ -13,12 +14,13 @@ from treetune.search.job.records import JobRecord, Scores
 if TYPE_CHECKING:
     from treetune.inputs.tables import TableSource
 
-_METRIC, _ERROR = "treetune.metric", "treetune.val_error"
+_METRIC = "treetune.metric"
+_ERROR = "treetune.val_error"
 _MUST_MATCH = {"treetune.data_digest": "data", "treetune.split_digest": "splits", _METRIC: "metrics"}
 
 
 def validation_tags(job: JobRecord, metric: str, scores: Scores) -> dict[str, str]:
-    """What a version must carry to be compared with the next."""
+    """Return the tags that a version must carry to be compared with the next."""
     measured = scores.model_dump(include=set(Scores.model_fields), exclude_none=True)
     return {
         "treetune.data_digest": job.data_digest,
@@ -29,26 +31,35 @@ def validation_tags(job: JobRecord, metric: str, scores: Scores) -> dict[str, st
 
 
 def check_schema(model: SavedModel, champion: SavedModel, title: str) -> None:
-    """Whoever calls the champion must be able to call this model, and to read its answers."""
-    new, old, faults = model.schema, champion.schema, []
-    if type(new) is not type(old):
-        faults.append("it takes tables" if isinstance(new, TableSchema) else "it takes images")
-    elif isinstance(new, TableSchema) and isinstance(old, TableSchema):
-        kinds = {column.name: column.kind for column in old.inputs}
-        if added := [repr(column.name) for column in new.inputs if column.name not in kinds]:
-            faults.append(f"it needs the new columns {listing(added)}")
-        faults += [
-            f"it reads {column.name!r} as a {column.kind} and not a {kinds[column.name]}"
-            for column in new.inputs
-            if kinds.get(column.name, column.kind) != column.kind
-        ]
-    if new.target.names != old.target.names:
-        faults.append(f"it predicts {listing(new.target.names)} and not {listing(old.target.names)}")
-    elif list(map(repr, new.target.labels)) != list(map(repr, old.target.labels)):
-        answers = [listing(list(map(repr, schema.target.labels))) or "numbers" for schema in (new, old)]
-        faults.append(f"its answers are {answers[0]} and not {answers[1]}")
+    """Refuse a model unless whoever calls the champion, which messages call `title`, can call it and read it."""
+    faults = _input_faults(model.schema, champion.schema) + _output_faults(model.schema.target, champion.schema.target)
     if faults:
         raise InputError(f"The model cannot stand in for {title}: {'; '.join(faults)}. Use --force, or another name.")
+
+
+def _input_faults(new: Schema, old: Schema) -> list[str]:
+    if type(new) is not type(old):
+        return ["it takes tables" if isinstance(new, TableSchema) else "it takes images"]
+    if not isinstance(new, TableSchema) or not isinstance(old, TableSchema):
+        return []
+    old_kinds = {column.name: column.kind for column in old.inputs}
+    added = [repr(column.name) for column in new.inputs if column.name not in old_kinds]
+    faults = [f"it needs the new columns {listing(added)}"] if added else []
+    for column in new.inputs:
+        if old_kinds.get(column.name, column.kind) != column.kind:
+            faults.append(f"it reads {column.name!r} as a {column.kind} and not a {old_kinds[column.name]}")
+    return faults
+
+
+def _output_faults(new: Target, old: Target) -> list[str]:
+    if new.names != old.names:
+        return [f"it predicts {listing(new.names)} and not {listing(old.names)}"]
+    # By their repr, since 1 and True are equal, and a caller would get another type.
+    new_labels = list(map(repr, new.labels))
+    old_labels = list(map(repr, old.labels))
+    if new_labels != old_labels:
+        return [f"its answers are {listing(new_labels) or 'numbers'} and not {listing(old_labels) or 'numbers'}"]
+    return []
 
 
 def check_no_worse(
@@ -59,23 +70,42 @@ def check_no_worse(
     title: str,
     data: "TableSource | None",
 ) -> str:
-    """Returns the comparison, in words."""
+    """Refuse a model whose error is above the champion's, and otherwise return the comparison in words.
+
+    Args:
+        model: The challenger.
+        tags: Its `validation_tags`.
+        champion: The model that has the alias.
+        champion_tags: Those of its version.
+        title: What messages call the champion.
+        data: Labelled rows to score both on. Without them, the errors in the tags are compared.
+    """
     metric = get_metric(tags[_METRIC])
-    if data is not None:
-        metric = get_metric("accuracy") if metric.name == ORACLE_ACCURACY else metric
-        new, old, where = _error_on(data, model, metric), _error_on(data, champion, metric), "on the given data"
-    elif differing := [what for tag, what in _MUST_MATCH.items() if tags[tag] != champion_tags.get(tag)]:
-        raise InputError(
-            f"The model cannot be compared with {title}, since their jobs had different {differing[0]}. "
-            "Give labelled rows that neither has seen with --data FILE, or use --force."
-        )
+    if data is None:
+        _require_same_validation(tags, champion_tags, title)
+        new = float(tags[_ERROR])
+        old = float(champion_tags[_ERROR])
+        where = "on the same validation rows"
     else:
-        new, old, where = float(tags[_ERROR]), float(champion_tags[_ERROR]), "on the same validation rows"
+        if metric.name == ORACLE_ACCURACY:  # a served model has no oracle
+            metric = get_metric("accuracy")
+        new = _error_on(data, model, metric)
+        old = _error_on(data, champion, metric)
+        where = "on the given data"
     name = f"1 - {metric.name}" if metric.higher_is_better else metric.name
     comparison = f"{name} is {new:.6g} against {old:.6g} {where}"
     if not new <= old:
         raise InputError(f"The model is worse than {title}: {comparison}. Use --force to promote it anyway.")
     return comparison
+
+
+def _require_same_validation(tags: Mapping[str, str], champion_tags: Mapping[str, str], title: str) -> None:
+    for tag, what in _MUST_MATCH.items():
+        if tags[tag] != champion_tags.get(tag):
+            raise InputError(
+                f"The model cannot be compared with {title}, since their jobs had different {what}. "
+                "Give labelled rows that neither has seen with --data FILE, or use --force."
+            )
 
 
 def _error_on(data: "TableSource", saved: SavedModel, metric: Metric) -> float:

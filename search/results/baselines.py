@@ -21,36 +21,46 @@ _PATIENCE_SECONDS = 8.0
 
 @dataclass(frozen=True)
 class Baseline:
+    """A plain model that has been cross-validated."""
+
     validation_predictions: Array
     predict: Predict
     """By the first fold's model, as for the `single` pick."""
 
     def scores(self, dataset: Dataset, test: Examples | None, metric: Metric) -> Scores:
+        """Score it on the validation rows, and on `test` if there is any."""
+
         def scored(split: str, y: Array, predicted: Array) -> dict[str, float | None]:
             hits = accuracy(y, predicted) if metric.task == "classification" else None
             return {f"{split}_error": metric.error(y, predicted), f"{split}_accuracy": hits}
 
-        validation = scored("val", dataset.validation_targets(), self.validation_predictions)
-        return Scores.model_validate(validation | (scored("test", test.y, self.predict(test.x)) if test else {}))
+        scores = scored("val", dataset.validation_targets(), self.validation_predictions)
+        if test:
+            scores |= scored("test", test.y, self.predict(test.x))
+        return Scores.model_validate(scores)
 
 
 class Baselines:
-    """Fits and scores them in the background, the cheapest first. One that fails or is slow holds up no other."""
+    """A job's baselines, fitted in the background, the cheapest first. One that fails or is slow holds up no other."""
 
     def __init__(self, dataset: Dataset, test: Examples | None, metric: Metric, budget_seconds: float = 60.0) -> None:
-        self._dataset, self._test, self._metric = dataset, test, metric
+        self._dataset = dataset
+        self._test = test
+        self._metric = metric
         self._fitters = fitters_for(dataset.problem, budget_seconds)
         self._outcomes: dict[str, Scores | str] = {}
-        self._news, self._is_over = threading.Condition(), False
+        self._one_is_done = threading.Condition()
+        self._is_over = False
 
     def start(self) -> None:
+        """Fit the constant, and begin the others in a thread."""
         self._fit("constant")
         threading.Thread(target=self._fit_the_rest, name="baselines", daemon=True).start()
 
     def finish(self, seconds: float) -> tuple[dict[str, Scores], list[str]]:
-        """The scores of those that are done within `seconds`, and a warning for each of the others."""
-        with self._news:
-            self._news.wait_for(lambda: len(self._outcomes) == len(self._fitters), seconds)
+        """Return the scores of those that are done within `seconds`, and a warning for each of the others."""
+        with self._one_is_done:
+            self._one_is_done.wait_for(lambda: len(self._outcomes) == len(self._fitters), seconds)
             self._is_over = True
             outcomes = {name: self._outcomes.get(name, "did not finish within the budget") for name in self._fitters}
         scores = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, Scores)}
@@ -75,21 +85,23 @@ class Baselines:
             logger.exception("The %s baseline failed", name)
             outcome = f"failed with {type(error).__name__}: {str(error).rstrip('.')}"
         logger.info("The %s baseline took %.2f CPU seconds", name, time.thread_time() - started)
-        with self._news:
+        with self._one_is_done:
             self._outcomes[name] = outcome
-            self._news.notify_all()
+            self._one_is_done.notify_all()
 
 
 def fit_baseline(dataset: Dataset, name: str) -> Baseline:
-    """In this thread."""
+    """Cross-validate one baseline, in this thread, by the task's default metric."""
     fitter = fitters_for(dataset.problem, budget_seconds=60.0)[name]
     return _cross_validate(dataset, fitter, get_metric(DEFAULT_METRICS[dataset.problem.task]))
 
 
 def _cross_validate(dataset: Dataset, fit: Fitter, metric: Metric) -> Baseline:
-    """Of several sizes, the one with the least validation error is kept, as the best trial is."""
+    """Fit a baseline on each fold. Of several sizes, keep the one that validates best, as the best trial is."""
     folds = [fit(dataset, dataset.training_rows(fold)) for fold in range(dataset.n_folds)]
-    x, y, sizes = dataset.examples.x, dataset.validation_targets(), []
+    x = dataset.examples.x
+    y = dataset.validation_targets()
+    sizes = []
     for models in zip(*folds, strict=False):
         predictions = [_in_chunks(model, x, dataset.validation_rows(fold)) for fold, model in enumerate(models)]
         sizes.append(Baseline(np.concatenate(predictions), partial(_in_chunks, models[0])))
@@ -97,5 +109,7 @@ def _cross_validate(dataset: Dataset, fit: Fitter, metric: Metric) -> Baseline:
 
 
 def _in_chunks(model: Predict, x: Array, rows: Array | None = None) -> Array:
-    rows, size = np.arange(len(x)) if rows is None else rows, max(1, _CHUNK_VALUES // x[0].size)
+    if rows is None:
+        rows = np.arange(len(x))
+    size = max(1, _CHUNK_VALUES // x[0].size)
     return np.concatenate([model(x[rows[start : start + size]]) for start in range(0, len(rows), size)])

@@ -13,9 +13,17 @@ _ROUNDS = 25
 def select_ensemble(
     predictions: Sequence[Array], error: Callable[[Array], float], allowed: Callable[[set[int]], bool]
 ) -> dict[int, float]:
-    """The share of each chosen model, by its index. Empty if no model is `allowed` even alone.
+    """Choose models, and their shares, for a weighted mean of their predictions.
 
     Each round adds the model, perhaps again, that lowers the mean prediction's error most; the best round wins.
+
+    Args:
+        predictions: Each model's, for the same rows.
+        error: Of a mean prediction.
+        allowed: Says whether the models with these indices may form an ensemble.
+
+    Returns:
+        The share of each chosen model, by its index. Empty if no model is `allowed` even alone.
     """
     chosen: list[int] = []
     errors: list[float] = []

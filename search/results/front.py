@@ -10,7 +10,7 @@ COSTS: tuple[Cost, ...] = ("params", "latency_ms")
 
 
 def pareto_front(records: Sequence[TrialRecord], cost: Cost) -> list[TrialRecord]:
-    """Of the complete trials: the cheapest first, and each one after it dearer and better."""
+    """Return the front of the complete trials: the cheapest first, and each one after it dearer and better."""
     complete = (record for record in records if record.state == "complete")
     front: list[TrialRecord] = []
     for record in sorted(complete, key=lambda record: (getattr(record, cost), record.rank, record.number)):

@@ -23,8 +23,21 @@ def save_picks(
     metric: Metric,
     limits: Limits,
 ) -> dict[str, Pick]:
-    """Each pick's `model_uri` is its folder, until it is logged. There are none if no trial is within `limits`."""
-    stored, by_number = StoredTrials(folder), {record.number: record for record in complete}
+    """Select the picks, write each to its folder, and score it there on the test data.
+
+    Args:
+        folder: The job's, which holds its trials.
+        complete: The complete trials.
+        dataset: What they were validated on.
+        test: The rows that no trial has seen, if there are any.
+        metric: What the picks are judged by.
+        limits: What every pick must stay within.
+
+    Returns:
+        The picks by name, or none if no trial is within `limits`. A `model_uri` is a folder until the pick is logged.
+    """
+    stored = StoredTrials(folder)
+    by_number = {record.number: record for record in complete}
     y = dataset.validation_targets()
     selections = select_picks(complete, stored.predictions, y, dataset.n_folds, metric, limits)
     picks: dict[str, Pick] = {}
@@ -34,8 +47,9 @@ def save_picks(
         saved = stored.ensemble(selection.shares) if selection.all_folds else stored.one_model(trials[0].number)
         path = folder.pick(name)
         saved.write(path)
-        if twin := next((other for other in picks if selections[other] == selection), None):
-            picks[name] = picks[twin].model_copy(update={"model_uri": str(path)})
+        same_model = next((other for other in picks if selections[other] == selection), None)
+        if same_model:
+            picks[name] = picks[same_model].model_copy(update={"model_uri": str(path)})
             continue
         test_scores = _test_scores(path, test, metric, ORACLE_ACCURACY in selection.scores, features) if test else None
         params, leaves = total_size(trials, selection.all_folds)

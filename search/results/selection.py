@@ -1,5 +1,6 @@
 """Which trials make up each pick. Only validation predictions are looked at."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -22,6 +23,8 @@ _TIE_BREAK = 1e-6
 
 @dataclass(frozen=True)
 class Selection:
+    """The trials of one pick: all their folds as an ensemble, or one trial's first fold."""
+
     shares: dict[int, float]
     """By trial number."""
     all_folds: bool
@@ -30,7 +33,7 @@ class Selection:
 
 
 def total_latency_ms(records: Sequence[TrialRecord], all_folds: bool) -> float:
-    """An ensemble's models answer one after another. A trial's first fold was timed, and stands for the others."""
+    """Add up the time that these trials' models take for one row. Each trial's first fold stands for its others."""
     return sum(record.latency_ms * (len(record.fold_sizes) if all_folds else 1) for record in records)
 
 
@@ -42,18 +45,27 @@ def select_picks(
     metric: Metric,
     limits: Limits,
 ) -> dict[str, Selection]:
-    """Empty if no trial is within the limits."""
+    """Choose the trials of each pick, by its name. There are none if no trial is within the limits.
+
+    Args:
+        complete: The complete trials.
+        predictions: Gives a trial's validation predictions by its number.
+        y: The targets of those rows.
+        n_folds: How many models each trial has.
+        metric: What an ensemble is judged by.
+        limits: What every pick must stay within.
+    """
     ranked = sorted((record for record in complete if not limits.excess(record)), key=lambda record: record.rank)
     if not ranked:
         return {}
     single = ranked[0]
     close = [record for record in ranked if record.rank[0] <= _SMALL_TOLERANCE * single.rank[0]]
-    chosen = {
-        "single": single,
-        "small": min(close, key=lambda record: record.params),
-        **{pick: next((record for record in ranked if record.own_pick == pick), None) for pick in family_picks()},
-    }
-    alone = {name: Selection({record.number: 1.0}, False, record.scores) for name, record in chosen.items() if record}
+    chosen = {"single": single, "small": min(close, key=lambda record: record.params)}
+    for pick in family_picks():
+        competing = [record for record in ranked if record.own_pick == pick]
+        if competing:
+            chosen[pick] = competing[0]
+    alone = {name: Selection({record.number: 1.0}, False, record.scores) for name, record in chosen.items()}
     # Adding heads always helps an oracle, so under that metric there is nothing to select.
     candidates = [] if limits.one_model or metric.name == ORACLE_ACCURACY else ranked[:_ENSEMBLE_CANDIDATES]
     ensemble = _ensemble(candidates, predictions, y, n_folds, metric, limits) if candidates else None
@@ -70,8 +82,9 @@ def _ensemble(
     metric: Metric,
     limits: Limits,
 ) -> Selection | None:
+    """Select an ensemble on a sample of the rows, and score it on all. Return None if it would be one model."""
     n_values = predictions(candidates[0].number).size
-    sample = slice(None, None, -(-n_values // _SELECTION_VALUES))
+    sample = slice(None, None, math.ceil(n_values / _SELECTION_VALUES))
 
     def error(predicted: Array) -> float:
         tie_break = _TIE_BREAK * log_loss(y[sample], predicted) if metric.task == "classification" else 0.0

@@ -12,8 +12,9 @@ ONNX_FOLDER = "onnx"
 
 
 def require_room(folder: Path) -> None:
+    """Raise an `InputError` unless `folder` is new or empty."""
     try:
-        is_taken = folder.is_symlink() if not folder.exists() else not folder.is_dir() or any(folder.iterdir())
+        is_taken = any(folder.iterdir()) if folder.is_dir() else folder.exists() or folder.is_symlink()
     except OSError as error:
         raise InputError(f"{folder} cannot be written: {error.strerror}.") from error
     if is_taken:
@@ -21,7 +22,11 @@ def require_room(folder: Path) -> None:
 
 
 def export_model(saved: SavedModel, folder: Path, onnx: bool = False) -> float | None:
-    """Nothing is written unless all of it works. With `onnx`, returns how far onnxruntime's answers are off."""
+    """Write a model to a new or empty folder. Nothing is written unless all of it works.
+
+    Returns:
+        With `onnx`, how far onnxruntime's answers are from ours, and otherwise None.
+    """
     from treetune.models.onnx.export import write_onnx
     from treetune.models.predictor import Predictor
 
@@ -39,7 +44,7 @@ def export_model(saved: SavedModel, folder: Path, onnx: bool = False) -> float |
 
 
 def _move_into(source: Path, folder: Path) -> None:
-    """By way of a hidden folder on the same disk, so that a full disk or Ctrl-C leaves no half of a model."""
+    """Move files by way of a hidden folder on the same disk, so that a full disk or Ctrl-C leaves no half model."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".treetune", dir=folder) as staging:
         for entry in list(shutil.copytree(source, Path(staging, "model")).iterdir()):

@@ -22,7 +22,11 @@ _DEFAULT_PORT = 5001  # `treetune ui` takes 5000
 
 @contextlib.contextmanager
 def serve_model(saved: SavedModel, wanted_port: int | None) -> Iterator[tuple[str, "Popen[bytes]", Path]]:
-    """Yields the address, once it answers, the server's process and its log. Without a port, a free one is found."""
+    """Serve a model for as long as the block runs. Without `wanted_port`, a free one is found.
+
+    Yields:
+        The address, once it answers; the server's process; and its log.
+    """
     port = free_port([_DEFAULT_PORT, 0] if wanted_port is None else [wanted_port])
     if port is None:
         raise InputError(f"Port {wanted_port} is in use or not allowed. Choose another with --port.")

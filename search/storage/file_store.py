@@ -20,17 +20,20 @@ _FULL_DISK_BYTES = 8 * _RESERVE_BYTES
 
 
 def local_job_names() -> list[str]:
+    """List the names of the jobs under `TREETUNE_HOME`."""
     return sorted(path.parent.name for path in jobs_folder().glob(f"*/{_FILES['summary']}"))
 
 
 class FileJobStore(JobStore):
-    """The lease names a process and ends with it, so there is never one to wait out."""
+    """A `JobStore` in the job's folder. The lease names a process and ends with it, so none is ever waited out."""
 
     def __init__(self, folder: JobFolder) -> None:
         super().__init__(folder.name)
         self.folder = folder
-        self._lease, self._journal = folder.path / "lease.json", folder.path / "study.journal"
-        self._cancel, self._reserve = folder.path / "cancel", folder.path / "reserve"
+        self._lease = folder.path / "lease.json"
+        self._journal = folder.path / "study.journal"
+        self._cancel = folder.path / "cancel"
+        self._reserve = folder.path / "reserve"
 
     def exists(self) -> bool:
         return (self.folder.path / _FILES["summary"]).exists()
@@ -73,7 +76,7 @@ class FileJobStore(JobStore):
             return False
 
     def status(self) -> JobSummary:
-        """A coordinator may have had no room left to say that the disk is full."""
+        """Return the status, and name a full disk, which a coordinator may have had no room left to record."""
         summary = super().status()
         if summary.state == "interrupted" and shutil.disk_usage(self.folder.path).free < _FULL_DISK_BYTES:
             summary.error = (
@@ -83,13 +86,15 @@ class FileJobStore(JobStore):
         return summary
 
     def read_journal(self) -> list[str]:
-        """A last line without its end was cut off by a crash or a full disk, and does not count."""
+        """Return the whole lines. A last one without its end was cut off by a crash or a full disk."""
         return self._journal.read_text().split("\n")[:-1] if self._journal.exists() else []
 
     def append_journal(self, position: int, entries: Sequence[str]) -> None:
         self._check_lease()
         with self._journal.open("a+b") as journal:
-            if (size := journal.seek(0, os.SEEK_END)) and os.pread(journal.fileno(), 1, size - 1) != b"\n":
+            size = journal.seek(0, os.SEEK_END)
+            is_cut_off = size and os.pread(journal.fileno(), 1, size - 1) != b"\n"
+            if is_cut_off:
                 journal.truncate(sum(len(line.encode()) + 1 for line in self.read_journal()))
             journal.write("".join(f"{entry}\n" for entry in entries).encode())
             journal.flush()
@@ -138,8 +143,9 @@ class FileJobStore(JobStore):
             return {}
 
     def _check_lease(self) -> dict[str, Any]:
-        if (lease := self._read_lease()).get("token") != self.token:
-            raise self._lost()
+        lease = self._read_lease()
+        if lease.get("token") != self.token:
+            raise self._lease_lost_error()
         return lease
 
     def _hold(self, holder: psutil.Process | None) -> None:

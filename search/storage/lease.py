@@ -1,4 +1,4 @@
-"""What surrounds a coordinator, wherever it runs: its lease, its log, and a last word if it fails."""
+"""Holding a job's lease while a process works on it, and recording why a coordinator failed."""
 
 import contextlib
 import logging
@@ -29,9 +29,10 @@ class _StoreHandler(logging.Handler):
 
 @contextlib.contextmanager
 def renewing_lease(store: JobStore, on_loss: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Renew the lease from a thread while the block runs, and call `on_loss` there if another has taken it."""
     done = threading.Event()
 
-    def keep() -> None:
+    def keep_renewing() -> None:
         while not done.wait(_RENEW_SECONDS):
             try:
                 store.renew()
@@ -41,7 +42,7 @@ def renewing_lease(store: JobStore, on_loss: Callable[[], None] = lambda: None) 
                 pass
 
     store.renew()
-    keeper = threading.Thread(target=keep, daemon=True)
+    keeper = threading.Thread(target=keep_renewing, daemon=True)
     keeper.start()
     try:
         yield
@@ -52,7 +53,10 @@ def renewing_lease(store: JobStore, on_loss: Callable[[], None] = lambda: None) 
 
 @contextlib.contextmanager
 def holding_job(store: JobStore) -> Iterator[None]:
-    """For a process that does nothing else: it ends on the spot if another coordinator takes the job."""
+    """Hold the lease for a coordinator, send its log to the store, and record an error that ends the block.
+
+    It is for a process that does nothing else, which ends on the spot if another coordinator takes the job.
+    """
     logger.addHandler(_StoreHandler(store))
     logger.setLevel(logging.INFO)
     logger.propagate = False
@@ -72,7 +76,8 @@ def _record_failure(store: JobStore, error: Exception) -> None:
     summary = store.read_summary()
     if isinstance(error, InputError):
         logger.error("%s", error)
-        summary.state, summary.error = "failed", redacted(str(error))
+        summary.state = "failed"
+        summary.error = redacted(str(error))
     else:
         logger.error("The coordinator failed", exc_info=error)
         summary.state = "interrupted"

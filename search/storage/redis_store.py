@@ -9,8 +9,9 @@ from typing import Any
 import redis
 from redis.backoff import ConstantBackoff
 from redis.retry import Retry
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
-from treetune.search.errors import ClusterError
+from treetune.search.errors import ClusterError, ClusterLoginError
 from treetune.search.job.capacity import Demand
 from treetune.search.job.records import JobRecord, JobSummary
 from treetune.search.storage.job_store import Document, JobStore
@@ -21,7 +22,10 @@ from treetune.search.system.workspace import check_name, name_taken
 LEASE_SECONDS = 15
 PATIENCE_SECONDS = 600.0
 _HAND_OVER_SECONDS = 120  # for Ray to start the coordinator that will renew the lease
-_JOBS, _QUEUE, _TICKETS = "treetune:jobs", "treetune:queue", "treetune:tickets"
+_RETRY_SECONDS = 0.25
+_JOBS = "treetune:jobs"
+_QUEUE = "treetune:queue"
+_TICKETS = "treetune:tickets"
 _NOT_THE_OWNER = "not the owner"
 
 # The owner outlasts its lease. After a restart of Redis it can so go on, unless another has taken over meanwhile.
@@ -46,11 +50,17 @@ return 1
 """
 
 
+def _is_away(error: BaseException) -> bool:
+    is_unreachable = isinstance(error, redis.ConnectionError | redis.TimeoutError)
+    return is_unreachable and not isinstance(error, redis.AuthenticationError)
+
+
 class RedisJobs:
-    """A connection that, for `patience` seconds, waits for a Redis that is away."""
+    """The jobs in a cluster's Redis, over a connection that waits `patience` seconds for a Redis that is away."""
 
     def __init__(self, cluster: Cluster, patience: float = 1.0) -> None:
-        self.cluster, self.patience = cluster.require("redis"), patience
+        self.cluster = cluster.require("redis")
+        self.patience = patience
         self._client = redis.Redis.from_url(
             cluster.redis,
             password=cluster.redis_password or None,
@@ -60,32 +70,43 @@ class RedisJobs:
         )
 
     def call(self, *command: Any) -> Any:
-        give_up, where = time.monotonic() + self.patience, without_credentials(self.cluster.redis)
-        while True:
-            try:
-                return self._client.execute_command(*command)  # type: ignore[no-untyped-call]
-            except redis.AuthenticationError:
-                raise ClusterError(f"Redis at {where} wants its password. Set TREETUNE_REDIS_PASSWORD.") from None
-            except (redis.ConnectionError, redis.TimeoutError) as error:
-                if time.monotonic() > give_up:
-                    raise ClusterError(f"Redis at {where} does not answer: {brief(error)}") from None
-                time.sleep(0.25)
-            except redis.RedisError as error:
-                raise ClusterError(f"Redis at {where} refused: {brief(error)}") from None
+        """Run one command and return its reply, or raise a `ClusterError`."""
+        where = without_credentials(self.cluster.redis)
+        # redis-py's own Retry counts tries and not seconds, and would also repeat a wrong password.
+        patiently = Retrying(
+            retry=retry_if_exception(_is_away),
+            stop=stop_after_delay(self.patience),
+            wait=wait_fixed(_RETRY_SECONDS),
+            reraise=True,
+        )
+        try:
+            return patiently(self._client.execute_command, *command)
+        except redis.AuthenticationError:
+            raise ClusterLoginError(f"Redis at {where} wants its password. Set TREETUNE_REDIS_PASSWORD.") from None
+        except redis.RedisError as error:
+            fault = "does not answer" if _is_away(error) else "refused"
+            raise ClusterError(f"Redis at {where} {fault}: {brief(error)}") from None
 
     def names(self) -> list[str]:
+        """List the jobs' names."""
         return sorted(name.decode() for name in self.call("SMEMBERS", _JOBS))
 
     def job(self, name: str) -> "RedisJobStore":
+        """Return the store of the job `name`, which need not exist yet."""
         return RedisJobStore(self, name)
 
 
 class RedisJobStore(JobStore):
+    """A `JobStore` in Redis, whose lease runs out unless it is renewed, with the job's place in the queue."""
+
     def __init__(self, jobs: RedisJobs, name: str) -> None:
         super().__init__(check_name(name, "job"))
-        self.jobs, self._call = jobs, jobs.call
+        self.jobs = jobs
+        self._call = jobs.call
         self._key = f"treetune:job:{name}"
-        self._lease, self._journal, self._log = (f"{self._key}:{part}" for part in ("lease", "journal", "log"))
+        self._lease = f"{self._key}:lease"
+        self._journal = f"{self._key}:journal"
+        self._log = f"{self._key}:log"
 
     def be_patient(self) -> None:
         self.jobs.patience = PATIENCE_SECONDS
@@ -105,26 +126,28 @@ class RedisJobStore(JobStore):
         self._call("DEL", self._key, self._lease, self._journal, self._log)
 
     def acquire(self) -> bool:
-        left = float("inf")
+        ms_left = float("inf")
         while not self._call("EVAL", _ACQUIRE, 3, self._key, self._lease, _QUEUE, self.token, LEASE_SECONDS, self.name):
-            before, left = left, self._call("PTTL", self._lease)
-            if left > before or not self.exists():  # the lease was renewed, so its holder lives
+            ms_left_before = ms_left
+            ms_left = self._call("PTTL", self._lease)
+            if ms_left > ms_left_before or not self.exists():  # the lease was renewed, so its holder lives
                 return False
-            time.sleep(0.25)
+            time.sleep(_RETRY_SECONDS)
         return True
 
     def renew(self) -> None:
         self._as_owner("SET", self._lease, self.token, "EX", LEASE_SECONDS)
 
     def hand_over(self) -> None:
+        """Lengthen the lease, so that it lasts until Ray has started the coordinator that will renew it."""
         self._as_owner("SET", self._lease, self.token, "EX", _HAND_OVER_SECONDS)
 
     def mark_handed(self) -> None:
-        """Ray has taken the job under this token."""
+        """Record that Ray has taken the job under this token."""
         self._as_owner("HSET", self._key, "handed", self.token)
 
     def handed_token(self) -> str:
-        """Empty unless Ray has taken the job from the lease's present owner."""
+        """Return the token under which Ray took the job, or nothing unless that is still the lease's owner."""
         owner, handed = self._call("HMGET", self._key, "owner", "handed")
         return str(handed.decode()) if handed and handed == owner else ""
 
@@ -156,7 +179,7 @@ class RedisJobStore(JobStore):
         return bytes(self._call("GETRANGE", self._log, offset, -1))
 
     def read_record(self) -> JobRecord:
-        """With MLflow's address as this machine knows it, which need not be as the submitter did."""
+        """Return the record with MLflow's address as this machine knows it, which need not be as the submitter did."""
         record = super().read_record()
         return record.model_copy(update={"tracking_uri": self._tracking_uri(record.tracking_uri)})
 
@@ -165,15 +188,17 @@ class RedisJobStore(JobStore):
         return summary.model_copy(update={"tracking_uri": self._tracking_uri(summary.tracking_uri)})
 
     def join_queue(self, demand: Demand) -> None:
-        """A job that is already in the queue keeps its place."""
+        """Ask for room behind the jobs that came earlier. A job that is already in the queue keeps its place."""
         entry = self._call("HGET", _QUEUE, self.name)
         ticket = json.loads(entry)["ticket"] if entry else self._call("INCRBY", _TICKETS, 1)
         self._as_owner("HSET", _QUEUE, self.name, json.dumps({"ticket": ticket, "demand": asdict(demand)}))
 
     def leave_queue(self) -> None:
+        """Give up the job's claim to room."""
         self._as_owner("HDEL", _QUEUE, self.name)
 
     def demands_ahead(self) -> list[Demand]:
+        """List what the live jobs before this one in the queue ask for, in their order."""
         entries = {name.decode(): json.loads(entry) for name, entry in self._call("HGETALL", _QUEUE).items()}
         names = sorted(entries, key=lambda name: entries[name]["ticket"])
         ahead = names[: names.index(self.name)] if self.name in entries else names
@@ -183,17 +208,19 @@ class RedisJobStore(JobStore):
         return without_credentials(self.jobs.cluster.mlflow) or recorded
 
     def _read(self, document: Document) -> bytes:
-        if (text := self._call("HGET", self._key, document)) is None:
-            raise self._lost()
+        text = self._call("HGET", self._key, document)
+        if text is None:
+            raise self._lease_lost_error()
         return bytes(text)
 
     def _write(self, document: Document, text: str) -> None:
         self._as_owner("HSET", self._key, document, text)
 
     def _as_owner(self, command: str, key: str, *arguments: object) -> None:
+        """Run a command on `key`, in one step with the check that this store is still the lease's owner."""
         try:
             self._call("EVAL", _AS_OWNER, 2, self._key, key, self.token, command, *arguments)
         except ClusterError as error:
             if _NOT_THE_OWNER in str(error):
-                raise self._lost() from None
+                raise self._lease_lost_error() from None
             raise

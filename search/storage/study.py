@@ -21,16 +21,19 @@ _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed
 
 @dataclass(frozen=True)
 class EndedTrial:
+    """A trial's record, with its learning curve and its JSON documents by file name."""
+
     record: TrialRecord
     curve: tuple[CurvePoint, ...] = ()
     artifacts: dict[str, Any] = field(default_factory=dict)
 
 
 class _Journal(BaseJournalBackend):
-    """The lease makes this the only writer, so the store is read once and then only appended to."""
+    """Optuna's journal in a `JobStore`. The lease makes this the only writer, so the store is read only once."""
 
     def __init__(self, store: JobStore) -> None:
-        self._store, self._entries = store, store.read_journal()
+        self._store = store
+        self._entries = store.read_journal()
 
     def read_logs(self, log_number_from: int) -> list[dict[str, Any]]:
         return [json.loads(entry) for entry in self._entries[log_number_from:]]
@@ -42,7 +45,7 @@ class _Journal(BaseJournalBackend):
 
 
 class Study:
-    """A trial's number is its number in the study."""
+    """A job's trials, as an Optuna study in its store. A trial's number is its number in the study."""
 
     def __init__(self, store: JobStore) -> None:
         self._storage = JournalStorage(_Journal(store))
@@ -52,6 +55,7 @@ class Study:
         self._id = self._storage.get_study_id_from_name(STUDY_NAME)
 
     def begin(self, proposal: Proposal) -> int:
+        """Record a trial as running, and return its number."""
         begun = {"family": proposal.family.public_name, "config": asdict(proposal.config), "started": time.time()}
         trial = optuna.trial.create_trial(
             state=TrialState.RUNNING,
@@ -62,6 +66,7 @@ class Study:
         return self._storage.get_trial_number_from_id(self._storage.create_new_trial(self._id, trial))
 
     def end(self, ended: EndedTrial) -> None:
+        """Record how a trial ended."""
         record = ended.record
         trial_id = self._storage.get_trial_id_from_study_id_trial_number(self._id, record.number)
         self._storage.set_trial_user_attr(trial_id, "notes", {"curve": ended.curve, "artifacts": ended.artifacts})
@@ -70,27 +75,32 @@ class Study:
         self._storage.set_trial_state_values(trial_id, _STATES[record.state], values)
 
     def record(self, number: int) -> TrialRecord:
-        """Of a trial that has ended. Needs no lease."""
+        """Return the record of a trial that has ended. It needs no lease."""
         trial_id = self._storage.get_trial_id_from_study_id_trial_number(self._id, number)
         return TrialRecord(**self._storage.get_trial_user_attrs(trial_id)["record"])
 
     def complete_numbers(self) -> list[int]:
+        """List the numbers of the complete trials."""
         return [trial.number for trial in self._storage.get_all_trials(self._id, False, [TrialState.COMPLETE])]
 
     def recover(self) -> list[tuple[optuna.trial.FrozenTrial, EndedTrial]]:
-        """Every trial so far. Those that a crash left running are closed first."""
+        """Return every trial so far, after closing those that a crash left running."""
         recovered = []
         for trial in self._storage.get_all_trials(self._id, deepcopy=False):
-            kept = trial.user_attrs
-            if "record" in kept:
-                curve = tuple(map(tuple, kept["notes"]["curve"]))
-                ended = EndedTrial(TrialRecord(**kept["record"]), curve, kept["notes"]["artifacts"])
-            else:
-                reason = "Its coordinator ended before it did."
-                ended = EndedTrial(
-                    TrialRecord(number=trial.number, state="failed", seconds=0.0, reason=reason, **kept["begun"])
-                )
+            ended = _as_ended(trial)
             if not trial.state.is_finished():
                 self.end(ended)
             recovered.append((trial, ended))
         return recovered
+
+
+def _as_ended(trial: optuna.trial.FrozenTrial) -> EndedTrial:
+    """Return what was recorded of a trial, or a failure for one that a crash left running."""
+    stored = trial.user_attrs
+    if "record" not in stored:
+        reason = "Its coordinator ended before it did."
+        return EndedTrial(
+            TrialRecord(number=trial.number, state="failed", seconds=0.0, reason=reason, **stored["begun"])
+        )
+    curve = tuple(map(tuple, stored["notes"]["curve"]))
+    return EndedTrial(TrialRecord(**stored["record"]), curve, stored["notes"]["artifacts"])

@@ -18,7 +18,7 @@ from treetune.workers.messages import TrialResult
 
 
 def store_trial(folder: Path, result: TrialResult, schema: Schema, problem: Problem) -> None:
-    """`folder` appears whole or not at all."""
+    """Write a trial's models and validation predictions to `folder`, which appears whole or not at all."""
     draft = folder.with_name(f".{folder.name}")
     n_folds = len(result.members)
     try:
@@ -36,21 +36,25 @@ def read_samples(folder: JobFolder) -> Samples:
 
 @dataclass(frozen=True)
 class StoredTrials:
+    """The complete trials in a job's folder."""
+
     job: JobFolder
 
     def numbers(self) -> list[int]:
+        """List their numbers, in order."""
         return sorted(int(path.name) for path in self.job.trial(0).parent.glob("[0-9]*"))
 
     def predictions(self, number: int) -> NDArray[np.float64]:
+        """Return a trial's predictions for the validation rows."""
         return np.asarray(np.load(self.job.trial(number) / "predictions.npy"), dtype=np.float64)
 
     def one_model(self, number: int) -> SavedModel:
-        """The trial's first fold."""
+        """Return the model of a trial's first fold."""
         saved = SavedModel.read(self.job.trial(number))
         return self._with_backbones(replace(saved, members=saved.members[:1], shares=(1.0,)))
 
     def ensemble(self, shares: Mapping[int, float]) -> SavedModel:
-        """Every fold of each trial."""
+        """Join every fold of the trials in `shares`, which gives each trial's weight by its number."""
         trials = [(SavedModel.read(self.job.trial(number)), share) for number, share in shares.items()]
         joined = replace(
             trials[0][0],
@@ -60,6 +64,6 @@ class StoredTrials:
         return self._with_backbones(joined)
 
     def _with_backbones(self, saved: SavedModel) -> SavedModel:
-        """The job keeps one copy of each, for all its trials."""
+        """Add the weights of the members' backbones, of which the job keeps one copy for all its trials."""
         keys = sorted({member.backbone for member in saved.members if member.backbone})
         return replace(saved, backbones={key: self.job.backbone(key).read_bytes() for key in keys})

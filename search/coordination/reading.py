@@ -1,0 +1,95 @@
+"""Reading a job's data as its settings say."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from treetune.inputs.dialect import Dialect
+from treetune.inputs.errors import InputError, listing
+from treetune.inputs.files.images import holds_images
+from treetune.inputs.preparing.image_data import prepare_images
+from treetune.inputs.preparing.prepared import PreparedData
+from treetune.inputs.preparing.roles import Roles
+from treetune.inputs.preparing.table_data import prepare_table
+from treetune.inputs.problem import Task
+from treetune.inputs.schema import TableSchema
+from treetune.inputs.tables import TableFile
+from treetune.models.metrics import get_metric
+from treetune.search.job.records import DataSummary
+from treetune.search.job.remote_data import fetch, is_uri
+from treetune.search.job.spec import DATA_KEYS, JobSpec
+
+_TABLE_SETTINGS = ["target", "columns", *(field.name for field in (*fields(Dialect), *fields(Roles)))]
+
+
+def local_paths(spec: JobSpec, downloads: Path) -> dict[str, str | Path]:
+    """Return the spec's paths by their key, after copying those that are URIs into the folder `downloads`."""
+    paths = {}
+    for key in DATA_KEYS:
+        source = getattr(spec, key)
+        if source:
+            paths[key] = fetch(source, downloads / key) if is_uri(source) else source
+    return paths
+
+
+def prepare_data(spec: JobSpec, sources: Mapping[str, Any]) -> PreparedData:
+    """Read, check, encode and split the data. `sources` holds a path or a DataFrame for some of `DATA_KEYS`."""
+    if "data" not in sources:
+        raise InputError("No data was given. Name a table or a folder of images, or set 'data' in the job file.")
+    task = spec.task or (get_metric(spec.metric).task if spec.metric else None)
+    prepare = _prepare_images if holds_images(sources["data"]) else _prepare_table
+    return prepare(spec, sources, task)
+
+
+def describe_data(prepared: PreparedData) -> DataSummary:
+    """Sum up how the data was read, for the job's summary."""
+    problem = prepared.dataset.problem
+    target = prepared.schema.target
+    columns = prepared.schema.columns if isinstance(prepared.schema, TableSchema) else ()
+    return DataSummary(
+        rows=problem.n_rows,
+        task=problem.task,
+        columns={column.name: column.kind for column in columns},
+        readings={column.name: column.reading for column in columns if column.reading},
+        image_shape=problem.image_shape,
+        targets=list(target.names),
+        classes=len(target.labels) or None,
+        folds=prepared.dataset.n_folds,
+    )
+
+
+def _prepare_images(spec: JobSpec, sources: Mapping[str, Any], task: Task | None) -> PreparedData:
+    for_tables = [name for name in _TABLE_SETTINGS if getattr(spec, name) not in (None, [], {}) or name in sources]
+    if for_tables:
+        raise InputError(
+            f"{listing(for_tables)} cannot be given for images, which have no columns. "
+            "The folder or y_train is the label."
+        )
+    test = sources.get("test")
+    if not isinstance(test, str | Path | None):
+        raise InputError("The test data for images is a folder or an .npz archive.")
+    return prepare_images(
+        sources["data"], task=task, test=test, side=spec.image_size, n_folds=spec.folds, seed=spec.seed
+    )
+
+
+def _prepare_table(spec: JobSpec, sources: Mapping[str, Any], task: Task | None) -> PreparedData:
+    if spec.image_size:
+        raise InputError("--image-size is for images, and this data is a table.")
+    tables = {
+        key: TableFile(source, spec.dialect) if isinstance(source, str | Path) else source
+        for key, source in sources.items()
+    }
+    return prepare_table(
+        tables["data"],
+        spec.target,
+        task=task,
+        test=tables.get("test"),
+        kinds=spec.columns,
+        roles=Roles(tables.get("validation"), spec.group, spec.time, spec.weight),
+        missing=spec.missing,
+        n_folds=spec.folds,
+        for_ensemble=not spec.only_pick,
+        seed=spec.seed,
+    )
