@@ -1,13 +1,12 @@
-"""DNDT's settings and search space."""
+"""DNDT's search space. Imports no torch."""
 
 import math
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from treetune.inputs.errors import InputError
-from treetune.inputs.problem import Problem
+from treetune.inputs.problem import Feature, Problem
 from treetune.models.base.family import Family
-from treetune.models.settings.config import TrainingConfig, require_positive, require_within
+from treetune.models.dndt.config import DNDTConfig
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
 
 if TYPE_CHECKING:
@@ -17,41 +16,14 @@ _MAX_CUTS = 5
 _FOREST_STEPS = 150
 _SEARCHED_COLUMNS = 12
 _SEARCHED_LEAVES = 4096
+_STARTER_COLUMNS = 5
+_MOST_VOTING_TREES = 16
 _MAX_BATCH_VALUES = 250_000_000
 
 
-@dataclass(frozen=True, kw_only=True)
-class DNDTConfig(TrainingConfig):
-    learning_rate: float = 0.03
-    mode: Literal["tree", "vote", "joint"] = "joint"
-    cuts: dict[str, int] = field(default_factory=dict)
-    """For one tree: each column's number of cut points. A column with none is not read."""
-    trees: int = 128
-    columns_per_tree: int = 4
-    forest_cuts: int = 1
-    temperature: float = 0.1
-    anneal: float = 1.0
-    """The final temperature as a share of the first."""
-    gumbel: bool = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_positive(self, "trees", "columns_per_tree", "forest_cuts", "temperature", "anneal")
-        require_within(self, 0, 1, "anneal")
-        if any(n < 0 for n in self.cuts.values()):
-            raise InputError(f"cuts must not be negative, as {min(self.cuts.values())} is.")
-
-    def tree_cuts(self, problem: Problem) -> list[int]:
-        """The cuts of each input of a tree."""
-        if self.mode == "tree":
-            return [self.cuts.get(feature.name, 0) for feature in problem.features]
-        return [self.forest_cuts] * min(self.columns_per_tree, len(problem.features))
-
-    def n_leaves(self, problem: Problem) -> int:
-        return (1 if self.mode == "tree" else self.trees) * math.prod(n + 1 for n in self.tree_cuts(problem))
-
-
 class DNDTFamily(Family[DNDTConfig]):
+    """Deep Neural Decision Trees for tables: one tree, or a forest of them."""
+
     name = "dndt"
     config_type = DNDTConfig
     presets: ClassVar[dict[str, Params]] = {
@@ -66,7 +38,7 @@ class DNDTFamily(Family[DNDTConfig]):
     }
 
     def space(self, problem: Problem) -> Space:
-        forest: dict[str, tuple[Any, ...]] = {"mode": ("vote", "joint")}
+        for_forests: dict[str, tuple[Any, ...]] = {"mode": ("vote", "joint")}
         cuts = {
             f"cuts.{name}": Int(0, most, at_most=_cuts_that_fit, when={"mode": ("tree",)})
             for name, most in _searched_columns(problem).items()
@@ -74,9 +46,9 @@ class DNDTFamily(Family[DNDTConfig]):
         return {
             "mode": Choice(("joint", "tree", "vote")),
             **cuts,
-            "forest_cuts": Int(1, 3, when=forest),
-            "columns_per_tree": Int(2, 10, at_most=_columns_that_fit, when=forest),
-            "trees": Int(8, 256, log=True, at_most=_trees_that_fit, when=forest),
+            "forest_cuts": Int(1, 3, when=for_forests),
+            "columns_per_tree": Int(2, 10, at_most=_columns_that_fit, when=for_forests),
+            "trees": Int(8, 256, log=True, at_most=_trees_that_fit, when=for_forests),
             "temperature": Float(0.02, 0.4, log=True),
             "anneal": Choice((1.0, 0.5, 0.2)),
             "gumbel": Choice((False, True)),
@@ -86,11 +58,12 @@ class DNDTFamily(Family[DNDTConfig]):
         }
 
     def starters(self, problem: Problem) -> list[Params]:
-        steps_an_epoch = math.ceil(problem.n_rows / DNDTConfig.batch_size)
-        leading = [*_searched_columns(problem).items()][:5]
-        cuts = dict.fromkeys((f"cuts.{name}" for name in _searched_columns(problem)), 0)
-        cuts |= {f"cuts.{name}": min(most, 2) for name, most in leading}
-        forest: Params = {"mode": "joint", "epochs": math.ceil(max(15, _FOREST_STEPS / steps_an_epoch))}
+        cuts = {
+            f"cuts.{name}": min(most, 2) if rank < _STARTER_COLUMNS else 0
+            for rank, (name, most) in enumerate(_searched_columns(problem).items())
+        }
+        steps_per_epoch = math.ceil(problem.n_rows / DNDTConfig.batch_size)
+        forest: Params = {"mode": "joint", "epochs": math.ceil(max(15, _FOREST_STEPS / steps_per_epoch))}
         return [
             {**forest, "trees": 96, "columns_per_tree": 5, "temperature": 0.04, "learning_rate": 0.05},
             {"mode": "tree", **cuts, "learning_rate": 0.05, "epochs": 60},
@@ -98,9 +71,11 @@ class DNDTFamily(Family[DNDTConfig]):
         ]
 
     def least_parameters(self, config: DNDTConfig, problem: Problem) -> int:
-        cuts = config.tree_cuts(problem)
-        a_tree = sum(cuts) + (len(cuts) if config.mode == "joint" else 0)  # a joint forest also learns sharpness
-        return config.n_leaves(problem) * problem.n_outputs + a_tree * (1 if config.mode == "tree" else config.trees)
+        n_cuts = config.tree_cuts(problem)
+        binning_per_tree = sum(n_cuts)
+        if config.mode == "joint":
+            binning_per_tree += len(n_cuts)  # each input's sharpness
+        return config.n_leaves(problem) * problem.n_outputs + config.n_trees * binning_per_tree
 
     def check(self, config: DNDTConfig, problem: Problem, max_params: int | None) -> None:
         if not any(config.tree_cuts(problem)):
@@ -120,28 +95,36 @@ class DNDTFamily(Family[DNDTConfig]):
 
 
 def _searched_columns(problem: Problem) -> dict[str, int]:
-    """The most relevant columns, best first, with the most cuts that each can use."""
-    ranked = sorted(problem.features, key=lambda feature: -feature.relevance)[:_SEARCHED_COLUMNS]
-    return {
-        f.name: min(_MAX_CUTS, max(f.n_categories + f.has_missing - 1, 1)) if f.n_categories else _MAX_CUTS
-        for f in ranked
-    }
+    """Name the most relevant columns, best first, with the most cuts that each can use."""
+    ranked = sorted(problem.features, key=lambda feature: -feature.relevance)
+    return {feature.name: _most_cuts(feature) for feature in ranked[:_SEARCHED_COLUMNS]}
+
+
+def _most_cuts(feature: Feature) -> int:
+    if not feature.n_categories:
+        return _MAX_CUTS
+    n_values = feature.n_categories + feature.has_missing
+    return min(_MAX_CUTS, max(n_values - 1, 1))
 
 
 def _cuts_that_fit(drawn: Params) -> int:
+    """Limit the next column's cuts by the leaves that the earlier columns' cuts already make."""
     leaves: int = math.prod(n + 1 for name, n in drawn.items() if name.startswith("cuts."))
     return _SEARCHED_LEAVES // leaves - 1
 
 
 def _columns_that_fit(drawn: Params) -> int:
-    leaves_a_tree = 1024 if drawn["mode"] == "vote" else 64
-    return round(math.log(leaves_a_tree, drawn.get("forest_cuts", 1) + 1))
+    leaves_per_tree = 1024 if drawn["mode"] == "vote" else 64
+    n_bins = drawn.get("forest_cuts", 1) + 1
+    return round(math.log(leaves_per_tree, n_bins))
 
 
 def _trees_that_fit(drawn: Params) -> int:
     if drawn["mode"] == "vote":
-        return 16
-    return int(_SEARCHED_LEAVES // (drawn.get("forest_cuts", 1) + 1) ** drawn.get("columns_per_tree", 1))
+        return _MOST_VOTING_TREES
+    n_bins = drawn.get("forest_cuts", 1) + 1
+    leaves_per_tree = n_bins ** drawn.get("columns_per_tree", 1)
+    return int(_SEARCHED_LEAVES // leaves_per_tree)
 
 
 FAMILY = DNDTFamily()

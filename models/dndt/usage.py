@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from treetune.models.dndt.binning import kronecker
-from treetune.models.dndt.trees import BinnedTrees
+from treetune.models.dndt.trees import BinnedTrees, centred
 from treetune.models.training.rows import Rows
 
 _MAX_ROWS = 1024
@@ -14,6 +14,8 @@ _MAX_ROWS = 1024
 
 @dataclass(frozen=True)
 class ColumnUsage:
+    """What all trees together make of one column."""
+
     cuts: int
     active_cuts: int
     """Those with training rows on both sides."""
@@ -23,33 +25,48 @@ class ColumnUsage:
 
 @torch.no_grad()
 def column_usage(trees: BinnedTrees, train: Rows, n_columns: int) -> list[ColumnUsage]:
-    extremes = torch.cat([torch.stack(chunk[0].aminmax(dim=0)) for chunk in train.chunks()])
-    low, high = (bound[trees.columns][..., None] for bound in extremes.aminmax(dim=0))
-    cuts = trees.binning.padded_cuts()
-    active = ((low < cuts) & (cuts < high)).sum(-1)
-    sample = train.sample(_MAX_ROWS).fetch(torch.arange(min(train.n, _MAX_ROWS)))[0]
-    variances = _score_variances(trees, [bins.mean(-1, keepdim=True) for bins in trees.bins(sample, hard=True)])
+    """Measure on the rows `train` how each of the table's `n_columns` is used."""
+    active = _count_active_cuts(trees, train)
+    variances = _score_variances(trees, _bin_shares(trees, train))
 
     def by_column(values: Tensor) -> Tensor:
+        """Add up [trees, inputs] to [columns]."""
         return torch.zeros(n_columns).index_add_(0, trees.columns.flatten().cpu(), values.flatten().float().cpu())
 
-    n_cuts = by_column(torch.tensor(trees.binning.n_cuts).expand_as(active))
+    cuts = by_column(torch.tensor(trees.binning.n_cuts).expand_as(active))
+    active_cuts = by_column(active)
     importance = by_column(variances * (active > 0))
     importance /= importance.sum().clamp(min=1e-30)
-    rows = zip(n_cuts.tolist(), by_column(active).tolist(), importance.tolist(), strict=True)
-    return [ColumnUsage(int(n), int(n_active), share) for n, n_active, share in rows]
+    columns = zip(cuts.tolist(), active_cuts.tolist(), importance.tolist(), strict=True)
+    return [ColumnUsage(int(n_cuts), int(n_active), share) for n_cuts, n_active, share in columns]
 
 
-def _score_variances(trees: BinnedTrees, shares: list[Tensor]) -> Tensor:
-    """[trees, inputs]: how much the score varies with each input's bin, were the inputs independent."""
-    scores: Tensor = trees.weight
-    if trees.task == "classification":
-        scores = scores - scores.mean(-1, keepdim=True)  # what all classes share changes no probability
-    leaf_shares = kronecker(shares)
-    grid = scores.view(len(scores), *(share.shape[1] for share in shares), -1)
+def _count_active_cuts(trees: BinnedTrees, train: Rows) -> Tensor:
+    """Count the cuts that have rows on both sides, [trees, inputs]."""
+    extremes = torch.cat([torch.stack(chunk[0].aminmax(dim=0)) for chunk in train.chunks()])
+    lowest, highest = extremes.aminmax(dim=0)
+    cuts = trees.binning.padded_cuts()
+    is_active = (lowest[trees.columns][..., None] < cuts) & (cuts < highest[trees.columns][..., None])
+    return is_active.sum(-1)
+
+
+def _bin_shares(trees: BinnedTrees, train: Rows) -> list[Tensor]:
+    """Estimate the share of rows in each bin: for each input, [trees, its bins, 1]."""
+    sample = train.sample(_MAX_ROWS)
+    x = sample.fetch(torch.arange(sample.n))[0]
+    return [bins.mean(-1, keepdim=True) for bins in trees.bins(x, hard=True)]
+
+
+def _score_variances(trees: BinnedTrees, bin_shares: list[Tensor]) -> Tensor:
+    """Compute how much the score varies with each input's bin, were the inputs independent. [trees, inputs]"""
+    scores = centred(trees.weight, trees.task)
+    leaf_shares = kronecker(bin_shares)
+    n_bins = [shares.shape[1] for shares in bin_shares]
+    grid = scores.view(trees.n_trees, *n_bins, -1)  # an axis for each input, then the outputs
     variances = []
-    for axis, share in enumerate(shares, start=1):
-        along = share.view(len(scores), *(-1 if other == axis else 1 for other in range(1, grid.ndim)))
-        deviations = grid - (grid * along).sum(axis, keepdim=True)
-        variances.append((deviations.view_as(scores).square() * leaf_shares).sum((1, 2)))
+    for axis, shares in enumerate(bin_shares, start=1):
+        along_axis = [-1 if other == axis else 1 for other in range(1, grid.ndim)]
+        mean = (grid * shares.view(trees.n_trees, *along_axis)).sum(axis, keepdim=True)
+        deviations = (grid - mean).view_as(scores)
+        variances.append((deviations.square() * leaf_shares).sum((1, 2)))
     return torch.stack(variances, 1)

@@ -6,7 +6,8 @@ from torch import nn
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Feature, Problem
 from treetune.models import DNDT, SoftBinning
-from treetune.models.dndt.family import DNDTConfig, DNDTFamily
+from treetune.models.dndt.config import DNDTConfig
+from treetune.models.dndt.family import DNDTFamily
 from treetune.models.dndt.trees import JointForest, VotingForest
 from treetune.models.dndt.usage import column_usage
 from treetune.models.training.rows import Rows
@@ -35,13 +36,15 @@ def test_leaf_memberships_sum_to_one_with_uneven_cuts(batch_size):
 
 @pytest.mark.parametrize("n_cuts", [[2], [1, 3], [1, 3, 2]])
 def test_contracting_by_halves_equals_the_whole_product(n_cuts):
-    tree, x = DNDT(n_cuts, 3), torch.rand(5, len(n_cuts))
+    tree = DNDT(n_cuts, 3)
+    x = torch.rand(5, len(n_cuts))
     nn.init.normal_(tree.weight)
     torch.testing.assert_close(tree(x), tree.binning(x) @ tree.weight[0])
 
 
 def test_annealing_leads_to_the_hard_tree():
-    tree, x = DNDT([2, 0, 1], 3, temperature=1.0, final_temperature=1e-5), torch.rand(50, 3)
+    tree = DNDT([2, 0, 1], 3, temperature=1.0, final_temperature=1e-5)
+    x = torch.rand(50, 3)
     nn.init.normal_(tree.weight)
     assert not torch.allclose(tree(x), tree(x, hard=True), atol=0.01)
     tree.set_progress(1.0)
@@ -69,7 +72,8 @@ def test_the_majority_outvotes_one_sure_tree():
 
 
 def test_a_joint_forest_sums_its_trees():
-    forest, x = JointForest(torch.randint(5, (4, 2)), SoftBinning([1, 1], n_trees=4), 3), torch.rand(6, 5)
+    forest = JointForest(torch.randint(5, (4, 2)), SoftBinning([1, 1], n_trees=4), 3)
+    x = torch.rand(6, 5)
     torch.testing.assert_close(forest(x), forest.tree_scores(x).sum(0) / 2)
 
 
