@@ -1,4 +1,4 @@
-"""A ProtoTree that keeps the photos of its prototypes, and its explanation."""
+"""How a ProtoTree decides, shown by the photos of its prototypes."""
 
 import statistics
 from dataclasses import replace
@@ -14,9 +14,9 @@ from treetune.models.explanation import Card, Explanation, Picture, Vertex, coun
 from treetune.models.model import Model
 from treetune.models.prototree.evidence import Evidence
 from treetune.models.prototree.regions import Region, find_region
-from treetune.models.prototree.topology import Topology, leaves_of
+from treetune.models.prototree.shown import ShownProtoTree
+from treetune.models.prototree.topology import Topology, forks_of, leaves_of
 from treetune.models.prototree.tree import ProtoTree
-from treetune.models.vision.layers import Shape
 
 _BOX_NOTE = (
     "A box marks where a patch's likeness to its prototype is most sensitive to the pixels. "
@@ -29,103 +29,110 @@ _EVIDENCE_NOTE = (
 )
 
 
-class ShownProtoTree(ProtoTree):
-    source_images: Tensor
-    source_cells: Tensor
-    input_shape: Shape
-    n_groups: int
-
-    def make_room(self, image_shape: Shape) -> None:
-        """For saved sources to be loaded into."""
-        n, (channels, height, width) = len(self.prototypes), image_shape
-        self.keep_sources(torch.zeros(n, height, width, channels, dtype=torch.uint8), torch.zeros(n, dtype=torch.long))
-
-    def keep_sources(self, images: Tensor, cells: Tensor) -> None:
-        self.register_buffer("source_images", images)
-        self.register_buffer("source_cells", cells)
-
-    def structure(self) -> dict[str, Any]:
-        return {**super().structure(), "input_shape": self.input_shape, "n_groups": self.n_groups}
-
-
 class ProtoTreeExplainer(Explainer[ShownProtoTree]):
+    """The explainer that shows a training photo at each fork, and an image's greedy path."""
+
     drawn_inference = "greedy"
 
     @staticmethod
     @torch.no_grad()
     def measure(model: Model, problem: Problem, rows: Examples) -> dict[str, Any]:
+        """Count the images whose greedy path ends in each leaf."""
         tree = model.tree
         assert isinstance(tree, ProtoTree)
         leaves = torch.cat([tree.chosen_leaves(x) for x in encoded_chunks(model, rows.x)])
         return {"leaf_rows": leaves.bincount(minlength=tree.n_leaves).tolist()}
 
     def whole(self) -> Explanation:
-        regions: list[Region] = []
-
-        def vertex(part: Topology) -> Vertex:
-            rows = self.figures.get("leaf_rows")
-            traffic = sum(rows[leaf] for leaf in leaves_of(part)) / sum(rows) if rows else None
-            if isinstance(part, int):
-                output = self._leaf_output(part)
-                first, *others = self.answer(output)
-                figures = {"answer": dict(zip(self.target.output_names, output, strict=True))}
-                return Vertex(Card(first, tuple(others), (), figures), (), traffic)
-            picture, region = self._source(part[0])
-            regions.append(region)
-            card = Card(f"Prototype {part[0]}", (), (picture,), _falls(region))
-            return Vertex(card, (("present", vertex(part[2])), ("absent", vertex(part[1]))), traffic)
-
-        root = vertex(self.tree.topology)
+        regions = {prototype: self._source_region(prototype) for prototype, _, _ in forks_of(self.tree.topology)}
         how = "Each fork asks whether something like its patch, from a training photo, is anywhere in the image."
-        shares = [f"Each edge has its share of {self.measured_rows}."] if self.figures else []
+        if self.figures:
+            how += f" Each edge has its share of {self.measured_rows}."
+        notes = [how, *self._patch_notes()]
+        if regions:
+            notes.append(_masking_note(list(regions.values())))
         title = f"A ProtoTree of {counted(len(self.tree.prototypes), 'prototype')}"
-        return Explanation(title, (" ".join([how, *shares]), *self._patch_notes(), *_masking_note(regions)), root)
+        return Explanation(title, tuple(notes), self._vertex(self.tree.topology, regions))
 
     def one(self, row: Tensor) -> Explanation:
         with torch.no_grad():
             closeness, cells = self.tree.nearest(self.lens(row[None]))
             presence = self.tree.log_turns(closeness)[1, 0].exp().tolist()
-        steps, part = [], self.tree.topology
-        while not isinstance(part, int):
-            prototype, is_present = part[0], presence[part[0]] > 0.5
-            caption = "its best match here" if is_present else "the closest here: no match"
-            picture, region = self._shown(caption, row, prototype, cells[0, prototype])
-            lines = (
-                f"Presence {presence[prototype]:.0%}",
-                f"Masking the box changes similarity by {-region.fall:+.2f}",
-                f"Masking a random box, by {-region.random_fall:+.2f}",
-            )
-            title = f"Prototype {prototype} is {'present' if is_present else 'absent'}"
-            figures = {"presence": presence[prototype], **_falls(region)}
-            steps.append(Card(title, lines, (self._source(prototype)[0], picture), figures))
-            part = part[2] if is_present else part[1]
-        leaf = self.answer_card("", self._leaf_output(part))
+        steps = []
+        subtree = self.tree.topology
+        while not isinstance(subtree, int):
+            prototype, absent, present = subtree
+            steps.append(self._turn_card(row, prototype, int(cells[0, prototype]), presence[prototype]))
+            subtree = present if _is_present(presence[prototype]) else absent
+        leaf = self.answer_card("", self._leaf_output(subtree))
         steps.append(replace(leaf, title=f"Leaf: {leaf.lines[0]}", lines=()))
-        mixing = "The path takes the likelier turn at each fork."
-        return Explanation("", (mixing, *self._patch_notes()), steps=tuple(steps))
+        notes = ("The path takes the likelier turn at each fork.", *self._patch_notes())
+        return Explanation("", notes, steps=tuple(steps))
 
-    def _patch_notes(self) -> list[str]:
-        return [_BOX_NOTE, _EVIDENCE_NOTE] if isinstance(self.tree.features.add_on, Evidence) else [_BOX_NOTE]
+    def _vertex(self, subtree: Topology, regions: dict[int, Region]) -> Vertex:
+        """Draw a subtree. `regions` has each prototype's in its own photo."""
+        leaf_rows = self.figures.get("leaf_rows")
+        traffic = None
+        if leaf_rows:
+            traffic = sum(leaf_rows[leaf] for leaf in leaves_of(subtree)) / sum(leaf_rows)
+        if isinstance(subtree, int):
+            return Vertex(self._leaf_card(subtree), (), traffic)
+        prototype, absent, present = subtree
+        region = regions[prototype]
+        card = Card(f"Prototype {prototype}", (), (self._source_picture(prototype, region),), _fall_figures(region))
+        edges = (("present", self._vertex(present, regions)), ("absent", self._vertex(absent, regions)))
+        return Vertex(card, edges, traffic)
+
+    def _turn_card(self, photo: Tensor, prototype: int, cell: int, presence: float) -> Card:
+        """Show a prototype beside its nearest patch in `photo`, which is at `cell`."""
+        if _is_present(presence):
+            title = f"Prototype {prototype} is present"
+            caption = "its best match here"
+        else:
+            title = f"Prototype {prototype} is absent"
+            caption = "the closest here: no match"
+        region = find_region(self.tree, self.lens, photo, prototype, cell)
+        lines = (
+            f"Presence {presence:.0%}",
+            f"Masking the box changes similarity by {-region.fall:+.2f}",
+            f"Masking a random box, by {-region.random_fall:+.2f}",
+        )
+        source = self._source_picture(prototype, self._source_region(prototype))
+        match = Picture(caption, photo.numpy(), region.box)
+        return Card(title, lines, (source, match), {"presence": presence, **_fall_figures(region)})
+
+    def _leaf_card(self, leaf: int) -> Card:
+        output = self._leaf_output(leaf)
+        likeliest, *others = self.answer(output)
+        figures = {"answer": dict(zip(self.target.output_names, output, strict=True))}
+        return Card(likeliest, tuple(others), figures=figures)
 
     def _leaf_output(self, leaf: int) -> list[float]:
         return self.tree.log_leaves()[leaf].exp().tolist()
 
-    def _shown(self, caption: str, photo: Tensor, prototype: int, cell: Tensor) -> tuple[Picture, Region]:
-        region = find_region(self.tree, self.lens, photo, prototype, int(cell))
-        return Picture(caption, photo.numpy(), region.box), region
+    def _source_region(self, prototype: int) -> Region:
+        photo = self.tree.source_images[prototype]
+        return find_region(self.tree, self.lens, photo, prototype, int(self.tree.source_cells[prototype]))
 
-    def _source(self, prototype: int) -> tuple[Picture, Region]:
-        photo, cell = self.tree.source_images[prototype], self.tree.source_cells[prototype]
-        return self._shown("the prototype", photo, prototype, cell)
+    def _source_picture(self, prototype: int, region: Region) -> Picture:
+        return Picture("the prototype", self.tree.source_images[prototype].numpy(), region.box)
+
+    def _patch_notes(self) -> list[str]:
+        return [_BOX_NOTE, _EVIDENCE_NOTE] if isinstance(self.tree.features.add_on, Evidence) else [_BOX_NOTE]
 
 
-def _falls(region: Region) -> dict[str, float]:
+def _is_present(presence: float) -> bool:
+    return presence > 0.5
+
+
+def _fall_figures(region: Region) -> dict[str, float]:
     return {"masked_fall": region.fall, "random_fall": region.random_fall}
 
 
-def _masking_note(regions: list[Region]) -> list[str]:
-    if not regions:
-        return []
-    fall, by_chance = (statistics.mean(getattr(r, name) for r in regions) for name in ("fall", "random_fall"))
+def _masking_note(regions: list[Region]) -> str:
+    fall = statistics.mean(region.fall for region in regions)
+    by_chance = statistics.mean(region.random_fall for region in regions)
     note = f"Masking a box lowers its photo's similarity by {fall:.3f} on average; a random box, by {by_chance:.3f}."
-    return [note if fall > by_chance else f"{note} So these boxes say no more than chance: look at the whole photos."]
+    if fall > by_chance:
+        return note
+    return f"{note} So these boxes say no more than chance: look at the whole photos."

@@ -1,56 +1,25 @@
-"""ProtoTree's settings and search space."""
+"""ProtoTree's search space. Imports no torch."""
 
 import math
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
 from treetune.models.base.family import Family
-from treetune.models.settings.backbone import (
-    ECONOMIES,
-    QUICK,
-    BackboneConfig,
-    FrozenBackbone,
-    backbone_space,
-    suits_pretrained,
-)
-from treetune.models.settings.config import require_positive, require_within
+from treetune.models.prototree.config import MAX_DEPTH, ProtoTreeConfig
+from treetune.models.settings.backbone import ECONOMIES, QUICK, FrozenBackbone, backbone_space, suits_pretrained
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
 
 if TYPE_CHECKING:
     from treetune.models.base.learner import Learner
 
-_MAX_DEPTH = 11
-_MAX_SMOOTHING = 31
 _LEAST_CAP = 15
-
-
-@dataclass(frozen=True, kw_only=True)
-class ProtoTreeConfig(BackboneConfig):
-    depth: int = 5
-    prototypes: int = 2**_MAX_DEPTH
-    """The most that are kept. Pruning meets this cap."""
-    width: int = 128
-    """Of a prototype."""
-    routing: Literal["cosine", "distance"] = "cosine"
-    anchor_at: float = 0.25
-    """The share of training after which prototypes are tied to real patches. With 1 they are projected at the end."""
-    dropout: float = 0.0
-    smoothing: int = 0
-    """With cosine routing, a patch is the mean of a square of this many cells a side. 0 suits it to the backbone."""
-    batch_size: int = 64
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_positive(self, "prototypes", "width", "anchor_at")
-        require_within(self, 1, _MAX_DEPTH, "depth")
-        require_within(self, 0, _MAX_SMOOTHING, "smoothing")
-        require_within(self, 0, 1, "anchor_at")
-        require_within(self, 0, 0.9, "dropout")
+"""However few the classes, the search may keep this many prototypes."""
 
 
 class ProtoTreeFamily(Family[ProtoTreeConfig]):
+    """Neural Prototype Trees, which classify images."""
+
     name = "prototree"
     config_type = ProtoTreeConfig
     input_kinds = ("image",)
@@ -70,10 +39,11 @@ class ProtoTreeFamily(Family[ProtoTreeConfig]):
     }
 
     def space(self, problem: Problem) -> Space:
-        least_depth, n_classes = _least_depth(problem), problem.n_outputs
+        least_depth = _least_depth(problem)
+        n_classes = problem.n_outputs
         space: Space = {
             **backbone_space(problem),
-            "depth": Int(least_depth, min(least_depth + 4, _MAX_DEPTH)),
+            "depth": Int(least_depth, min(least_depth + 4, MAX_DEPTH)),
             "prototypes": Int(n_classes - 1, max(2 * n_classes, _LEAST_CAP)),
             "width": Choice((64, 128, 256)),
             "dropout": Choice((0.1, 0.3, 0.5)),
@@ -86,7 +56,7 @@ class ProtoTreeFamily(Family[ProtoTreeConfig]):
         # On a pretrained backbone the tree starts nearly right. Trials are then many, and in wider ranges a small
         # validation set would pick a lucky one among the worse.
         return space | {
-            "depth": Int(min(least_depth + 3, _MAX_DEPTH), min(least_depth + 5, _MAX_DEPTH)),
+            "depth": Int(min(least_depth + 3, MAX_DEPTH), min(least_depth + 5, MAX_DEPTH)),
             "dropout": Choice((0.3, 0.4, 0.5)),
             "learning_rate": Float(4e-3, 1.2e-2, log=True),
             "weight_decay": Float(0.02, 0.2, log=True),
@@ -127,7 +97,8 @@ class ProtoTreeFamily(Family[ProtoTreeConfig]):
 
 
 def _least_depth(problem: Problem) -> int:
-    return min(math.ceil(math.log2(problem.n_outputs)), _MAX_DEPTH)
+    """Find the height at which every class can have a leaf."""
+    return min(math.ceil(math.log2(problem.n_outputs)), MAX_DEPTH)
 
 
 FAMILY = ProtoTreeFamily()

@@ -24,6 +24,8 @@ _RANDOM_BOXES = 4
 
 @dataclass(frozen=True)
 class Region:
+    """The part of a photo that matters to a prototype, and how much it does."""
+
     box: Box
     fall: float
     """How far the image's closeness to the prototype falls when the box is masked."""
@@ -31,41 +33,93 @@ class Region:
     """The mean of that over boxes of the same size at random places."""
 
 
+class _Boxes:
+    """All boxes of one size that lie inside an image, [H, W, C], numbered row by row."""
+
+    def __init__(self, image: Tensor) -> None:
+        image_height, image_width = image.shape[:2]
+        self.height = max(1, round(image_height * _BOX_SHARE))
+        self.width = max(1, round(image_width * _BOX_SHARE))
+        self._n_tops = image_height - self.height + 1
+        self._n_lefts = image_width - self.width + 1
+
+    def grid(self) -> list[Box]:
+        """List nine that are spread over the image."""
+        tops = [round(share * (self._n_tops - 1)) for share in _GRID]
+        lefts = [round(share * (self._n_lefts - 1)) for share in _GRID]
+        return [self._at(top, left) for top, left in product(tops, lefts)]
+
+    def draw(self, n_boxes: int, generator: torch.Generator) -> list[Box]:
+        """Draw some at random."""
+        numbers = torch.randint(self._n_tops * self._n_lefts, (n_boxes,), generator=generator)
+        return [self._numbered(number) for number in numbers.tolist()]
+
+    def heaviest(self, weights: Tensor) -> Box:
+        """Find the one that holds the most of `weights`, [H, W]."""
+        column_means = F.avg_pool2d(weights[None], (self.height, 1), stride=1)
+        box_means = F.avg_pool2d(column_means, (1, self.width), stride=1)
+        return self._numbered(int(box_means.argmax()))
+
+    def _numbered(self, number: int) -> Box:
+        return self._at(*divmod(number, self._n_lefts))
+
+    def _at(self, top: int, left: int) -> Box:
+        return top, left, top + self.height, left + self.width
+
+
 def find_region(tree: ProtoTree, lens: Lens, image: Tensor, prototype: int, cell: int) -> Region:
-    """`image` is [H, W, C]. The same arguments always give the same region."""
+    """Find the box that a patch's likeness to a prototype depends on. The same arguments always give the same one.
+
+    Args:
+        tree: Holds the prototype.
+        lens: Turns photos into the tree's inputs.
+        image: The photo, [H, W, C].
+        prototype: The prototype's number.
+        cell: The patch's place in the photo's grid.
+    """
     generator = torch.Generator().manual_seed(prototype)
-    height, width = (max(1, round(side * _BOX_SHARE)) for side in image.shape[:2])
-    tops, lefts = image.shape[0] - height + 1, image.shape[1] - width + 1
-    wanted = tree.prototypes[prototype].detach()
-
-    def box_at(place: int) -> Box:
-        top, left = divmod(place, lefts)
-        return top, left, top + height, left + width
-
-    if isinstance(add_on := getattr(tree.features, "add_on", None), Evidence):
+    boxes = _Boxes(image)
+    vector = tree.prototypes[prototype].detach()
+    add_on = getattr(tree.features, "add_on", None)
+    if isinstance(add_on, Evidence):
         # The gradient of so wide a patch points little better than chance, so a grid of boxes is masked in turn.
-        grid = [box_at(round(a * (tops - 1)) * lefts + round(b * (lefts - 1))) for a, b in product(_GRID, _GRID)]
+        grid = boxes.grid()
         with torch.no_grad():
             patches = tree.features.get_submodule("body")(lens(_masked(image, grid)))
-            box = grid[int(add_on.support(patches, wanted).amax(1).argmin())]
+            evidence_left = add_on.support(patches, vector).amax(1)
+        box = grid[int(evidence_left.argmin())]
     else:
-        noisy = (image + _NOISE * torch.randn(_NOISY_COPIES, *image.shape, generator=generator)).requires_grad_()
-        with torch.enable_grad():
-            # The product, since cosine and distance are both flat where a patch is the prototype itself.
-            match = tree.features(lens(noisy)).flatten(2)[:, :, cell] @ wanted
-            saliency = torch.autograd.grad(match.sum(), noisy)[0].square().sum((0, 3))
-        box = box_at(int(F.avg_pool2d(F.avg_pool2d(saliency[None], (height, 1), 1), (1, width), 1).argmax()))
+        box = boxes.heaviest(_saliency(tree, lens, image, vector, cell, generator))
 
-    by_chance = map(box_at, torch.randint(tops * lefts, (_RANDOM_BOXES,), generator=generator).tolist())
-    with torch.no_grad():
-        closeness = tree.nearest(lens(torch.cat([image[None].float(), _masked(image, [box, *by_chance])])))[0]
-    falls = closeness[0, prototype] - closeness[1:, prototype]
+    falls = _falls(tree, lens, image, prototype, [box, *boxes.draw(_RANDOM_BOXES, generator)])
     return Region(box, float(falls[0]), float(falls[1:].mean()))
 
 
+def _saliency(
+    tree: ProtoTree, lens: Lens, image: Tensor, vector: Tensor, cell: int, generator: torch.Generator
+) -> Tensor:
+    """Compute SmoothGrad: the squared gradient of a cell's match with `vector`, over noisy copies. [H, W]"""
+    noise = _NOISE * torch.randn(_NOISY_COPIES, *image.shape, generator=generator)
+    noisy = (image + noise).requires_grad_()
+    with torch.enable_grad():
+        # The product, since cosine and distance are both flat where a patch is the prototype itself.
+        match = tree.features(lens(noisy)).flatten(2)[:, :, cell] @ vector
+        (gradient,) = torch.autograd.grad(match.sum(), noisy)
+    return gradient.square().sum((0, 3))
+
+
+@torch.no_grad()
+def _falls(tree: ProtoTree, lens: Lens, image: Tensor, prototype: int, boxes: list[Box]) -> Tensor:
+    """Measure how far masking each of `boxes` lowers the image's closeness to the prototype."""
+    versions = torch.cat([image[None].float(), _masked(image, boxes)])
+    closeness, _ = tree.nearest(lens(versions))
+    return closeness[0, prototype] - closeness[1:, prototype]
+
+
 def _masked(image: Tensor, boxes: list[Box]) -> Tensor:
-    """A copy for each box, with the image's mean colour in it."""
+    """Make a copy of the image for each box, with the image's mean colour in that box."""
+    mean_colour = image.float().mean((0, 1))
     versions = image.float().repeat(len(boxes), 1, 1, 1)
     for version, (top, left, bottom, right) in zip(versions, boxes, strict=True):
-        version[top:bottom, left:right] = image.float().mean((0, 1))
+        version[top:bottom, left:right] = mean_colour
     return versions

@@ -1,4 +1,4 @@
-"""A binary tree's shape: a leaf's number, or (prototype, left, right). Right means "present"."""
+"""A binary tree's shape: a leaf's number, or (prototype, left, right). Left means "absent", and right "present"."""
 
 from collections.abc import Iterator
 from typing import Any, TypeAlias
@@ -9,55 +9,77 @@ from torch import Tensor
 Topology: TypeAlias = "int | tuple[int, Topology, Topology]"
 
 
-def full_tree(depth: int, node: int = 0, height: int = 0) -> Topology:
-    """Prototypes in heap order, leaves from left to right."""
-    if height == depth:
-        return int(node - (2**depth - 1))
-    return node, full_tree(depth, 2 * node + 1, height + 1), full_tree(depth, 2 * node + 2, height + 1)
+def full_tree(depth: int) -> Topology:
+    """Make the tree of 2^depth leaves, with prototypes numbered in heap order and leaves from left to right."""
+    n_prototypes: int = 2**depth - 1
+
+    def subtree(node: int) -> Topology:
+        if node >= n_prototypes:
+            return node - n_prototypes
+        return node, subtree(2 * node + 1), subtree(2 * node + 2)
+
+    return subtree(0)
 
 
 def from_json(nested: Any) -> Topology:
-    return nested if isinstance(nested, int) else (nested[0], from_json(nested[1]), from_json(nested[2]))
+    """Turn the lists that JSON makes of a topology back into tuples."""
+    if isinstance(nested, int):
+        return nested
+    prototype, left, right = nested
+    return prototype, from_json(left), from_json(right)
 
 
 def leaves_of(tree: Topology) -> list[int]:
-    return [tree] if isinstance(tree, int) else leaves_of(tree[1]) + leaves_of(tree[2])
+    """List the leaves from left to right."""
+    if isinstance(tree, int):
+        return [tree]
+    _, left, right = tree
+    return leaves_of(left) + leaves_of(right)
 
 
 def forks_of(tree: Topology) -> Iterator[tuple[int, Topology, Topology]]:
-    """Parents before their children."""
-    if not isinstance(tree, int):
-        yield tree
-        yield from forks_of(tree[1])
-        yield from forks_of(tree[2])
+    """Yield each fork, parents before their children."""
+    if isinstance(tree, int):
+        return
+    _, left, right = tree
+    yield tree
+    yield from forks_of(left)
+    yield from forks_of(right)
 
 
 def sides(tree: Topology) -> Tensor:
-    """[2, prototypes, leaves]: 1 where a leaf lies left of a prototype, and where it lies right of it."""
+    """Mark with 1 the leaves left of each prototype, and those right of it. [2, prototypes, leaves]"""
     n_leaves = len(leaves_of(tree))
     below = torch.zeros(2, n_leaves - 1, n_leaves)
     for prototype, left, right in forks_of(tree):
-        below[0, prototype, leaves_of(left)] = below[1, prototype, leaves_of(right)] = 1
+        below[0, prototype, leaves_of(left)] = 1
+        below[1, prototype, leaves_of(right)] = 1
     return below
 
 
 def without(tree: Topology, removed: set[int]) -> "Topology | None":
-    """Where a whole side goes, the other takes its parent's place."""
+    """Remove leaves, and return None if none is left. Where a whole side goes, the other takes its parent's place."""
     if isinstance(tree, int):
         return None if tree in removed else tree
-    left, right = without(tree[1], removed), without(tree[2], removed)
-    if left is None or right is None:
-        return right if left is None else left
-    return tree[0], left, right
+    prototype, left, right = tree
+    kept_left = without(left, removed)
+    kept_right = without(right, removed)
+    if kept_left is None:
+        return kept_right
+    if kept_right is None:
+        return kept_left
+    return prototype, kept_left, kept_right
 
 
 def renumbered(tree: Topology) -> tuple[Topology, list[int], list[int]]:
-    """The same shape numbered from 0 without gaps, and the old numbers of its prototypes and leaves."""
-    prototypes, leaves = [fork[0] for fork in forks_of(tree)], leaves_of(tree)
+    """Return the same shape numbered from 0 without gaps, and the old numbers of its prototypes and of its leaves."""
+    prototypes = [prototype for prototype, _, _ in forks_of(tree)]
+    leaves = leaves_of(tree)
 
-    def rename(part: Topology) -> Topology:
-        if isinstance(part, int):
-            return leaves.index(part)
-        return prototypes.index(part[0]), rename(part[1]), rename(part[2])
+    def renumber(subtree: Topology) -> Topology:
+        if isinstance(subtree, int):
+            return leaves.index(subtree)
+        prototype, left, right = subtree
+        return prototypes.index(prototype), renumber(left), renumber(right)
 
-    return rename(tree), prototypes, leaves
+    return renumber(tree), prototypes, leaves

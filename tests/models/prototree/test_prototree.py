@@ -6,11 +6,13 @@ from support import STRIPES, prepared, run_trial, saved_model, stripes
 from torch import nn
 
 from treetune.models import Predictor, ProtoTree
-from treetune.models.prototree.evidence import Evidence, Windows, leaf_codes, plant_evidence
-from treetune.models.prototree.projection import anchor, nearest_patches, release
-from treetune.models.prototree.pruning import prune
+from treetune.models.prototree.evidence import Evidence
+from treetune.models.prototree.learning.planting import leaf_codes, plant_evidence
+from treetune.models.prototree.learning.projection import anchor, nearest_patches, release
+from treetune.models.prototree.learning.pruning import prune
+from treetune.models.prototree.learning.seeding import seed_from_classes
+from treetune.models.prototree.pooling import Windows
 from treetune.models.prototree.regions import find_region
-from treetune.models.prototree.seeding import seed_from_classes
 from treetune.models.prototree.topology import forks_of, full_tree, leaves_of
 from treetune.models.training.rows import Rows
 
