@@ -1,4 +1,4 @@
-"""ANT's settings."""
+"""ANT's settings. Imports no torch."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -15,12 +15,14 @@ Router = Literal["linear", "mlp", "gap", "conv", "conv_mlp", "double_conv", "non
 Transformer = Literal["dense", "tanh", "residual", "conv", "double_conv", "bottleneck", "none"]
 Solver = Literal["linear", "mlp", "gap"]
 NEED_IMAGES = ("gap", "conv", "conv_mlp", "double_conv", "bottleneck")
+"""The kinds of module that take a feature map."""
 SOLVER_WIDTH = 128
+_WIDTH_FACTORS = (1, 0.5, 2, 0.25, 4)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ANTConfig(EmbeddingConfig, ImageConfig):
-    """`epochs` are those of refinement."""
+    """The settings of an ANT's modules and of its growth. `epochs` are those of refinement."""
 
     router: Router = "linear"
     transformer: Transformer = "residual"
@@ -65,7 +67,7 @@ class ANTConfig(EmbeddingConfig, ImageConfig):
         super().__post_init__()
         require_positive(self, "width", "root_depth", "growth_epochs", "growth_rows", "patience")
         require_positive(self, "router_share", "kernel", "candidate_seeds")
-        require_within(self, 1, 5, "candidate_widths")
+        require_within(self, 1, len(_WIDTH_FACTORS), "candidate_widths")
         require_within(self, 0, 10**6, "pool_every", "cache_mb")
         require_within(self, 0, 0.9, "dropout")
         require_within(self, -1, 0.9, "min_gain")
@@ -73,13 +75,22 @@ class ANTConfig(EmbeddingConfig, ImageConfig):
         require_within(self, 0, 30, "max_levels", "root_depth")
 
     def pools(self, n_before: int) -> bool:
+        """Say whether a transformer pools, given how many come before it on its path."""
         return self.pool_every > 0 and n_before % self.pool_every == 0
 
     @property
+    def root_widths(self) -> list[int]:
+        """The width of each transformer that the root starts with."""
+        return [] if self.transformer == "none" else [self.width] * self.root_depth
+
+    @property
     def widths(self) -> list[int]:
-        scaled = (max(1, round(self.width * factor)) for factor in (1, 0.5, 2, 0.25, 4)[: self.candidate_widths])
-        return list(dict.fromkeys(scaled))
+        """The distinct widths at which each candidate is tried."""
+        factors = _WIDTH_FACTORS[: self.candidate_widths]
+        return list(dict.fromkeys(max(1, round(self.width * factor)) for factor in factors))
 
     @property
     def growth_training(self) -> TrainingConfig:
-        return replace(self, epochs=self.growth_epochs, decay="constant" if self.decay == "step" else self.decay)
+        """The settings by which the root and each candidate train. The paper's step decay is for refinement alone."""
+        decay = "constant" if self.decay == "step" else self.decay
+        return replace(self, epochs=self.growth_epochs, decay=decay)

@@ -1,4 +1,4 @@
-"""The parameters of an ANT before it grows, counted without building it."""
+"""The parameters of an ANT before it grows, counted without building it. Imports no torch."""
 
 import math
 
@@ -6,40 +6,58 @@ from treetune.inputs.problem import Problem
 from treetune.models.ant.config import NEED_IMAGES, SOLVER_WIDTH, ANTConfig
 from treetune.models.settings.dense_layout import DenseLayout
 
+_Shape = tuple[int, ...]
+
 
 def root_parameters(config: ANTConfig, problem: Problem) -> int:
-    shape: tuple[int, ...]
-    if problem.image_shape:
-        total, shape = 0, config.input_shape(problem)
-    else:
-        layout = DenseLayout.of(problem)
-        total, shape = layout.embedding_parameters(config), (layout.embedding_width(config),)
-    for n_before in range(0 if config.transformer == "none" else config.root_depth):
-        count = _convolutions if config.transformer in NEED_IMAGES else _dense
-        size, shape = count(config, shape, n_before)
+    """Count the parameters of the stem, the root's transformers and its solver, as `Parts` would build them."""
+    total, shape = _stem(config, problem)
+    count_transformer = _convolutions if config.transformer in NEED_IMAGES else _dense
+    for n_before in range(len(config.root_widths)):
+        size, shape = count_transformer(config, shape, n_before)
         total += size
-    d_in = shape[0] if config.solver == "gap" else math.prod(shape)
-    if config.solver == "mlp":
-        return total + (d_in + 1) * SOLVER_WIDTH + (SOLVER_WIDTH + 1) * problem.n_outputs
-    return total + (d_in + 1) * problem.n_outputs
+    return total + _solver(config, shape, problem.n_outputs)
 
 
-def _dense(config: ANTConfig, shape: tuple[int, ...], n_before: int) -> tuple[int, tuple[int, ...]]:
+def _stem(config: ANTConfig, problem: Problem) -> tuple[int, _Shape]:
+    """Return the stem's parameters, and the shape of its output."""
+    if problem.image_shape:
+        return 0, config.input_shape(problem)
+    layout = DenseLayout.of(problem)
+    return layout.embedding_parameters(config), (layout.embedding_width(config),)
+
+
+def _dense(config: ANTConfig, shape: _Shape, n_before: int) -> tuple[int, _Shape]:
+    """Return a dense transformer's parameters, and the shape of its output."""
     n_layers = 2 if config.transformer == "residual" and n_before else 1
     return n_layers * (math.prod(shape) + 1) * config.width, (config.width,)
 
 
-def _convolutions(config: ANTConfig, shape: tuple[int, ...], n_before: int) -> tuple[int, tuple[int, ...]]:
-    (channels, *sides), width, kernel = shape, config.width, config.kernel
-    a_channel = 2 if config.batch_norm else 1
+def _convolutions(config: ANTConfig, shape: _Shape, n_before: int) -> tuple[int, _Shape]:
+    """Return a convolutional transformer's parameters, and the shape of its output."""
+    channels, *sides = shape
+    width = config.width
+    kernel = config.kernel
+    per_channel = 2 if config.batch_norm else 1  # a scale and a shift, or a bias
     if config.transformer == "conv":
         kernel = min(kernel, *sides)
-        size, sides = width * (channels * kernel**2 + a_channel), [side - kernel + 1 for side in sides]
+        size = width * (channels * kernel**2 + per_channel)
+        sides = [side - kernel + 1 for side in sides]
     elif config.transformer == "double_conv":
-        size = width * ((channels + width) * kernel**2 + 2 * a_channel)
-        sides = [side + 2 * (1 - kernel % 2) for side in sides]  # an even kernel's padding adds a pixel
+        size = width * ((channels + width) * kernel**2 + 2 * per_channel)
+        if kernel % 2 == 0:  # the padding of each convolution adds a pixel
+            sides = [side + 2 for side in sides]
+    elif n_before:  # a bottleneck, with kernels of 1, 3 and 1
+        size = (1 + 9 + 1) * width**2
     else:
-        size = 11 * width**2 if n_before else width * (9 * channels + a_channel)
+        size = width * (9 * channels + per_channel)
     if config.pools(n_before) and min(sides) >= 2:
         sides = [side // 2 for side in sides]
     return size, (width, *sides)
+
+
+def _solver(config: ANTConfig, shape: _Shape, n_outputs: int) -> int:
+    d_in = shape[0] if config.solver == "gap" else math.prod(shape)
+    if config.solver == "mlp":
+        return (d_in + 1) * SOLVER_WIDTH + (SOLVER_WIDTH + 1) * n_outputs
+    return (d_in + 1) * n_outputs

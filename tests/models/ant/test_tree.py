@@ -6,7 +6,7 @@ from support import prepared, run_trial
 from torch import nn
 
 from treetune.models import ANT
-from treetune.models.ant.candidates import LocalLoss, frozen_outputs
+from treetune.models.ant.learning.candidates import LocalLoss, frozen_outputs
 from treetune.models.ant.tree import Fork, Node, stacked
 
 
@@ -38,7 +38,8 @@ def random_tree(task="classification", gaussian=False):
 
 
 def test_the_mixture_matches_the_formulas():
-    tree, x = worked_example(), torch.zeros(1, 1)
+    tree = worked_example()
+    x = torch.zeros(1, 1)
     assert stacked(tree.arrivals(x))[0].exp().flatten().tolist() == pytest.approx([0.8, 0.06, 0.14])
     assert tree(x).exp()[0].tolist() == pytest.approx([0.802, 0.198])
     assert tree.loss((x, torch.tensor([0]))).item() == pytest.approx(0.220647, abs=1e-6)
@@ -47,7 +48,8 @@ def test_the_mixture_matches_the_formulas():
 
 @pytest.mark.parametrize("batch_size", [1, 9])
 def test_leaf_probabilities_sum_to_one_also_after_pruning(batch_size):
-    tree, x = random_tree(), torch.randn(batch_size, 4)
+    tree = random_tree()
+    x = torch.randn(batch_size, 4)
     for n_leaves in (4, 3, 2, 1):
         assert tree.n_leaves == n_leaves
         torch.testing.assert_close(stacked(tree.arrivals(x))[0].exp().sum(0), torch.ones(batch_size))
@@ -56,7 +58,8 @@ def test_leaf_probabilities_sum_to_one_also_after_pruning(batch_size):
 
 
 def test_a_single_path_runs_no_other_branch():
-    tree, calls = worked_example(), []
+    tree = worked_example()
+    calls = []
     tree.root.end.right.edge.register_forward_hook(lambda *_: calls.append("right"))
     tree.single_path(torch.zeros(5, 1))
     assert not calls
@@ -65,7 +68,8 @@ def test_a_single_path_runs_no_other_branch():
 
 
 def test_single_path_answers_come_back_in_the_rows_order():
-    tree, x = random_tree(), 5 * torch.randn(40, 4)
+    tree = random_tree()
+    x = 5 * torch.randn(40, 4)
     assert len(list(tree.follow(x))) > 1
     torch.testing.assert_close(tree.single_path(x), torch.cat([tree.single_path(row[None]) for row in x]))
 
@@ -74,7 +78,9 @@ def test_single_path_answers_come_back_in_the_rows_order():
 @pytest.mark.parametrize("path", ["", "RL"])
 def test_the_cached_loss_equals_the_whole_trees(task, gaussian, path):
     tree = random_tree(task, gaussian) if path else ANT(Node(nn.Linear(4, 3)), task, gaussian=gaussian)
-    batch = torch.randn(20, 4), torch.randint(3, (20,)) if task == "classification" else torch.randn(20, 3)
+    x = torch.randn(20, 4)
+    y = torch.randint(3, (20,)) if task == "classification" else torch.randn(20, 3)
+    batch = (x, y)
     growth = Node(Fork(nn.Linear(4, 1), Node(nn.Linear(4, 3)), Node(nn.Linear(4, 3))), [nn.Linear(4, 4)])
     cached = LocalLoss(growth, tree.mixture).loss(frozen_outputs(tree, path, batch))
     tree.root.along(path)[-1].continue_with(growth)

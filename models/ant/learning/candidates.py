@@ -9,7 +9,7 @@ from functools import partial
 from typing import Literal
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from treetune.models.ant.config import ANTConfig
 from treetune.models.ant.mixture import Mixture
@@ -25,7 +25,10 @@ Kind = Literal["split", "deepen"]
 
 @dataclass(frozen=True)
 class Candidate:
-    """All that any worker needs, beside the data, to arrive at the same weights. Its modules are on the CPU."""
+    """One way to grow one leaf.
+
+    It has all that any worker needs, beside the data, to arrive at the same weights. Its modules are on the CPU.
+    """
 
     tree: ANT
     tree_id: str
@@ -38,14 +41,19 @@ class Candidate:
     config: ANTConfig
     seed: int
     seconds: float
+    """The longest that it may train, if `deadline` does not come sooner."""
     deadline: Deadline
 
 
 @dataclass(frozen=True)
 class TrainedCandidate:
+    """What comes back from training a candidate."""
+
     growth: Node
     val_loss: float
+    """The whole tree's, were it to grow so. It is infinite if training diverged."""
     worker: str
+    """The host and process that trained it."""
     started: float
     ended: float
 
@@ -55,31 +63,41 @@ class LocalLoss(Trainee):
 
     def __init__(self, growth: Node, mixture: Mixture) -> None:
         super().__init__()
-        self.growth, self.mixture = growth, mixture
+        self.growth = growth
+        self.mixture = mixture
 
     def loss(self, batch: Batch) -> Tensor:
-        features, y, log_reach, rest = batch
-        terms = self.mixture.terms(*stacked(self.growth.arrivals(features, log_reach)), y)
-        return self.mixture.loss(terms, y, rest)
+        """Add the new leaves' terms to the frozen leaves' total: for classes, -log(e^rest + Σ_l π_l p_l(y))."""
+        features, y, leaf_log_reach, rest = batch
+        log_reach, outputs = stacked(self.growth.arrivals(features, leaf_log_reach))
+        return self.mixture.loss(self.mixture.terms(log_reach, outputs, y), y, rest)
 
 
 def frozen_outputs(tree: ANT, path: Path, batch: Batch) -> Batch:
-    """The leaf's features, the targets, log π of the leaf, and the total of the other leaves' terms."""
+    """Compute all that the candidates for the leaf at `path` need of the frozen tree.
+
+    Returns:
+        The leaf's features, the targets, log π of the leaf, and the total of the other leaves' terms.
+    """
     x, y = batch
     arrivals = list(tree.eval().arrivals(x))
     place = tree.root.leaf_paths().index(path)
-    terms = tree.mixture.terms(*stacked(arrivals), y)
+    log_reach, outputs = stacked(arrivals)
+    terms = tree.mixture.terms(log_reach, outputs, y)
     rest = tree.mixture.total(torch.cat([terms[:place], terms[place + 1 :]]))
     return arrivals[place].features, y, arrivals[place].log_reach, rest
 
 
 def growth_rows(train_rows: Rows, config: ANTConfig) -> Rows:
-    return augmented(train_rows.sample(config.growth_rows), config.augment if config.augment_growth else "none")
+    """Sample the rows that the root and the candidates train on, the same ones in every process."""
+    augmentation = config.augment if config.augment_growth else "none"
+    return augmented(train_rows.sample(config.growth_rows), augmentation)
 
 
 def train_candidate(data: TrainingData, candidate: Candidate) -> TrainedCandidate:
-    """Leaves `candidate` as it was, so it can be run again."""
-    started, config = time.time(), candidate.config
+    """Train a copy of the candidate's new modules. The candidate stays as it was, so it can be run again."""
+    started = time.time()
+    config = candidate.config
     local = LocalLoss(copy.deepcopy(candidate.growth), candidate.tree.mixture)
     with torch.random.fork_rng(devices=[]):
         frozen = data.remember((candidate.tree_id, candidate.path), partial(_frozen_data, data, candidate))
@@ -90,23 +108,16 @@ def train_candidate(data: TrainingData, candidate: Candidate) -> TrainedCandidat
         except DivergedError:
             val_loss = float("inf")
     worker = f"{socket.gethostname()}:{os.getpid()}"
-    return TrainedCandidate(local.growth.cpu(), val_loss, worker, started, time.time())
+    return TrainedCandidate(local.growth.cpu(), val_loss, worker, started, ended=time.time())
 
 
 def _frozen_data(data: TrainingData, candidate: Candidate) -> TrainingData:
-    freeze = partial(frozen_outputs, data.device.twin(candidate.tree), candidate.path)
+    """Turn the rows into `frozen_outputs`, which are computed once where they fit in `cache_mb`."""
     config = candidate.config
-    train_rows, validation = growth_rows(data.train, config).map(freeze), data.validation.map(freeze)
-    bytes_a_row = config.cache_mb * 2**20 / (train_rows.n + validation.n)
+    freeze = partial(frozen_outputs, data.device.twin(candidate.tree), candidate.path)
+    train_rows = growth_rows(data.train, config).map(freeze)
+    validation = data.validation.map(freeze)
+    bytes_per_row = config.cache_mb * 2**20 / (train_rows.n + validation.n)
     if not config.augment_growth:
-        train_rows = train_rows.cached(int(bytes_a_row * train_rows.n))
-    return TrainingData(train_rows, validation.cached(int(bytes_a_row * validation.n)))
-
-
-@torch.no_grad()
-def inherited(solver: nn.Module, noise: float) -> nn.Module:
-    """A copy of `solver`. Two exact copies would give their router no gradient, hence the noise."""
-    child = copy.deepcopy(solver)
-    for parameter in child.parameters():
-        parameter.add_(noise * parameter.abs().mean() * torch.randn_like(parameter))
-    return child
+        train_rows = train_rows.cached(int(bytes_per_row * train_rows.n))
+    return TrainingData(train_rows, validation.cached(int(bytes_per_row * validation.n)))

@@ -1,0 +1,1 @@
+"""How an ANT is learned, beside gradient descent: its growth, and the pruning of its leaves."""
