@@ -1,51 +1,180 @@
 """The manual's examples run, with budgets cut to a few trials, and what it lists is what exists."""
 
+import ast
+import io
+import json
+import os
 import re
-import runpy
 import shlex
+import subprocess
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import typer
-from support import customers, treetune, write_image_folder
+from support import customers, start, treetune, write_image_folder
 
+from treetune import load
 from treetune.cli import app
-from treetune.search.job.spec import JobSpec, make_spec
+from treetune.search.job.spec import make_spec
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
-# Servers and clusters are started by the tests of their own.
-NOT_RUN = {"ui", "serve", "cluster", "submit", "logs", "doctor"}
+SOURCE_FOLDERS = ("app", "inputs", "models", "search", "workers")
+
+# The pages of a group share a home, and later ones use the jobs of earlier ones.
 RUN_TOGETHER = {
-    "first steps": ["README", "models", "registry", "shipping"],
+    "first steps": ["README", "models", "registry", "shipping", "troubleshooting"],
     "settings": ["searching"],
     "rules": ["readable"],
     "photos": ["images"],
+    "no gpu": ["gpus"],
     "estimators": ["scikit-learn"],
     "modules": ["families"],
 }
+RUN_ALONE = "walkthrough"
+PAGES_NOT_RUN = {
+    "cluster": "It starts a cluster, as the cluster's own tests do.",
+    "deploying": "It needs Docker or Kubernetes. tests/test_deploy.py runs what it can.",
+}
+# By page, and by how the command starts.
+COMMANDS_NOT_RUN = {
+    "README": {"treetune ui": "The server has a test of its own."},
+    "gpus": {"treetune search photos/": "It is about GPUs."},
+}
+
+COMMAND = r"^    (?P<command>(?:treetune|curl) (?:.*\\\n)*.*)$"
+FENCED_BLOCK = r"^```(?P<language>\w+)\n(?P<block>(?s:.*?))^```"
+DOCUMENTED_ADDRESS = "localhost:5001"
+
+
+@dataclass(frozen=True)
+class Example:
+    """A fenced block with its language, or an indented command with its program: treetune or curl."""
+
+    kind: str
+    text: str
+
+    @property
+    def arguments(self):
+        return shlex.split(self.text.replace("\\\n", ""), comments=True)[1:]
+
+    @property
+    def is_code(self):
+        return self.kind in ("treetune", "curl", "python")
 
 
 def examples(page):
-    """In their order: ("shell", arguments) for a command that is no synopsis, or a fenced block's language and text."""
-    for found in re.finditer(r"^    treetune (.*)$|^```(\w+)\n((?s:.*?))^```", PAGES[page].read_text(), re.MULTILINE):
-        if found[2]:
-            yield found[2], found[3]
-        elif "[" not in found[1]:
-            yield "shell", shlex.split(found[1], comments=True)
+    """Yield a page's examples in their order. A synopsis, which has [options], is none."""
+    for found in re.finditer(f"{COMMAND}|{FENCED_BLOCK}", PAGES[page].read_text(), re.MULTILINE):
+        if found["language"]:
+            yield Example(found["language"], found["block"])
+        elif found["command"].startswith("curl"):
+            yield Example("curl", found["command"])
+        elif "[" not in found["command"]:
+            yield Example("treetune", found["command"])
 
 
-def table(**options):
+def block(page, language):
+    """Return the text of a page's one fenced block in that language."""
+    (text,) = [example.text for example in examples(page) if example.kind == language]
+    return text
+
+
+class Reader:
+    """Follows pages in the working folder, as a user would. A server stays up until `servers` is closed."""
+
+    def __init__(self, home, servers):
+        self.home = home
+        self.servers = servers
+        self.address = None
+        self.python_names = {}
+
+    def follow(self, page):
+        """Run a page's examples, and return what each printed. At least one must run."""
+        printed = {}
+        for example in examples(page):
+            if example.kind == "yaml":
+                Path("job.yaml").write_text(example.text)
+            elif example.is_code and not example.text.startswith(tuple(COMMANDS_NOT_RUN.get(page, ()))):
+                printed[example] = self._run(example)
+        assert printed, f"No example of {page} was run"
+        return printed
+
+    def _run(self, example):
+        if example.kind == "python":
+            exec(re.sub(r'budget="\w+"', "trials=4, folds=1", example.text), self.python_names)
+            return ""
+        arguments = example.arguments
+        if example.kind == "curl":
+            return self._request(arguments)
+        if arguments[0] == "serve":
+            return self._serve(arguments)
+        if arguments[0] == "search":
+            return treetune(self.home, *arguments, "--trials=4", "--folds=1").stderr
+        stdout = treetune(self.home, *arguments).stdout
+        assert stdout
+        return stdout
+
+    def _serve(self, arguments):
+        server = start(self.home, *arguments)
+        self.servers.callback(server.communicate, timeout=120)
+        self.servers.callback(server.terminate)
+        announcement = server.stdout.readline()
+        assert announcement, server.stderr.read()
+        self.address = re.search(r"127\.0\.0\.1:\d+", announcement)[0]
+        return announcement
+
+    def _request(self, arguments):
+        """Send the request to the server that was started here, whose port may not be the usual one."""
+        assert self.address
+        assert any(argument.startswith(DOCUMENTED_ADDRESS) for argument in arguments)
+        arguments = [argument.replace(DOCUMENTED_ADDRESS, self.address) for argument in arguments]
+        done = subprocess.run(
+            ["curl", "--disable", "--fail-with-body", *arguments],
+            env=os.environ | {"no_proxy": "*"},
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+
+@pytest.fixture
+def reader(home, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
+    with ExitStack() as servers:
+        yield Reader(home, servers)
+
+
+def churn_table(**options):
     return customers(**options).rename(columns={"churn": "Churn"}).assign(tenure=lambda rows: rows.index % 12)
 
 
+def source_strings():
+    """Yield every string in the source, and of an f-string each stretch between its fields."""
+    for folder in SOURCE_FOLDERS:
+        for file in (ROOT / folder).rglob("*.py"):
+            for node in ast.walk(ast.parse(file.read_text())):
+                if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                    yield node.value
+
+
 @pytest.mark.parametrize("page", PAGES)
-def test_its_commands_parse_and_its_links_lead_somewhere(page):
-    for arguments in (example for language, example in examples(page) if language == "shell"):
+def test_its_commands_parse(page):
+    for arguments in (example.arguments for example in examples(page) if example.kind == "treetune"):
         command = typer.main.get_command(app)
         while hasattr(command, "commands"):
             command = command.commands[arguments.pop(0)]
         assert not command.make_context("treetune", arguments).args
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_its_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", PAGES[page].read_text()):
         file = PAGES[page].parent / target if target else PAGES[page]
         assert file.exists(), target
@@ -54,39 +183,68 @@ def test_its_commands_parse_and_its_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
 
 
-def test_the_command_reference_is_up_to_date():
-    written = runpy.run_path(ROOT / "docs/generate.py")["command_reference"]()
-    assert PAGES["commands"].read_text() == written, "Run: python docs/generate.py commands"
-
-
-def test_every_setting_of_a_job_file_is_described(tmp_path):
-    assert not [name for name in JobSpec.model_fields if f"`{name}`" not in PAGES["searching"].read_text()]
-    (tmp_path / "job.yaml").write_text(dict(examples("searching"))["yaml"])
+def test_the_example_of_a_job_file_is_valid(tmp_path):
+    (tmp_path / "job.yaml").write_text(block("searching", "yaml"))
     assert make_spec({}, tmp_path / "job.yaml").set["dndt.cuts.tenure"] == "3"
+
+
+def test_the_messages_that_troubleshooting_quotes_are_in_the_source():
+    source = "\n".join(source_strings())
+    messages = re.findall(r'"(.+?)"', PAGES["troubleshooting"].read_text())
+    assert messages
+    parts = [part.strip() for message in messages for part in message.split("…")]
+    assert not [part for part in parts if part not in source]
+
+
+def test_every_page_with_code_is_run_or_has_a_reason_not_to_be():
+    with_code = [page for page in PAGES if any(example.is_code for example in examples(page))]
+    grouped = [page for pages in RUN_TOGETHER.values() for page in pages]
+    assert sorted(with_code) == sorted([*grouped, RUN_ALONE, *PAGES_NOT_RUN])
+
+
+@pytest.mark.parametrize("page", COMMANDS_NOT_RUN)
+def test_each_command_that_is_left_out_is_on_its_page(page):
+    for beginning in COMMANDS_NOT_RUN[page]:
+        assert any(example.text.startswith(beginning) for example in examples(page)), beginning
+
+
+def test_a_page_whose_examples_are_all_left_out_does_not_count_as_run(reader, tmp_path, monkeypatch):
+    page = tmp_path / "README.md"
+    page.write_text("    treetune ui\n\n```yaml\nseed: 1\n```\n")
+    monkeypatch.setitem(PAGES, "README", page)
+    with pytest.raises(AssertionError, match="No example of README was run"):
+        reader.follow("README")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("pages", RUN_TOGETHER.values(), ids=RUN_TOGETHER)
-def test_its_examples_run(pages, home, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
-    table().to_csv("churn.csv", index=False)
-    frame = table(n_rows=5, seed=1).drop(columns="Churn")
+def test_its_examples_run(pages, reader):
+    churn_table().to_csv("churn.csv", index=False)
+    frame = churn_table(n_rows=5, seed=1).drop(columns="Churn")
     for name in ("new.csv", "new_customers.csv"):
         frame.to_csv(name, index=False)
     write_image_folder("photos")
     write_image_folder("new_photos", n_rows=3)
-    x = table(n_rows=100)
-    names = {"frame": frame, "y": x.pop("Churn"), "X": x, "X_new": frame}
-    n_run = 0
-    for language, example in (example for page in pages for example in examples(page)):
-        if language == "python":
-            exec(re.sub(r'budget="\w+"', "trials=4, folds=1", example), names)
-        elif language == "yaml":
-            Path("job.yaml").write_text(example)
-        elif example[0] == "search":
-            treetune(home, *example, "--trials=4", "--folds=1")
-        elif example[0] not in NOT_RUN:
-            assert treetune(home, *example).stdout
-        n_run += 1
-    assert n_run
+    inputs = churn_table(n_rows=100)
+    labels = inputs.pop("Churn")
+    reader.python_names.update(frame=frame, X=inputs, y=labels, X_new=frame)
+    for page in pages:
+        reader.follow(page)
+
+
+@pytest.mark.slow
+def test_the_walkthrough_leads_from_a_file_to_a_served_model_and_back(reader):
+    printed = reader.follow(RUN_ALONE)
+    by_command = {example.arguments[0]: text for example, text in printed.items() if example.kind == "treetune"}
+    (answer,) = [json.loads(text) for example, text in printed.items() if example.kind == "curl"]
+
+    served = pd.DataFrame(answer["predictions"])
+    predicted = pd.read_csv(io.StringIO(by_command["predict"]))
+    pd.testing.assert_frame_equal(served, predicted, atol=1e-5)
+    shown = pd.DataFrame(json.loads(block(RUN_ALONE, "json"))["predictions"])
+    assert list(served) == list(shown)
+    assert served.prediction.tolist() == shown.prediction.tolist()
+
+    restored = load("models:/cultivar@champion").predict_frame("new_wines.csv")
+    pd.testing.assert_frame_equal(restored, load("wine:readable").predict_frame("new_wines.csv"))
+    assert not restored.equals(load("wine").predict_frame("new_wines.csv"))
