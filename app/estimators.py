@@ -45,9 +45,7 @@ class _TreeSearch(BaseEstimator):  # type: ignore[misc]
         random_state: int | np.random.RandomState | None = None,
         **settings: Any,
     ) -> None:
-        """Store the parameters, which `fit` checks.
-
-        With neither `budget` nor `trials`, each family of a table gets one trial.
+        """Set up a search. With neither `budget` nor `trials`, each family of a table gets one trial.
 
         Args:
             budget: Wall time for `fit`: "60s", "10m", or a number of seconds.

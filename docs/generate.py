@@ -118,15 +118,16 @@ def call_of(name: str, function: Any, takes_settings: bool) -> str:
         if is_keyword and "*" not in words:
             words.append("*")
         is_plain = isinstance(parameter.default, str | int | float | tuple | None)
-        default = "" if parameter.default is parameter.empty else f"={parameter.default!r}" if is_plain else "=..."
-        words.append(parameter.name + default)
+        default = repr(parameter.default) if is_plain else "..."
+        words.append(parameter.name if parameter.default is parameter.empty else f"{parameter.name}={default}")
     if takes_settings:
         words.append("**settings")
     return f"{name}({', '.join(words)})".replace("*, **", "**")
 
 
-def docstring_lines(docstring: str, takes_settings: bool = False) -> list[str]:
-    """Turn a docstring with Google's sections into Markdown."""
+def docstring_lines(docstring: str, call: str = "") -> list[str]:
+    """Turn a docstring with Google's sections into Markdown, without the arguments that `call` leaves out."""
+    takes_settings = "**settings" in call
     lines = []
     for paragraph in docstring.split("\n\n"):
         title, _, indented = paragraph.partition(":\n    ")
@@ -134,11 +135,11 @@ def docstring_lines(docstring: str, takes_settings: bool = False) -> list[str]:
             lines += [f"Returns: {' '.join(indented.split())}", ""]
         elif title in ("Args", "Raises", "Attributes"):
             entries = [" ".join(entry.split()).partition(": ") for entry in re.split(r"\n    (?=\S)", indented)]
-            lead = "Raises " if title == "Raises" else ""
+            lead = {"Raises": "Raises ", "Attributes": "Attribute "}.get(title, "")
             lines += [
                 f"- {lead}`{name}`: {meaning}"
                 for name, _, meaning in entries
-                if not (takes_settings and name in SETTINGS and meaning == SETTINGS[name].help)
+                if not (takes_settings and name in SETTINGS and f"{name}=" not in call)
             ]
             if takes_settings and title == "Args":
                 lines.append("- The [settings](settings.md) of a search.")
@@ -153,14 +154,15 @@ def python_entry(full_name: str) -> list[str]:
     thing = getattr(import_module(module), name)
     function = thing.__init__ if inspect.isclass(thing) else thing
     takes_settings = "__signature__" in getattr(function, "__dict__", {})
+    call = call_of(name, function, takes_settings)
     lines = [f"## {full_name}", ""]
     if not (inspect.isclass(thing) and issubclass(thing, Exception | treetune.SearchResult)):
-        lines += [f"`{call_of(name, function, takes_settings)}`", ""]
-    lines += docstring_lines(inspect.getdoc(thing) or "", takes_settings)
+        lines += [f"`{call}`", ""]
+    lines += docstring_lines(inspect.getdoc(thing) or "", call)
     if not inspect.isclass(thing):
         return lines
     if function.__doc__ and getattr(function, "__module__", "").startswith("treetune"):
-        lines += docstring_lines(inspect.cleandoc(function.__doc__), takes_settings)
+        lines += docstring_lines(inspect.cleandoc(function.__doc__), call)
     # Of a torch module's methods, all but `forward` serve the training loop and the explanations.
     members = ["forward"] if hasattr(thing, "forward") else [member for member in vars(thing) if member[0] != "_"]
     for member in members:

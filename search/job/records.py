@@ -18,6 +18,8 @@ TrialState = Literal["complete", "pruned", "failed"]
 JobState = Literal["queued", "running", "finished", "cancelled", "interrupted", "failed"]
 
 JOB_FORMAT_VERSION = 1
+ENSEMBLE = "ensemble"
+"""The `family` of a pick that is the mean of several models."""
 
 
 class BackboneCost(BaseModel):

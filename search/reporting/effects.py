@@ -72,7 +72,7 @@ def _varied_settings(family: Family[Any], records: Sequence[TrialRecord], proble
             took_effect = all(params.get(other) in needed for other, needed in conditions.items())
             if took_effect and name not in _TRAINING_SETTINGS:
                 settings[name][record.number] = value
-    names = list(settings) if family.parent else [*space, *settings]
+    names = [*space, *settings]
     return {name: settings[name] for name in names if len(set(settings[name].values())) > 1}
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from treetune.search.job.records import JobSummary, Pick, Scores
+from treetune.search.job.records import ENSEMBLE, JobSummary, Pick, Scores
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Leaderboard:
 
 def is_ensemble(pick: Pick) -> bool:
     """Say whether a pick is the mean of several models, rather than one trial's one model."""
-    return pick.family == "ensemble"
+    return pick.family == ENSEMBLE
 
 
 def _pick_entry(name: str, pick: Pick, n_folds: int) -> Entry:

@@ -6,13 +6,11 @@ from pathlib import Path
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.models.metrics import ORACLE_ACCURACY, Array, Metric, all_scores
 from treetune.models.settings.backbone import FrozenBackbone
-from treetune.search.job.records import Pick, Scores, TrialRecord, total_size
+from treetune.search.job.records import ENSEMBLE, Pick, Scores, TrialRecord, total_size
 from treetune.search.planning.limits import Limits
 from treetune.search.results.selection import select_picks, total_latency_ms
 from treetune.search.storage.trial_store import StoredTrials
 from treetune.search.system.workspace import JobFolder
-
-ENSEMBLE = "ensemble"
 
 
 def save_picks(
