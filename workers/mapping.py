@@ -10,9 +10,9 @@ import ray
 from ray.exceptions import RayError
 
 from treetune.models.base.learner import JobT, ResultT
-from treetune.models.model import Scaling
 from treetune.models.training.device import Device
 from treetune.models.training.rows import TrainingData
+from treetune.models.training.scaling import Scaling
 from treetune.workers.gpus import reserved_device, run_task
 from treetune.workers.process import TASK_OPTIONS, prepare_process
 

@@ -14,7 +14,7 @@ from treetune.inputs.dataset import Dataset, Examples
 from treetune.models.base.learner import Fit, FitContext, Mapper, SerialMapper
 from treetune.models.explain.measuring import measure
 from treetune.models.metrics import ORACLE_ACCURACY, Array, accuracy, all_scores, get_metric
-from treetune.models.model import Model, Scaling
+from treetune.models.model import Model
 from treetune.models.registry import FAMILIES
 from treetune.models.saved import SavedMember
 from treetune.models.training.deadline import Deadline
@@ -22,6 +22,7 @@ from treetune.models.training.device import CPU, Device, device_of
 from treetune.models.training.loop import Checkpoint, DivergedError
 from treetune.models.training.neural_tree import NeuralTree, count_parameters
 from treetune.models.training.rows import TrainingData, chunk_size_for
+from treetune.models.training.scaling import Scaling
 from treetune.workers.messages import CurvePoint, Rung, TrialOrder, TrialResult
 
 MakeMapper = Callable[[TrainingData, Scaling, int], Mapper]

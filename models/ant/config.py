@@ -3,13 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from treetune.models.settings.config import (
-    EmbeddingConfig,
-    ImageConfig,
-    TrainingConfig,
-    require_positive,
-    require_within,
-)
+from treetune.models.settings.checks import require_positive, require_within
+from treetune.models.settings.config import EmbeddingConfig, ImageConfig, TrainingConfig
 
 Router = Literal["linear", "mlp", "gap", "conv", "conv_mlp", "double_conv", "none"]
 Transformer = Literal["dense", "tanh", "residual", "conv", "double_conv", "bottleneck", "none"]

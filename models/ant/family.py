@@ -10,13 +10,8 @@ from treetune.models.ant.presets import PRESETS
 from treetune.models.ant.sizes import root_parameters
 from treetune.models.base.family import Family
 from treetune.models.settings.backbone import suits_pretrained
-from treetune.models.settings.config import (
-    Augmentation,
-    embedding_space,
-    likely_augmentation,
-    table_training,
-    training_space,
-)
+from treetune.models.settings.config import Augmentation
+from treetune.models.settings.default_spaces import embedding_space, likely_augmentation, table_training, training_space
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
 
 if TYPE_CHECKING:

@@ -12,7 +12,8 @@ from treetune.models.ant.learning.leaves import describe_leaves, prune_unreached
 from treetune.models.ant.parts import Parts
 from treetune.models.ant.tree import ANT
 from treetune.models.base.learner import Fit, FitContext, Learner
-from treetune.models.tabular.encoders import DenseEncoder, Encoder
+from treetune.models.tabular.encoders import DenseEncoder
+from treetune.models.training.encoder import Encoder
 from treetune.models.training.loop import evaluate, train
 from treetune.models.training.rows import Rows, TrainingData
 from treetune.models.vision.image_encoding import ImageEncoder, augmented

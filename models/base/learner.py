@@ -11,13 +11,13 @@ from torch import Tensor
 
 from treetune.inputs.problem import Problem
 from treetune.models.base.explainer import Explainer
-from treetune.models.model import Scaling
 from treetune.models.settings.config import ConfigT, TrainingConfig
-from treetune.models.tabular.encoders import Encoder
 from treetune.models.training.deadline import Deadline
+from treetune.models.training.encoder import Encoder
 from treetune.models.training.loop import Checkpoint, train
 from treetune.models.training.neural_tree import NeuralTree, count_parameters
 from treetune.models.training.rows import TrainingData
+from treetune.models.training.scaling import Scaling
 
 JobT = TypeVar("JobT")
 ResultT = TypeVar("ResultT")

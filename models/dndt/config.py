@@ -6,7 +6,8 @@ from typing import Literal
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
-from treetune.models.settings.config import TrainingConfig, require_positive, require_within
+from treetune.models.settings.checks import require_positive, require_within
+from treetune.models.settings.config import TrainingConfig
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from treetune.models.settings.backbone import BackboneConfig
-from treetune.models.settings.config import require_positive, require_within
+from treetune.models.settings.checks import require_positive, require_within
 
 Routing = Literal["cosine", "distance"]
 

@@ -19,7 +19,7 @@ from treetune.models.prototree.pooling import Smoothing, Windows
 from treetune.models.prototree.shown import ShownProtoTree
 from treetune.models.prototree.topology import Topology, from_json
 from treetune.models.prototree.tree import ProtoTree
-from treetune.models.tabular.encoders import Encoder
+from treetune.models.training.encoder import Encoder
 from treetune.models.training.loop import train
 from treetune.models.training.rows import Rows, TrainingData
 from treetune.models.vision.image_encoding import FeatureEncoder, ImageEncoder, augmented

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from treetune.models.settings.config import TrainingConfig, require_positive, require_within
+from treetune.models.settings.checks import require_positive, require_within
+from treetune.models.settings.config import TrainingConfig
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from treetune.models.readable.explaining import ReadableExplainer
 from treetune.models.readable.learning.fitting import TreeFitter
 from treetune.models.readable.rules import rules_from_json
 from treetune.models.readable.tree import ReadableTree
-from treetune.models.tabular.encoders import Encoder
+from treetune.models.training.encoder import Encoder
 from treetune.models.training.rows import Rows, TrainingData
 
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
-from treetune.models.settings.config import ImageConfig, likely_augmentation, require_positive, require_within
+from treetune.models.settings.checks import require_positive, require_within
+from treetune.models.settings.config import ImageConfig
+from treetune.models.settings.default_spaces import likely_augmentation
 from treetune.models.settings.space import Choice, Params, Space
 
 SMALL = "small"

@@ -1,7 +1,5 @@
 """Fixed steps from a dataset's rows to finite model inputs, fitted on training rows alone."""
 
-from abc import ABC, abstractmethod
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -11,6 +9,7 @@ from treetune.inputs.preparing.relevance import target_matrix
 from treetune.inputs.problem import Problem
 from treetune.models.settings.dense_layout import N_VALUES, DenseLayout
 from treetune.models.tabular.category_order import category_positions
+from treetune.models.training.encoder import Encoder
 
 MISSING_RANK = -0.25
 _MISSING_CODE = torch.inf  # stands in for NaN, which equals nothing
@@ -18,22 +17,6 @@ _N_KNOTS = 48
 _SOFT_LIMIT = 3.0
 _COMMON_ROWS = 4
 _COMMON_SHARE = 0.7
-
-
-class Encoder(nn.Module, ABC):
-    """The step from rows as the dataset holds them to a tree's inputs.
-
-    It holds buffers only, so its output can be computed once for all epochs.
-    """
-
-    worth_caching = True
-    """Whether to compute the output once and keep it, where there is room."""
-    keeps_units = False
-    """Whether the tree takes and gives targets in the user's units, in float64."""
-
-    @abstractmethod
-    def fit(self, training: Examples) -> None:
-        """Fill the buffers from training rows."""
 
 
 class QuantileRanks(nn.Module):

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from treetune.models.settings.backbone import BackboneConfig
-from treetune.models.settings.config import EmbeddingConfig, require_positive, require_within
+from treetune.models.settings.checks import require_positive, require_within
+from treetune.models.settings.config import EmbeddingConfig
 
 LossName = Literal["independent", "score_averaged", "probability_averaged", "mcl", "cmcl"]
 Diversity = Literal["random_starts", "bagging", "both"]

@@ -15,12 +15,7 @@ from treetune.models.settings.backbone import (
     backbone_space,
     small_widths,
 )
-from treetune.models.settings.config import (
-    embedding_space,
-    likely_augmentation,
-    table_training,
-    training_space,
-)
+from treetune.models.settings.default_spaces import embedding_space, likely_augmentation, table_training, training_space
 from treetune.models.settings.dense_layout import DenseLayout
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
 from treetune.models.treenet.config import SPECIALISING_LOSSES, Diversity, LossName, TreeNetConfig

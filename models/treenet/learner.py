@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from treetune.models.base.learner import Fit, FitContext, Learner
 from treetune.models.settings.dense_layout import DenseLayout
 from treetune.models.tabular.embedding import TableEmbedding
-from treetune.models.tabular.encoders import DenseEncoder, Encoder
+from treetune.models.tabular.encoders import DenseEncoder
+from treetune.models.training.encoder import Encoder
 from treetune.models.training.loop import train
 from treetune.models.training.rows import TrainingData
 from treetune.models.treenet.config import SPECIALISING_LOSSES, TreeNetConfig

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
 from treetune.models.settings.config import Augmentation, ImageConfig
-from treetune.models.tabular.encoders import Encoder
+from treetune.models.training.encoder import Encoder
 from treetune.models.training.rows import Batch, Rows
 
 _IMAGES_A_DRAW = 8

@@ -1,0 +1,23 @@
+"""What every family's encoder of tables or images does."""
+
+from abc import ABC, abstractmethod
+
+from torch import nn
+
+from treetune.inputs.dataset import Examples
+
+
+class Encoder(nn.Module, ABC):
+    """The step from rows as the dataset holds them to a tree's inputs.
+
+    It holds buffers only, so its output can be computed once for all epochs.
+    """
+
+    worth_caching = True
+    """Whether to compute the output once and keep it, where there is room."""
+    keeps_units = False
+    """Whether the tree takes and gives targets in the user's units, in float64."""
+
+    @abstractmethod
+    def fit(self, training: Examples) -> None:
+        """Fill the buffers from training rows."""
