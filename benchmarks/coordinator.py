@@ -81,7 +81,9 @@ def run_job(home: Path, slots: int, n_trials: int, seconds: float) -> Clocks:
     """Run a job as `treetune.search.cluster.entrypoint` does, but for the trainable."""
     from direct import train
 
-    from treetune.search.coordination.coordinator import Coordinator, Post
+    from treetune.search.cluster.job import ClusterJob
+    from treetune.search.coordination.context import JobContext
+    from treetune.search.coordination.coordinator import Coordinator
     from treetune.search.coordination.creation import draft_job, new_record
     from treetune.search.execution.admission import Admission, connect
     from treetune.search.execution.ray_runner import RayRunner
@@ -115,7 +117,8 @@ def run_job(home: Path, slots: int, n_trials: int, seconds: float) -> Clocks:
         store.join_queue(demand)
         trainable = sleeper(template, seconds, slots, home / "arrived")
         runner = RayRunner(Admission(demand, store.demands_ahead), folder, home / "tune", trainable)
-        Coordinator(Post(store, folder, time.time(), archive_trial=archive_trial, mlflow_patience=600), runner).run()
+        context = JobContext(ClusterJob(store), folder, time.time(), archive_trial=archive_trial, mlflow_patience=600)
+        Coordinator(context, runner).run()
     summary = store.read_summary()
     if summary.trials.complete != n_trials or not summary.in_mlflow:
         raise SystemExit(f"The job did not end whole: {summary.as_dict()}")
