@@ -79,6 +79,7 @@ class Clocks:
 
 def run_job(home: Path, slots: int, n_trials: int, seconds: float) -> Clocks:
     """Run a job as `treetune.search.cluster.entrypoint` does, but for the trainable."""
+    import ray
     from direct import train
 
     from treetune.search.cluster.job import ClusterJob
@@ -119,6 +120,7 @@ def run_job(home: Path, slots: int, n_trials: int, seconds: float) -> Clocks:
         runner = RayRunner(Admission(demand, store.demands_ahead), folder, home / "tune", trainable)
         context = JobContext(ClusterJob(store), folder, time.time(), archive_trial=archive_trial, mlflow_patience=600)
         Coordinator(context, runner).run()
+    ray.shutdown()  # once its cluster is gone, a driver takes a minute to give up
     summary = store.read_summary()
     if summary.trials.complete != n_trials or not summary.in_mlflow:
         raise SystemExit(f"The job did not end whole: {summary.as_dict()}")

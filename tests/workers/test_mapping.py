@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from scenarios import run_scenarios
+from without_coordinator import run_scenarios
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@ import time
 from concurrent.futures import Future
 
 import pytest
-from new_trials import new_job, take_up
+from without_coordinator import new_job, take_up
 
 from treetune.search.storage.file_store import FileJobStore
 from treetune.search.storage.study import Study

@@ -50,7 +50,7 @@ def counting_announcements(config, shared):
 def run_job(scratch, trainable, startup_seconds, n_trials=1, **settings):
     """Return the state, reason and worker of a job's first `n_trials` trials."""
     import ray
-    from new_trials import new_job
+    from without_coordinator import new_job
 
     from treetune.search.coordination.trials import StopTrials
     from treetune.search.execution import tuning

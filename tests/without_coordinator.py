@@ -1,8 +1,14 @@
-"""The `Trials` of a small job, without a coordinator."""
+"""What tests of the runtime use in place of a coordinator: a small job's `Trials`, and a script with its own Ray."""
 
+import json
+import os
+import subprocess
+import sys
+import tempfile
 import time
+from pathlib import Path
 
-from support import customers
+from support import customers, user_environment
 
 from treetune.inputs.dataset import Dataset
 from treetune.search.coordination.creation import create_local_job
@@ -11,6 +17,7 @@ from treetune.search.job.spec import make_spec
 from treetune.search.planning.budget import Budget
 from treetune.search.planning.plan import make_plan
 from treetune.search.storage.study import Study
+from treetune.search.system.processes import end_session
 from treetune.search.system.workspace import JobFolder
 
 
@@ -30,3 +37,21 @@ def take_up(store, archive=None):
     plan = make_plan(job.spec, dataset.problem)
     trials = Trials(store.folder, Study(store), job, dataset.problem, plan, budget, lambda ended: None, archive)
     return trials, dataset
+
+
+def run_scenarios(script):
+    """Run `script` with a scratch folder as its argument and its home, and return the `seen.json` left there."""
+    search_path = filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")])
+    with tempfile.TemporaryDirectory(dir="/tmp") as scratch:  # short enough for Ray's sockets
+        process = subprocess.Popen(
+            [sys.executable, "-P", script, scratch],
+            env=user_environment(scratch) | {"PYTHONPATH": os.pathsep.join(search_path)},
+            cwd=scratch,
+            start_new_session=True,
+        )
+        try:
+            assert process.wait(600) == 0
+        finally:
+            process.kill()
+            end_session(process.pid)
+        return json.loads(Path(scratch, "seen.json").read_text())
