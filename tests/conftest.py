@@ -1,14 +1,14 @@
 import json
+import os
 from types import SimpleNamespace
 
 import pytest
 import torch
-from support import customers, treetune, write_image_folder
+from support import MLFLOW_OFF, customers, treetune, write_image_folder
 
-from treetune.search.system.addresses import FILE_VARIABLE, VARIABLES
-from treetune.search.system.offline import keep_mlflow_offline
+from treetune.search.system.addresses import FILE_VARIABLE, VARIABLES, AddressFlags, use_flags
 
-keep_mlflow_offline()  # some tests import MLflow themselves
+os.environ.update(MLFLOW_OFF)  # some tests import MLflow themselves
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -27,6 +27,8 @@ def isolated(tmp_path, monkeypatch):
         monkeypatch.delenv(variable)
     torch.set_num_threads(1)
     torch.manual_seed(0)
+    yield
+    use_flags(AddressFlags())
 
 
 @pytest.fixture
@@ -63,7 +65,8 @@ def job(finished_search, monkeypatch):
 @pytest.fixture(scope="session")
 def image_search(tmp_path_factory):
     """One real ANT trial on class folders, with an idle second worker."""
-    folder, home = tmp_path_factory.mktemp("photos"), tmp_path_factory.mktemp("home")
+    folder = tmp_path_factory.mktemp("photos")
+    home = tmp_path_factory.mktemp("home")
     write_image_folder(folder / "train")
     write_image_folder(folder / "test", n_rows=30, seed=1)
     (folder / "test" / "plain" / "broken.jpg").write_bytes(b"not a photo")

@@ -1,6 +1,5 @@
 """The options that name a cluster's parts."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -16,17 +15,14 @@ def address_options(
     mlflow: Annotated[str | None, Option(metavar="URL", help="The MLflow server.")] = None,
     cluster: Annotated[Path | None, Option(metavar="FILE", help="A file of addresses and secrets.")] = None,
 ) -> str | None:
-    """Flags overrule the environment, where everything below looks. Returns `--address`."""
-    from treetune.search.system.addresses import FILE_VARIABLE, VARIABLES, is_jobs_api
+    """Let the flags overrule the environment and the cluster file in this process, and return `--address`."""
+    from treetune.search.system.addresses import AddressFlags, is_jobs_api, use_flags
 
-    if cluster is not None:
-        os.environ[FILE_VARIABLE] = str(cluster.absolute())
-    for part, url in {"ray": address, "redis": redis, "mlflow": mlflow}.items():
-        if url and urlsplit(url).password:
-            raise InputError(
-                "Other users can read a command line, so an address there must hold no password. "
-                "Put secrets in the environment, or in the file of --cluster."
-            )
-        if url and (part != "ray" or is_jobs_api(url)):
-            os.environ[VARIABLES[part]] = url
+    if any(url and urlsplit(url).password for url in (address, redis, mlflow)):
+        raise InputError(
+            "Other users can read a command line, so an address there must hold no password. "
+            "Put secrets in the environment, or in the file of --cluster."
+        )
+    jobs_api = address if address and is_jobs_api(address) else None
+    use_flags(AddressFlags(ray=jobs_api, redis=redis, mlflow=mlflow, file=cluster and cluster.absolute()))
     return address

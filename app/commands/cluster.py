@@ -32,7 +32,7 @@ def up(
     """Start a Ray head, an MLflow server and Redis, and make them the default for later commands."""
     from treetune.search.cluster import lifecycle
     from treetune.search.cluster.parts import NodeSize
-    from treetune.search.system.addresses import VARIABLES, current_cluster, default_cluster_file
+    from treetune.search.system.addresses import PARTS, VARIABLES, current_cluster, default_cluster_file
 
     print("Starting Redis, MLflow and Ray...", file=sys.stderr)
     cluster = lifecycle.up(host, NodeSize(cpus, gpus))
@@ -42,7 +42,7 @@ def up(
         print(f"Copy that file to another machine, and there: treetune cluster join {cluster.ray_nodes} --cluster FILE")
     else:
         print(f"To add a worker: treetune cluster join {cluster.ray_nodes}")
-    for part in ("ray", "redis", "mlflow"):
+    for part in PARTS:
         if getattr(current_cluster(), part) != getattr(cluster, part):
             print(f"Warning: the environment names another {part}. Unset {VARIABLES[part]}.", file=sys.stderr)
 
@@ -60,28 +60,25 @@ def join(
     from treetune.search.cluster.parts import NodeSize
 
     address_options(cluster=cluster)
-    print(f"Joined as {lifecycle.join(address, host, NodeSize(cpus, gpus))}. 'treetune cluster down' here stops it.")
+    name = lifecycle.join(address, host, NodeSize(cpus, gpus))
+    print(f"Joined as {name}. 'treetune cluster down' here stops it.")
 
 
 @app.command()
 @taking(ray=address_options)
 def status() -> None:
     """Show the cluster's parts and nodes."""
-    from treetune.search.cluster.health import Finding, cluster_findings
-    from treetune.search.cluster.lifecycle import local_daemons
+    from treetune.search.cluster.health import cluster_findings, daemon_findings
     from treetune.search.system.addresses import current_cluster
 
     cluster = current_cluster()
-    started_here = [
-        Finding(name, "ok", f"Runs here, as process {daemon.pid}.")
-        if daemon.is_alive()
-        else Finding(name, "failed", f"It has ended. See {local_daemons().folder / name}.log.")
-        for name, daemon in local_daemons().all().items()
-    ]
-    if not (cluster.ray or cluster.redis or started_here):
+    is_known = cluster.ray or cluster.redis
+    started_here = list(daemon_findings())
+    if not is_known and not started_here:
         print("No cluster is up. Start one with 'treetune cluster up'.")
         raise typer.Exit(1)
-    _report(chain(cluster_findings(cluster) if cluster.ray or cluster.redis else [], started_here))
+    of_the_parts = cluster_findings(cluster) if is_known else []
+    _report(chain(of_the_parts, started_here))
 
 
 @app.command()
@@ -105,6 +102,7 @@ def doctor() -> None:
 
 
 def _report(findings: Iterable["Finding"]) -> None:
+    """Print each finding as it comes, and exit with status 1 if any has failed."""
     from treetune.display import printable
 
     has_failed = False

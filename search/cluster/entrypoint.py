@@ -1,7 +1,4 @@
-"""What Ray's Jobs API runs on the head: a coordinator, with its state in Redis and its files in MLflow.
-
-Arguments: the job, the lease's token, and the addresses of Redis and MLflow, for a head that knows none itself.
-"""
+"""What Ray's Jobs API runs on the head: a coordinator, with its state in Redis and its files in MLflow."""
 
 import logging
 import os
@@ -9,29 +6,42 @@ import shutil
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
 from treetune.search.cluster.ray_api import check_treetune_version
+from treetune.search.errors import LeaseLostError
 from treetune.search.job.capacity import Demand
 from treetune.search.job.records import JobRecord
 from treetune.search.storage.lease import holding_job
 from treetune.search.storage.redis_store import PATIENCE_SECONDS, RedisJobs, RedisJobStore
-from treetune.search.system.addresses import VARIABLES, current_cluster
+from treetune.search.system.addresses import current_cluster, use_cluster
 from treetune.search.system.offline import IMPATIENT_MLFLOW, offline_environment
 from treetune.search.system.workspace import JobFolder
 from treetune.search.tracking.archive import JobArchive
+from treetune.search.tracking.client import open_client
+from treetune.search.tracking.runs import JobRun
+from treetune.search.tracking.tracker import patiently
 from treetune.workers.process import USER_HOME_VARIABLE
 
 logger = logging.getLogger("treetune")
 
 
 def main(name: str, token: str, redis_url: str, mlflow_uri: str) -> None:
+    """Run a submitted job to its end.
+
+    Args:
+        name: The job's name.
+        token: Of the lease that the submitter has handed over.
+        redis_url: The submitter's address for Redis, for a head that knows none itself.
+        mlflow_uri: Likewise for MLflow. The secrets for both are the head's own.
+    """
     began = time.time()
     os.environ.update(IMPATIENT_MLFLOW | offline_environment())
     os.environ["HOME"] = os.environ.get(USER_HOME_VARIABLE) or str(Path.home())  # for its caches and credentials
     known = current_cluster()
-    os.environ.update({VARIABLES["redis"]: known.redis or redis_url, VARIABLES["mlflow"]: known.mlflow or mlflow_uri})
+    use_cluster(replace(known, redis=known.redis or redis_url, mlflow=known.mlflow or mlflow_uri))
     store = RedisJobs(current_cluster(), PATIENCE_SECONDS).job(name)
     store.token = token
     with holding_job(store), tempfile.TemporaryDirectory(prefix="treetune") as scratch:
@@ -55,13 +65,16 @@ def _coordinate(store: RedisJobStore, folder: JobFolder, scratch: Path, began: f
     if not job.data_digest:
         job = _read_data(store, folder, job)
     summary = store.read_summary()
-    store.join_queue(demand := Demand.of(job.spec, summary.data.input_kind))
-    admission, waiting_since = Admission(demand, store.demands_ahead), time.time()
+    demand = Demand.of(job.spec, summary.data.input_kind)
+    store.join_queue(demand)
+    admission = Admission(demand, store.demands_ahead)
+    waiting_since = time.time()
     if not admission.lanes():
         logger.info("Waiting for room on the cluster")
     admission.wait(store.cancel_requested)
     _fetch_files(job, str(summary.run_id), folder)
-    clock_start = began - summary.seconds + (time.time() - waiting_since)
+    seconds_waited = time.time() - waiting_since  # which are not charged to the budget
+    clock_start = began - summary.seconds + seconds_waited
 
     from treetune.search.cluster.job import ClusterJob
     from treetune.search.coordination.context import JobContext
@@ -80,13 +93,13 @@ def _coordinate(store: RedisJobStore, folder: JobFolder, scratch: Path, began: f
 
 
 def _read_data(store: RedisJobStore, folder: JobFolder, job: JobRecord) -> JobRecord:
-    """It is then uploaded like a submitter's, so that a resumed job sees the same rows whatever became of the URI."""
+    """Read the data from its URI and upload it, so that a resumed job has the same rows whatever became of the URI."""
     from treetune.search.coordination.creation import draft_job
     from treetune.search.execution.admission import live_nodes
-    from treetune.search.tracking.client import open_client, patiently
 
     logger.info("Reading the data")
-    draft, before = draft_job(job, nodes=live_nodes()), store.read_summary()
+    draft = draft_job(job, nodes=live_nodes())
+    before = store.read_summary()
     shutil.rmtree(folder.path)
     job = draft.stage_for_upload(folder)
     archive = JobArchive(open_client(job.tracking_uri), str(before.run_id), folder)
@@ -98,7 +111,6 @@ def _read_data(store: RedisJobStore, folder: JobFolder, job: JobRecord) -> JobRe
 
 def _fetch_files(job: JobRecord, run_id: str, folder: JobFolder) -> None:
     from treetune.search.storage.trial_store import StoredTrials
-    from treetune.search.tracking.client import open_client, patiently
 
     archive = JobArchive(open_client(job.tracking_uri), run_id, folder)
     patiently(lambda: archive.get_inputs(job), PATIENCE_SECONDS)
@@ -106,10 +118,12 @@ def _fetch_files(job: JobRecord, run_id: str, folder: JobFolder) -> None:
 
 
 def _abandon_run(store: RedisJobStore) -> None:
-    from treetune.search.tracking.runs import JobRun
-
+    """End the job's run as failed, unless another coordinator has taken it over."""
     try:
+        store.renew()
         JobRun(store.read_record(), store.read_summary().run_id).end("failed")
+    except LeaseLostError:
+        return
     except Exception:  # what brought us here is the better news
         logger.warning("The job's run in MLflow could not be ended")
 

@@ -4,7 +4,6 @@ It reads its assignment from standard input. The end of that input means that th
 """
 
 import gc
-import json
 import os
 import shutil
 import sys
@@ -12,9 +11,11 @@ import threading
 import time
 from pathlib import Path
 
+from treetune.search.local.assignment import Assignment
 from treetune.search.local.embedded_ray import EmbeddedRay
 from treetune.search.storage.file_store import FileJobStore
 from treetune.search.storage.lease import holding_job
+from treetune.search.system.addresses import use_cluster
 from treetune.search.system.processes import end_session
 from treetune.search.system.workspace import JobFolder
 from treetune.workers.process import importing_quickly
@@ -23,12 +24,20 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # with Python's 700, collecting takes a f
 
 
 def main(scratch: Path, address: str | None = None) -> None:
+    """Wait for an assignment, and run its job.
+
+    Args:
+        scratch: A private folder, which is removed with this process.
+        address: A running Ray to use. By default, one is embedded.
+    """
     embedded_ray = None if address else EmbeddedRay(scratch)  # meanwhile the user's process reads the data
-    if not (line := sys.stdin.buffer.readline()):
+    line = sys.stdin.buffer.readline()
+    if not line:
         return
-    assignment = json.loads(line)
-    store = FileJobStore(JobFolder(Path(assignment["folder"])))
-    store.token, clock_start = assignment["token"], assignment["clock_start"]
+    assignment = Assignment.from_line(line)
+    use_cluster(assignment.cluster)
+    store = FileJobStore(JobFolder(Path(assignment.folder)))
+    store.token = assignment.token
     _send_output_to(store.folder.log)
     orphaned = threading.Event()
     threading.Thread(target=_wait_for_end_of_input, args=[orphaned], daemon=True).start()
@@ -38,7 +47,10 @@ def main(scratch: Path, address: str | None = None) -> None:
             from treetune.search.execution.admission import Admission, connect, live_nodes
             from treetune.search.job.capacity import Demand, check_satisfiable
 
-            embedded_ray.start(job.spec.workers) if embedded_ray else connect(address)
+            if embedded_ray:
+                embedded_ray.start(job.spec.workers)
+            else:
+                connect(address)
             from treetune.search.coordination.context import JobContext
             from treetune.search.coordination.coordinator import Coordinator
             from treetune.search.execution.ray_runner import RayRunner
@@ -47,10 +59,11 @@ def main(scratch: Path, address: str | None = None) -> None:
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         check_satisfiable(live_nodes(), job.spec)
         admission = Admission(Demand.of(job.spec, store.read_summary().data.input_kind))
+        clock_start = assignment.clock_start
         if address:
             waiting_since = time.time()
             admission.wait(lambda: store.cancel_requested() or orphaned.is_set())
-            clock_start += time.time() - waiting_since
+            clock_start += time.time() - waiting_since  # waiting for room is not charged to the budget
         context = JobContext(LocalJob(store), store.folder, clock_start, orphaned.is_set)
         Coordinator(context, RayRunner(admission, store.folder, scratch)).run()
 

@@ -4,22 +4,24 @@ The coordinator is a process of its own, so the user's Ray, MLflow state, enviro
 """
 
 import contextlib
-import json
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 from treetune.search.job.capacity import NodeCapacity, check_satisfiable
 from treetune.search.job.records import JobSummary, Watcher
 from treetune.search.job.spec import Frames, JobSpec
+from treetune.search.local.assignment import Assignment
 from treetune.search.storage.file_store import FileJobStore
-from treetune.search.system.addresses import FILE_VARIABLE, VARIABLES, current_cluster
+from treetune.search.system.addresses import current_cluster
 from treetune.search.system.offline import IMPATIENT_MLFLOW, offline_environment
 from treetune.search.system.processes import end_session, short_scratch, start_session
-from treetune.search.system.workspace import JobFolder, treetune_home
-from treetune.search.tracking.client import TRACKING_URI_VARIABLE, tracking_uri
+from treetune.search.system.workspace import PRIVATE, JobFolder, treetune_home, write_atomically
+from treetune.search.tracking.client import tracking_uri
 
+_ENTRYPOINT = "treetune.search.local.entrypoint"
 _POLL_SECONDS = 0.25
 
 
@@ -30,9 +32,16 @@ def search_locally(
     watch: Watcher,
     address: str | None = None,
 ) -> JobSummary:
-    """Ctrl-C cancels the job, which keeps what is finished. A second Ctrl-C ends it at once.
+    """Create a job, run it on this machine, and return its last summary.
 
-    With the `address` of a Ray that this machine is a node of, the trials run there.
+    Ctrl-C cancels the job, which keeps what is finished. A second Ctrl-C ends it at once.
+
+    Args:
+        spec: The job's settings.
+        frames: The data that is in memory, and not in the files of `spec`.
+        started: The time from which the budget counts.
+        watch: Is shown the summary, again and again.
+        address: A Ray that this machine is a node of, to run the trials on. By default, a private one is started.
     """
     folder = JobFolder.unused(spec.name)
     if spec.gpus_per_trial and not address:
@@ -48,7 +57,7 @@ def search_locally(
 
 
 def resume_locally(store: FileJobStore, started: float, watch: Watcher, address: str | None = None) -> JobSummary:
-    """The caller has the lease."""
+    """Go on with a job whose lease the caller has. The other arguments are those of `search_locally`."""
     summary = store.read_summary()
     store.write_summary(summary.model_copy(update={"state": "running", "error": None, "running": 0}))
     clock_start = started - summary.seconds
@@ -64,38 +73,47 @@ def _outcome(store: FileJobStore) -> JobSummary:
 
 
 class _Coordinator:
+    """A coordinator's process. It starts on entry, waits for `run`, and is gone with all its children on exit."""
+
     def __init__(self, address: str | None) -> None:
         self._address = address
+        self._job_log: Path | None = None
+        # The coordinator has another working folder, so it gets a database's path, like the home, as an absolute one.
+        self._cluster = replace(current_cluster(), mlflow=tracking_uri())
 
     def __enter__(self) -> Self:
-        self._job_log: Path | None = None
-        # The coordinator has another working folder, so it gets these as absolute paths.
-        places = {"TREETUNE_HOME": str(treetune_home()), TRACKING_URI_VARIABLE: tracking_uri()}
-        environment = {**IMPATIENT_MLFLOW, **offline_environment(), **current_cluster().as_environment(), **places}
-        environment.pop(FILE_VARIABLE, None)
-        if self._address and VARIABLES["ray_token"] in environment:
-            environment.setdefault("RAY_AUTH_MODE", "token")
         self._scratch = short_scratch()
-        arguments = [str(self._scratch), *filter(None, [self._address])]
+        arguments = [str(self._scratch)]
+        if self._address:
+            arguments.append(self._address)
         with (self._scratch / "start.log").open("wb") as log:
-            self._process = start_session(
-                "treetune.search.local.entrypoint", arguments, environment, log, self._scratch
-            )
+            self._process = start_session(_ENTRYPOINT, arguments, self._environment(), log, self._scratch)
         return self
 
     def run(self, store: FileJobStore, clock_start: float, watch: Watcher) -> None:
+        """Hand the job over, and follow it until the process ends or Ctrl-C comes twice."""
         self._job_log = store.folder.log
-        assignment = {"folder": str(store.folder.path), "token": store.token, "clock_start": clock_start}
+        assignment = Assignment(str(store.folder.path), store.token, clock_start, self._cluster)
+        assert self._process.stdin is not None
         with contextlib.suppress(BrokenPipeError):  # it is then reported as interrupted
-            if self._process.stdin:
-                self._process.stdin.write(json.dumps(assignment).encode() + b"\n")
-                self._process.stdin.flush()
+            self._process.stdin.write(assignment.as_line())
+            self._process.stdin.flush()
         try:
             self._follow(store, watch)
         except KeyboardInterrupt:
             store.set_cancel(True)
             with contextlib.suppress(KeyboardInterrupt):
                 self._follow(store, lambda summary: watch(summary.model_copy(update={"state": "cancelled"})))
+
+    def _environment(self) -> dict[str, str]:
+        environment = IMPATIENT_MLFLOW | offline_environment()
+        environment["TREETUNE_HOME"] = str(treetune_home())
+        if self._address and self._cluster.ray_token:
+            token_file = self._scratch / "token"  # Ray takes it from a file or from the environment
+            write_atomically(token_file, self._cluster.ray_token, PRIVATE)
+            environment["RAY_AUTH_TOKEN_PATH"] = str(token_file)
+            environment.setdefault("RAY_AUTH_MODE", "token")
+        return environment
 
     def _follow(self, store: FileJobStore, watch: Watcher) -> None:
         while self._process.returncode is None:

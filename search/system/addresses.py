@@ -1,6 +1,7 @@
-"""Where a cluster's parts are, and the secrets that open them: from the environment, else from a file."""
+"""Where a cluster's parts are, and the secrets that open them: from flags, else the environment, else a file."""
 
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -8,26 +9,23 @@ from urllib.parse import unquote, urlsplit
 import yaml
 
 from treetune.inputs.errors import InputError, unknown_name
-from treetune.search.system.redaction import without_credentials
+from treetune.search.system.redaction import remember_secrets, without_credentials
+from treetune.search.system.variables import FILE_VARIABLE as FILE_VARIABLE
+from treetune.search.system.variables import SECRETS
+from treetune.search.system.variables import VARIABLES as VARIABLES
 from treetune.search.system.workspace import treetune_home
 
-FILE_VARIABLE = "TREETUNE_CLUSTER"
-VARIABLES = {
-    "ray": "TREETUNE_RAY_ADDRESS",
-    "redis": "TREETUNE_REDIS_URL",
-    "mlflow": "MLFLOW_TRACKING_URI",
-    "ray_token": "RAY_AUTH_TOKEN",
-    "redis_password": "TREETUNE_REDIS_PASSWORD",
-    "mlflow_username": "MLFLOW_TRACKING_USERNAME",
-    "mlflow_password": "MLFLOW_TRACKING_PASSWORD",
-}
+PARTS = ("ray", "redis", "mlflow")
 _FLAGS = {"ray": "--address", "redis": "--redis", "mlflow": "--mlflow"}
 _SCHEMES = {"ray": ("http", "https"), "redis": ("redis", "rediss", "unix"), "mlflow": ("http", "https")}
 
 
 @dataclass(frozen=True)
 class Cluster:
-    """What is not known is empty."""
+    """The addresses and secrets of a cluster's parts. What is not known is empty.
+
+    Each field's name starts with that of its part. Once a secret is in a `Cluster`, `redacted` blanks it.
+    """
 
     ray: str = ""
     """The Jobs API, which is at the dashboard's address."""
@@ -39,10 +37,16 @@ class Cluster:
     redis_password: str = field(default="", repr=False)
     mlflow_username: str = ""
     mlflow_password: str = field(default="", repr=False)
+    mlflow_token: str = field(default="", repr=False)
+
+    def __post_init__(self) -> None:
+        remember_secrets(getattr(self, name) for name in SECRETS)
 
     def require(self, *parts: str) -> "Cluster":
+        """Return this cluster, or raise `InputError` if one of `parts` has no usable address."""
         for part in parts:
-            address, schemes = getattr(self, part), _SCHEMES[part]
+            address = getattr(self, part)
+            schemes = _SCHEMES[part]
             if not address:
                 raise InputError(
                     f"No cluster is known: its {part} address is missing. Start one with 'treetune cluster up', "
@@ -56,38 +60,71 @@ class Cluster:
         return self
 
     def as_environment(self) -> dict[str, str]:
+        """Return the variables by which a user would name this cluster, secrets included."""
         return {variable: value for name, variable in VARIABLES.items() if (value := getattr(self, name))}
 
     def as_yaml(self) -> str:
+        """Return the text of a cluster file, secrets included."""
         return yaml.safe_dump({name: value for name, value in asdict(self).items() if value}, sort_keys=False)
 
 
+@dataclass(frozen=True)
+class AddressFlags:
+    """What a command line says about the cluster. It holds no secrets."""
+
+    ray: str | None = None
+    redis: str | None = None
+    mlflow: str | None = None
+    file: Path | None = None
+
+
+_setting: AddressFlags | Cluster = AddressFlags()
+
+
+def use_flags(flags: AddressFlags) -> None:
+    """Let `flags` overrule the environment and the cluster file, in this process alone."""
+    global _setting
+    _setting = flags
+
+
+def use_cluster(cluster: Cluster) -> None:
+    """Make `cluster` the current one in this process alone, whatever the environment and the cluster file say."""
+    global _setting
+    _setting = cluster
+
+
+def current_cluster(ray: str | None = None) -> Cluster:
+    """Return the cluster that this process uses.
+
+    Args:
+        ray: An address of the Jobs API that overrules all others.
+    """
+    if isinstance(_setting, Cluster):
+        sources = [asdict(_setting)]
+    else:
+        flags = {part: getattr(_setting, part) for part in PARTS}
+        environment = {name: os.environ.get(variable) for name, variable in VARIABLES.items()}
+        sources = [_from_file(_setting.file), environment, flags]
+    cluster = _merged([*sources, {"ray": ray}])
+    redis_password = urlsplit(cluster.redis).password
+    if redis_password:
+        redis = cluster.redis.replace(f":{redis_password}@", "@")
+        cluster = replace(cluster, redis=redis, redis_password=unquote(redis_password))
+    return replace(cluster, ray_token=cluster.ray_token or _token_from_rays_file())
+
+
 def is_jobs_api(address: str) -> bool:
-    """Otherwise it is the address at which a node joins Ray."""
+    """Tell the address of Ray's Jobs API from that at which a node joins Ray."""
     return urlsplit(address).scheme in _SCHEMES["ray"]
 
 
 def default_cluster_file() -> Path:
+    """Return the file that `cluster up` writes, and that is read when no other is named."""
     return treetune_home() / "cluster.yaml"
 
 
-def current_cluster(ray: str | None = None) -> Cluster:
-    named = os.environ.get(FILE_VARIABLE)
-    path = Path(named).expanduser() if named else default_cluster_file()
-    filed = asdict(read_cluster_file(path)) if named or path.exists() else {}
-    given = {name: value for name, variable in VARIABLES.items() if (value := os.environ.get(variable))}
-    given |= {"ray": ray} if ray else {}
-    for part in _FLAGS:
-        if part in given and filed.get(part) and given[part].rstrip("/") != filed[part].rstrip("/"):
-            # The file's secrets are for its own servers.
-            filed = {name: value for name, value in filed.items() if not name.startswith(part)}
-    cluster = Cluster(**filed | given)
-    if password := urlsplit(cluster.redis).password:
-        cluster = replace(cluster, redis=cluster.redis.replace(f":{password}@", "@"), redis_password=unquote(password))
-    return replace(cluster, ray_token=cluster.ray_token or _token_from_rays_file())
-
-
 def read_cluster_file(path: Path) -> Cluster:
+    """Read a file of addresses and secrets, or raise an `InputError` that quotes none of its values."""
     try:
         settings = yaml.load(path.read_bytes(), Loader=yaml.BaseLoader) or {}
     except OSError as error:
@@ -100,6 +137,24 @@ def read_cluster_file(path: Path) -> Cluster:
     for name in settings:
         if name not in known:
             raise unknown_name(f"setting in {path} called", name, known)
+    return Cluster(**settings)
+
+
+def _from_file(flagged: Path | None) -> dict[str, str]:
+    named = flagged or os.environ.get(FILE_VARIABLE)
+    path = Path(named).expanduser() if named else default_cluster_file()
+    return asdict(read_cluster_file(path)) if named or path.exists() else {}
+
+
+def _merged(sources: Sequence[Mapping[str, str | None]]) -> Cluster:
+    """Let each source overrule those before it. One that names a server keeps its secrets for that server."""
+    settings: dict[str, str] = {}
+    for part in PARTS:
+        addresses = [(source.get(part) or "").rstrip("/") for source in sources]
+        chosen = next(filter(None, reversed(addresses)), "")
+        for source, address in zip(sources, addresses, strict=True):
+            if address in ("", chosen):
+                settings |= {name: value for name, value in source.items() if value and name.startswith(part)}
     return Cluster(**settings)
 
 

@@ -4,6 +4,7 @@ import os
 import site
 from pathlib import Path
 
+from treetune.search.system.variables import FILE_VARIABLE, VARIABLES
 from treetune.workers.process import USER_HOME_VARIABLE
 
 MLFLOW_SWITCHES = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
@@ -26,12 +27,14 @@ IMPATIENT_MLFLOW = {
 
 
 def keep_mlflow_offline() -> None:
+    """Switch off MLflow's telemetry and model catalog in this process."""
     os.environ.update(MLFLOW_SWITCHES)
 
 
 def private_home_for_ray(scratch: Path) -> Path:
-    """The `HOME` for Ray's daemons. Workers inherit it, and find their way back to the user's."""
-    (home := scratch / "home").mkdir(parents=True, exist_ok=True)
+    """Make the `HOME` for Ray's daemons. Workers inherit it, and find their way back to the user's."""
+    home = scratch / "home"
+    home.mkdir(parents=True, exist_ok=True)
     # Ray's dashboard asks the clouds' metadata addresses where it runs, unless this file exists.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     os.environ["PYTHONUSERBASE"] = site.getuserbase()  # packages installed with --user are found through HOME
@@ -40,5 +43,7 @@ def private_home_for_ray(scratch: Path) -> Path:
 
 
 def offline_environment() -> dict[str, str]:
-    """For a child process that runs Ray or MLflow."""
-    return {**os.environ, **MLFLOW_SWITCHES, **RAY_SWITCHES}
+    """Return the environment for a child that runs Ray or MLflow, without a cluster's addresses and secrets."""
+    withheld = {*VARIABLES.values(), FILE_VARIABLE}
+    inherited = {name: value for name, value in os.environ.items() if name not in withheld}
+    return inherited | MLFLOW_SWITCHES | RAY_SWITCHES

@@ -17,7 +17,7 @@ _LONGEST_TEMP_PATH = 20
 
 
 def short_scratch() -> Path:
-    """A new private folder for Ray, whose sockets lie below it. A socket's path has 107 bytes at most."""
+    """Make a private folder for Ray, whose sockets lie below it. A socket's path has 107 bytes at most."""
     is_short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
     return Path(tempfile.mkdtemp(prefix="treetune", dir=None if is_short else "/tmp"))
 
@@ -28,6 +28,13 @@ def start_session(
     """Run a module as the leader of a new session, which the terminal's Ctrl-C does not reach.
 
     It runs in `folder` and without that on its path, so no file of the user's can hide a library.
+
+    Args:
+        module: As `python -m` takes it.
+        arguments: The module's. Other users can read them.
+        environment: All of the child's variables.
+        output: Takes its stdout and stderr. Its stdin is a pipe.
+        folder: Its working folder.
     """
     return subprocess.Popen(
         [sys.executable, "-P", "-m", module, *arguments],
@@ -41,7 +48,10 @@ def start_session(
 
 
 def birth(process: psutil.Process) -> float:
-    """With its id, this tells a process from a later one. It counts from boot, since the clock may be set."""
+    """Return when a process began, which tells it from a later one with its id.
+
+    It counts from boot, since the clock may be set.
+    """
     return round(process.create_time() - psutil.boot_time(), 2)
 
 
@@ -56,6 +66,7 @@ def end_session(leader: int) -> None:
 
 
 def session_members(session: int) -> list[psutil.Process]:
+    """List the live processes of a session, apart from this one."""
     members = []
     for pid in psutil.pids():
         with contextlib.suppress(OSError, psutil.Error):

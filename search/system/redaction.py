@@ -2,24 +2,38 @@
 
 import os
 import re
+from collections.abc import Iterable
 from urllib.parse import urlsplit
 
-_SECRET_VARIABLES = ("RAY_AUTH_TOKEN", "TREETUNE_REDIS_PASSWORD", "MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
+from treetune.search.system.variables import SECRETS, VARIABLES
+
 _SHORTEST_SECRET = 6  # blanking a shorter one would garble the text, and show what it was
+_LONGEST_BRIEF = 300
+
+_remembered: set[str] = set()
+
+
+def remember_secrets(secrets: Iterable[str]) -> None:
+    """Have `redacted` blank these from now on, in this process."""
+    _remembered.update(secrets)
 
 
 def without_credentials(uri: str) -> str:
+    """Return `uri` without the user name and password in front of its host."""
     netloc = urlsplit(uri).netloc
     return uri.replace(netloc, netloc.rpartition("@")[2], 1) if "@" in netloc else uri
 
 
 def redacted(text: str) -> str:
-    """For a library's message, which may quote whatever it was given."""
-    for variable in _SECRET_VARIABLES:
-        if len(secret := os.environ.get(variable, "")) >= _SHORTEST_SECRET:
+    """Blank the known secrets, and the password of any URI. A library's message may quote whatever it was given."""
+    secrets = _remembered | {os.environ.get(VARIABLES[name], "") for name in SECRETS}
+    for secret in sorted(secrets, key=len, reverse=True):  # one may be a part of another
+        if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, "***")
     return re.sub(r"://[^/\s:@]*:[^/\s]*@", "://***@", text)
 
 
 def brief(error: BaseException) -> str:
-    return redacted(str(error).strip().splitlines()[0])[:300] if str(error).strip() else type(error).__name__
+    """Return the redacted first line of an error's message, or its kind if it has none."""
+    lines = str(error).strip().splitlines()
+    return redacted(lines[0])[:_LONGEST_BRIEF] if lines else type(error).__name__

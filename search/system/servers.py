@@ -11,7 +11,7 @@ START_SECONDS = 180
 
 
 def free_port(candidates: Iterable[int], host: str = LOOPBACK) -> int | None:
-    """The first that can be listened on. 0 stands for any."""
+    """Return the first of the ports that can be listened on, if any. 0 stands for any free port."""
     for port in candidates:
         with socket.socket() as probe, contextlib.suppress(OSError, OverflowError):
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -21,6 +21,7 @@ def free_port(candidates: Iterable[int], host: str = LOOPBACK) -> int | None:
 
 
 def answers(port: int, path: str = "/health", host: str = LOOPBACK) -> bool:
+    """Tell whether an HTTP server answers a GET of `path` with status 200."""
     with contextlib.closing(HTTPConnection(host, port, timeout=2)) as connection:
         try:
             connection.request("GET", path)
@@ -30,7 +31,7 @@ def answers(port: int, path: str = "/health", host: str = LOOPBACK) -> bool:
 
 
 def wait_until(is_ready: Callable[[], bool], is_alive: Callable[[], bool]) -> bool:
-    """False if the server ends, or takes too long."""
+    """Wait for a server to be ready. Return False if it ends first, or takes too long."""
     give_up = time.monotonic() + START_SECONDS
     while not is_ready():
         if not is_alive() or time.monotonic() > give_up:

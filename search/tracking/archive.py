@@ -16,7 +16,6 @@ from treetune.search.tracking.client import artifacts_at, ensure_experiment
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-
 UPLOADS_EXPERIMENT = "treetune-data"
 _STATE = "state"
 _TRIALS = f"{_STATE}/trials"
@@ -33,6 +32,7 @@ class Uploads:
         self._experiment = ensure_experiment(client, UPLOADS_EXPERIMENT)
 
     def put(self, path: Path, digest: str) -> None:
+        """Upload a file, unless one with its digest is there."""
         if self._runs(digest, "FINISHED"):
             return
         tags = {"treetune.kind": "data", "treetune.digest": digest}
@@ -42,7 +42,9 @@ class Uploads:
         self._client.set_terminated(run_id)
 
     def get(self, digest: str, path: Path) -> None:
-        if not (runs := self._runs(digest, "FINISHED")):
+        """Download the file that has `digest` to `path`, or raise `ClusterError` if it is missing or damaged."""
+        runs = self._runs(digest, "FINISHED")
+        if not runs:
             raise ClusterError(f"MLflow lacks the job's {path.name}. Do the cluster and the submitter use one MLflow?")
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
@@ -52,8 +54,9 @@ class Uploads:
             downloaded.replace(path)
 
     def delete(self, digest: str) -> None:
+        """Free the file that has `digest`, and any upload of it that was cut short."""
         for run_id in self._runs(digest):
-            artifacts_at(self._client, self._client.get_run(run_id).info.artifact_uri).delete_artifacts()
+            _delete_artifacts(self._client, run_id)
             self._client.delete_run(run_id)
 
     def _runs(self, digest: str, status: str | None = None) -> list[str]:
@@ -62,6 +65,7 @@ class Uploads:
 
 
 def digest_of(path: Path) -> str:
+    """Return the SHA-256 of a file's content."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -73,12 +77,15 @@ def digests_of_large_inputs(folder: JobFolder) -> dict[str, str]:
 
 
 class JobArchive:
-    """Mirrors parts of a job's folder under its parent run."""
+    """A mirror of parts of a job's folder, under its parent run."""
 
     def __init__(self, client: "MlflowClient", run_id: str, folder: JobFolder) -> None:
-        self._client, self._run_id, self._folder = client, run_id, folder
+        self._client = client
+        self._run_id = run_id
+        self._folder = folder
 
     def put_inputs(self, job: JobRecord) -> None:
+        """Upload the job's data, folds and backbones."""
         uploads = Uploads(self._client)
         for name, digest in job.uploads.items():
             uploads.put(self._folder.path / name, digest)
@@ -86,14 +93,17 @@ class JobArchive:
             self._client.log_artifact(self._run_id, str(self._folder.path / name), _STATE)
 
     def get_inputs(self, job: JobRecord) -> None:
+        """Download all that `put_inputs` sent."""
         self.get_uploads(job, job.uploads)
         self.get_small_inputs()
 
     def get_small_inputs(self) -> None:
+        """Download the folds, the problem and the sample rows."""
         for name in _SMALL_INPUTS:
             self._download(f"{_STATE}/{Path(name).name}", self._folder.path / name)
 
     def get_uploads(self, job: JobRecord, names: Iterable[str]) -> None:
+        """Download those of the job's large files that are named, and that the folder lacks."""
         uploads = Uploads(self._client)
         for name in names:
             path = self._folder.path / name
@@ -103,35 +113,45 @@ class JobArchive:
                 uploads.get(job.uploads[name], path)
 
     def trial_numbers(self) -> list[int]:
+        """List the trials that are in the archive."""
         return sorted(int(Path(file.path).stem) for file in self._client.list_artifacts(self._run_id, _TRIALS))
 
     def put_trial(self, number: int) -> None:
-        """As one file, so that it arrives whole or not at all."""
+        """Upload a trial's folder as one file, so that it arrives whole or not at all."""
         with tempfile.TemporaryDirectory(dir=self._folder.path) as scratch:
-            with tarfile.open(packed := Path(scratch, f"{number}.tar"), "w") as tar:
+            packed = Path(scratch, f"{number}.tar")
+            with tarfile.open(packed, "w") as tar:
                 tar.add(self._folder.trial(number), ".")
             self._client.log_artifact(self._run_id, str(packed), _TRIALS)
 
     def get_trial(self, number: int) -> None:
+        """Download a trial's folder, which gets its name once it is whole."""
         self._folder.trial(number).parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self._folder.path) as scratch:
-            self._download(f"{_TRIALS}/{number}.tar", packed := Path(scratch, "trial.tar"))
+            packed = Path(scratch, "trial.tar")
+            self._download(f"{_TRIALS}/{number}.tar", packed)
             with tarfile.open(packed) as tar:
                 tar.extractall(Path(scratch, "trial"), filter="data")
             Path(scratch, "trial").rename(self._folder.trial(number))
 
     def reconcile_trials(self, spooled: Iterable[int]) -> None:
-        """After a crash: send what was spooled while MLflow was down, and fetch what this machine lacks."""
-        here, there = set(spooled), set(self.trial_numbers())
+        """Send the trials that were spooled while MLflow was down, and fetch those that this machine lacks."""
+        here = set(spooled)
+        there = set(self.trial_numbers())
         for number in here - there:
             self.put_trial(number)
         for number in there - here:
             self.get_trial(number)
 
     def delete(self) -> None:
-        artifacts_at(self._client, self._client.get_run(self._run_id).info.artifact_uri).delete_artifacts(_STATE)
+        """Free the small inputs and the trials. Other jobs may share the large files, which stay."""
+        _delete_artifacts(self._client, self._run_id, _STATE)
 
     def _download(self, name: str, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
             shutil.move(self._client.download_artifacts(self._run_id, name, scratch), path)
+
+
+def _delete_artifacts(client: "MlflowClient", run_id: str, path: str | None = None) -> None:
+    artifacts_at(client, client.get_run(run_id).info.artifact_uri).delete_artifacts(path)

@@ -1,59 +1,75 @@
-"""Where MLflow keeps its runs, and a client for that place. MLflow's global state is never used."""
+"""Where MLflow keeps its runs, and a client for that place. MLflow's global store and run are never used."""
 
-import logging
 import os
-import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import urlsplit
 
 from treetune.inputs.errors import InputError
 from treetune.search.system.addresses import VARIABLES, current_cluster
-from treetune.search.system.redaction import brief, without_credentials
+from treetune.search.system.redaction import without_credentials
 from treetune.search.system.workspace import treetune_home
 from treetune.search.tracking.databases import SQLITE, ensure_runs_database, quiet_client
+from treetune.search.tracking.logins import Login
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-    from mlflow.store.artifact.artifact_repo import ArtifactRepository
 
-TRACKING_URI_VARIABLE = VARIABLES["mlflow"]
-_LOGIN_VARIABLES = (VARIABLES["mlflow_username"], VARIABLES["mlflow_password"])
+    from treetune.search.tracking.mlflow_internals import ArtifactRepository
+
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
 
+class _LoggedIn:
+    """One of MLflow's objects, each of whose methods runs with a login. MLflow itself has one for the process."""
+
+    def __init__(self, wrapped: object, login: Login) -> None:
+        self._wrapped = wrapped
+        self.login = login
+
+    def __getattr__(self, name: str) -> Any:
+        from treetune.search.tracking.mlflow_internals import sending
+
+        attribute = getattr(self._wrapped, name)
+        return sending(self.login)(attribute) if callable(attribute) else attribute
+
+
 def tracking_uri() -> str:
-    """`MLFLOW_TRACKING_URI`, or the cluster's server, or a SQLite file under `TREETUNE_HOME`."""
+    """Return where new runs go: the cluster's MLflow, or else a SQLite file under `TREETUNE_HOME`."""
     uri = current_cluster().mlflow or f"{SQLITE}{treetune_home() / 'mlflow.db'}"
     if uri.startswith(SQLITE):
         return f"{SQLITE}{Path(uri.removeprefix(SQLITE)).absolute()}"
     if urlsplit(uri).scheme in ("", "file") and uri != "databricks":
         raise InputError(
-            f"{TRACKING_URI_VARIABLE} is the folder {uri}, and MLflow no longer stores runs in folders. "
+            f"{VARIABLES['mlflow']} is the folder {uri}, and MLflow no longer stores runs in folders. "
             "Give a server's address or a database, such as sqlite:///mlflow.db, or unset it."
         )
     return uri
 
 
 def is_database(uri: str) -> bool:
+    """Tell a database's URI from a server's."""
     return urlsplit(uri).scheme.partition("+")[0] in _DATABASES
 
 
 def open_client(uri: str | None = None) -> "MlflowClient":
-    """For `uri` as a job recorded it, or for today's store."""
+    """Return a client for runs, artifacts and the registry. Only that of the cluster's own server has a login.
+
+    Args:
+        uri: A store as a job recorded it, without credentials. By default, where new runs go.
+    """
     cluster = current_cluster()
     if uri is None or (cluster.mlflow and uri == without_credentials(tracking_uri())):
         uri = tracking_uri()
-        # MLflow takes a login from the environment alone.
-        os.environ.update({k: v for k, v in cluster.as_environment().items() if k in _LOGIN_VARIABLES})
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")  # stdout is for results
     if uri.startswith(SQLITE):
         ensure_runs_database(Path(uri.removeprefix(SQLITE).partition("?")[0]).resolve())
-    return quiet_client(uri)
+    login = Login(cluster)
+    return cast("MlflowClient", _LoggedIn(quiet_client(uri), login if login.is_for(uri) else Login()))
 
 
 def ensure_experiment(client: "MlflowClient", name: str) -> str:
+    """Return the id of the experiment `name`, which is made or restored if need be."""
     from mlflow.exceptions import MlflowException
 
     if client.get_experiment_by_name(name) is None:
@@ -72,25 +88,25 @@ def ensure_experiment(client: "MlflowClient", name: str) -> str:
 
 
 def artifacts_at(client: "MlflowClient", location: str) -> "ArtifactRepository":
-    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+    """Return the files at an artifact URI, with the login of a client from `open_client`."""
+    from treetune.search.tracking.mlflow_internals import artifact_repository, sending
 
-    return get_artifact_repository(location, tracking_uri=client.tracking_uri)
+    login = _login_of(client)
+    with sending(login):
+        repository = artifact_repository(location, client.tracking_uri)
+    return cast("ArtifactRepository", _LoggedIn(repository, login))
 
 
-def patiently(work: Callable[[], None], seconds: float) -> None:
-    """Repeat `work` while MLflow cannot be reached."""
-    from mlflow.exceptions import MlflowException
-    from requests import RequestException
+def download_artifacts(client: "MlflowClient", location: str, folder: Path) -> Path:
+    """Download an artifact URI into `folder` with the login of a client from `open_client`, and return its path."""
+    import mlflow.artifacts
 
-    give_up, has_warned = time.monotonic() + seconds, False
-    while True:
-        try:
-            return work()
-        except (MlflowException, RequestException) as error:
-            is_refusal = isinstance(error, MlflowException) and error.get_http_status_code() < 500
-            if is_refusal or time.monotonic() > give_up:
-                raise
-            if not has_warned:
-                logging.getLogger(__name__).warning("Waiting for MLflow: %s", brief(error))
-            has_warned = True
-            time.sleep(1)
+    from treetune.search.tracking.mlflow_internals import sending
+
+    with sending(_login_of(client)):
+        path = mlflow.artifacts.download_artifacts(location, dst_path=str(folder), tracking_uri=client.tracking_uri)
+    return Path(path)
+
+
+def _login_of(client: "MlflowClient") -> Login:
+    return cast(_LoggedIn, client).login

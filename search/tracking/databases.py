@@ -1,6 +1,5 @@
-"""Opening MLflow's stores. It can never open a SQLite file whose tables were half made."""
+"""Opening MLflow's stores. MLflow can never open a SQLite file whose tables were half made."""
 
-import logging
 import shutil
 import subprocess
 import sys
@@ -21,24 +20,28 @@ SQLITE = "sqlite:///"
 
 
 def quiet_client(uri: str) -> "MlflowClient":
-    """On an empty database, this also makes the tables."""
+    """Return a plain client for `uri`, which makes the tables of an empty database without a word."""
     keep_mlflow_offline()
     from mlflow import MlflowClient
 
-    logging.getLogger("mlflow.store.db.utils").setLevel(logging.WARNING)
+    from treetune.search.tracking.mlflow_internals import silence_database_notes
+
+    silence_database_notes()
     return MlflowClient(uri, uri)
 
 
 def ensure_runs_database(database: Path) -> None:
+    """Make the SQLite file of runs and models, unless it exists."""
     _ensure_whole(database, quiet_client)
 
 
 def ensure_users_database(database: Path) -> None:
+    """Make the SQLite file of a server's logins, unless it exists."""
     _ensure_whole(database, _create_user_tables)
 
 
 def _ensure_whole(database: Path, create_tables: Callable[[str], object]) -> None:
-    """The file gets its name once its tables are all there."""
+    """Make the tables in a draft, which gets the file's name once they are all there."""
     database.parent.mkdir(parents=True, exist_ok=True)
     prefix = f"{database.name}.draft-"
     with FileLock(f"{database}.lock"):

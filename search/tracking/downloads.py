@@ -8,6 +8,7 @@ from treetune.inputs.errors import InputError
 from treetune.models.saved import SavedModel
 from treetune.search.system.redaction import without_credentials
 from treetune.search.system.workspace import check_name
+from treetune.search.tracking.client import download_artifacts
 from treetune.search.tracking.logged_models import saved_model_folder
 
 if TYPE_CHECKING:
@@ -15,22 +16,22 @@ if TYPE_CHECKING:
 
 
 def download_model(client: "MlflowClient", uri: str) -> SavedModel:
-    from mlflow.artifacts import download_artifacts
+    """Fetch the model at a `models:/`, `runs:/` or artifact URI, or raise `InputError`."""
     from mlflow.exceptions import MlflowException
 
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            folder = download_artifacts(_location(client, uri), dst_path=scratch, tracking_uri=client.tracking_uri)
+            folder = download_artifacts(client, _location(client, uri), Path(scratch))
         except MlflowException as error:
             raise InputError(
                 f"{uri} cannot be had from {without_credentials(client.tracking_uri)}: {error.message.rstrip('.')}. "
                 "Check the name, or register a model with 'treetune promote JOB --as NAME'."
             ) from error
-        return SavedModel.read(saved_model_folder(Path(folder)))
+        return SavedModel.read(saved_model_folder(folder))
 
 
 def _location(client: "MlflowClient", uri: str) -> str:
-    """Where the files are. Left to itself, MLflow would ask its global store and not this client's."""
+    """Find where the files are. Left to itself, MLflow would ask its global store and not this client's."""
     if not uri.startswith("models:/"):
         return uri
     name, slash, version = uri.removeprefix("models:/").rstrip("/").partition("/")

@@ -1,22 +1,35 @@
-"""MLflow's way into a logged model. This file is copied into each one, and must import no treetune at the top."""
+"""MLflow's way into a logged model. This file is copied into each one, and must import no treetune at the top.
+
+The copy meets later versions of MLflow and other versions of treetune. So it takes the names of its answers from the
+predictor alone, and it does without the three private names of MLflow's below should they be gone.
+"""
 
 import base64
 import os
 import sys
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TextIO
+from urllib.parse import unquote, urlsplit
 
 CODE_ARCHIVE = "treetune.zip"
 IMAGE_COLUMN = "image"
 _SERVER = "mlflow.pyfunc.scoring_server"
+_SERVER_MODEL_VARIABLE = "_SERVER_MODEL_PATH"  # names the environment variable that holds the served model's URI
+_SERVER_CSV_PARSER = "parse_csv_input"
 
 
 class TreetuneModel:
+    """A predictor with the methods that `mlflow.pyfunc` calls."""
+
     def __init__(self, predictor: Any, is_served: bool = False) -> None:
-        self.predictor, self._is_served = predictor, is_served
+        self.predictor = predictor
+        self._is_served = is_served
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
+        """Return a frame with one answer for each row of `model_input`. `params` is not used."""
         from treetune.inputs.errors import InputError
 
         try:
@@ -36,7 +49,7 @@ class TreetuneModel:
         return self.predictor.predict_frame(images).drop(columns="file").set_axis(frame.index)
 
     def parse_csv(self, csv_input: TextIO, schema: Any = None) -> Any:
-        """Every cell as the text that was sent, as `treetune predict` reads a file."""
+        """Read a request with every cell as the text that was sent, as `treetune predict` reads a file."""
         import pandas as pd
 
         from treetune.inputs.tables import read_text_table
@@ -49,11 +62,12 @@ class TreetuneModel:
             raise _bad_request(error) from error
 
     def get_raw_model(self) -> Any:
+        """Return the predictor, which also explains."""
         return self.predictor
 
 
 def _as_frame(model_input: Any) -> Any:
-    """Always a frame: text from a request must never be taken for the path of a file."""
+    """Make a frame of any input: text from a request must never be taken for the path of a file."""
     import pandas as pd
 
     frame = pd.DataFrame(model_input)
@@ -63,7 +77,7 @@ def _as_frame(model_input: Any) -> Any:
 
 
 def _image_bytes(cell: object) -> bytes:
-    """A file's content, as it is or in base64. Anything else is marked as unreadable further on."""
+    """Return a file's content, given as it is or in base64. Anything else is marked as unreadable further on."""
     if isinstance(cell, bytes | bytearray):
         return bytes(cell)
     try:
@@ -73,19 +87,30 @@ def _image_bytes(cell: object) -> bytes:
 
 
 def _bad_request(error: Exception) -> Exception:
-    """The server passes on the message of this kind of error alone."""
+    """Turn an error into the only kind whose message the server passes on."""
     from mlflow.exceptions import MlflowException
 
     refusal: Exception = MlflowException.invalid_parameter_value(str(error))
     return refusal
 
 
-def _is_the_served_model(folder: Path) -> bool:
-    """Whether this process is MLflow's model server, and was started for this very model."""
-    from mlflow.utils.file_utils import local_file_uri_to_path
-
-    uri = _SERVER in sys.modules and os.environ.get(sys.modules[_SERVER]._SERVER_MODEL_PATH)
-    return bool(uri) and Path(local_file_uri_to_path(uri)).resolve() == folder.resolve()
+def _server_of(folder: Path) -> ModuleType | None:
+    """Return the module of MLflow's model server, if this process is one and was started for this very model."""
+    server = sys.modules.get(_SERVER)
+    if server is None:
+        return None
+    if not (hasattr(server, _SERVER_MODEL_VARIABLE) and hasattr(server, _SERVER_CSV_PARSER)):
+        warnings.warn(
+            "This MLflow's model server is not one that the model knows. The model predicts as before, but if it is "
+            "served, requests in CSV may fail or be misread, and a bad request is not explained. Send JSON, or "
+            "install the MLflow of the model's requirements.txt.",
+            stacklevel=2,
+        )
+        return None
+    uri = os.environ.get(getattr(server, _SERVER_MODEL_VARIABLE))
+    if uri and Path(unquote(urlsplit(uri).path)).resolve() == folder.resolve():
+        return server
+    return None
 
 
 def _load_pyfunc(data_path: str) -> TreetuneModel:
@@ -94,10 +119,10 @@ def _load_pyfunc(data_path: str) -> TreetuneModel:
         sys.path.append(str(Path(data_path) / CODE_ARCHIVE))
     from treetune.models.predictor import Predictor
 
-    is_served = _is_the_served_model(Path(data_path).parent.parent)
-    model = TreetuneModel(Predictor.load(data_path), is_served)
-    if is_served:
+    server = _server_of(Path(data_path).parent.parent)
+    model = TreetuneModel(Predictor.load(data_path), is_served=server is not None)
+    if server is not None:
         # The server's own parser fails on a signature without types, reads the categories None and NA as gaps, and
         # has no hook. This process serves no other model.
-        sys.modules[_SERVER].parse_csv_input = model.parse_csv  # type: ignore[attr-defined]
+        setattr(server, _SERVER_CSV_PARSER, model.parse_csv)
     return model

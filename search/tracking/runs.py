@@ -4,7 +4,7 @@ import json
 import math
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -19,79 +19,80 @@ from treetune.search.tracking.logged_models import log_model, prepare_packaging
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities import Metric, Run
 
     from treetune.search.storage.study import EndedTrial
 
 EXPERIMENT = "treetune"
 _LIBRARIES = ("treetune", "torch", "ray", "optuna", "mlflow", "numpy", "pandas")
 _RUN_STATUS = {"complete": "FINISHED", "finished": "FINISHED", "failed": "FAILED"}
+_TRIAL_TAG = "treetune.trial"
 _MAX_TEXT = 4000
 
 
 class JobRun:
+    """A job's parent run, and the child runs of its trials.
+
+    Args:
+        job: Names the store, among much else.
+        run_id: The parent run, if it is known. Otherwise `schedule` or `open` finds or makes it.
+    """
+
     def __init__(self, job: JobRecord, run_id: str | None = None) -> None:
-        self._job, self.run_id = job, run_id
-        self._children: dict[int, str] = {}
+        self._job = job
+        self.run_id = run_id
+        self._children: dict[int, str] = {}  # run ids, by the trial's number
         self._ended: set[int] = set()
-        self._artifact_uris: dict[str, str] = {}
-        self._in_doubt = True
+        self._artifact_uris: dict[str, str] = {}  # by run id
+        self._children_are_stale = True
 
     @cached_property
     def client(self) -> "MlflowClient":
+        """The client for the job's own store."""
         return open_client(self._job.tracking_uri)
 
     @cached_property
     def experiment_id(self) -> str:
+        """The experiment that holds all jobs."""
         return ensure_experiment(self.client, EXPERIMENT)
 
-    def doubt(self) -> None:
-        """A write that failed may yet have landed, so look before making a run again."""
-        self._in_doubt = True
+    def mark_children_stale(self) -> None:
+        """Look in MLflow before making another child run, since a write that failed may yet have landed."""
+        self._children_are_stale = True
 
     def schedule(self) -> str:
+        """Mark the parent run as waiting for its coordinator, and return its id."""
         run_id = self._parent()
         self.client.update_run(run_id, "SCHEDULED")
         return run_id
 
     def open(self) -> None:
-        run_id, spec = self._parent(), self._job.spec
+        """Mark the parent run as running, and log the job's settings and the libraries' versions."""
+        run_id = self._parent()
         self.client.update_run(run_id, "RUNNING")
-        spec = spec.model_copy(update={key: shown(at) for key in DATA_KEYS if (at := getattr(spec, key))})
-        given = spec.model_dump(exclude_none=True)
+        spec = self._job.spec
+        shown_sources = {key: shown(source) for key in DATA_KEYS if (source := getattr(spec, key))}
+        spec = spec.model_copy(update=shown_sources)
+        params = {key: value for key, value in spec.model_dump(exclude_none=True).items() if value not in ({}, [])}
         tags = {"treetune.data_digest": self._job.data_digest, "treetune.state": "running"}
         tags |= {f"treetune.version.{library}": version(library) for library in _LIBRARIES}
-        self._log(run_id, {key: value for key, value in given.items() if value not in ({}, [])}, tags=tags)
+        self._log(run_id, params, tags=tags)
         self.client.log_dict(run_id, spec.model_dump(exclude_defaults=True), "job.yaml")
         prepare_packaging()
 
     def log_trial(self, ended: "EndedTrial") -> None:
-        """Does nothing for a trial that is already there in full, so a resumed job offers them all again."""
-        from mlflow.entities import Metric
-
+        """Log a trial as a child run, unless it is already there in full. So a resumed job offers them all again."""
         record = ended.record
-        self._survey()
+        self._refresh_children()
         if record.number in self._ended:
             return
         if record.number not in self._children:
-            tags = {
-                "mlflow.parentRunId": str(self.run_id),
-                "treetune.trial": str(record.number),
-                "treetune.family": record.family,
-                "treetune.state": record.state,
-                "treetune.worker": record.worker,
-                "treetune.reason": record.reason and redacted(record.reason)[:_MAX_TEXT],
-            }
-            name, tags = f"{record.family}-{record.number}", {key: tag for key, tag in tags.items() if tag}
-            self._children[record.number] = self._create_run(name, "trial", record.started, tags)
+            self._children[record.number] = self._create_child(record)
         run_id = self._children[record.number]
-        curve = [
-            Metric(key, value, _ms(record.started + progress * record.seconds), round(1000 * progress))
-            for progress, *losses in ended.curve
-            for key, value in zip(("train_loss", "val_loss"), losses, strict=True)
-        ]
-        status, end_time = _RUN_STATUS.get(record.state, "KILLED"), _ms(record.started + record.seconds)
+        status = _run_status(record.state)
+        end_time = _milliseconds(record.started + record.seconds)
         try:
-            self._log(run_id, {"family": record.family, **record.config}, _trial_metrics(record), curve=curve)
+            self._log(run_id, {"family": record.family, **record.config}, _trial_metrics(record), curve=_curve(ended))
             self._log_documents(run_id, ended.artifacts)
         except Exception as error:
             if is_final_refusal(error):
@@ -101,42 +102,43 @@ class JobRun:
         self._ended.add(record.number)
 
     def log_picks(self, picks: Mapping[str, Pick]) -> None:
+        """Log each pick that is still in a folder, and give it its `models:/` URI."""
         for name, pick in picks.items():
             if not pick.model_uri.startswith("models:/"):
                 pick.model_uri = self.log_model(name, Path(pick.model_uri), pick)
 
     def log_model(self, name: str, folder: Path, pick: Pick | None = None) -> str:
+        """Log the saved model in `folder` under `name`, with the scores of `pick`, and return its URI."""
         tags = {"treetune.job": str(self._job.spec.name), "treetune.pick": name}
-        described = pick.model_dump(exclude_none=True, exclude={"model_uri"}) if pick else {}
-        metrics = {key: value for key, value in described.items() if isinstance(value, int | float)}
+        metrics = _numbers_of(pick) if pick else {}
         return log_model(self.client, self.experiment_id, str(self.run_id), name, folder, tags, metrics)
 
     def log_report(self, page: str) -> None:
+        """Log the HTML of the job's report."""
         self.client.log_text(str(self.run_id), page, "report.html")
 
     def close(self, state: JobState, summary: JobSummary, records: Sequence[TrialRecord]) -> None:
+        """Log the scores of the picks and baselines and the leaderboard of `records`, and end the parent run."""
         run_id = str(self.run_id)
         scored: dict[str, Scores] = {**summary.picks, **summary.baselines}
-        metrics = {
-            f"{name}.{key}": value
-            for name, scores in scored.items()
-            for key, value in scores.model_dump().items()
-            if isinstance(value, int | float)
-        }
+        metrics: dict[str, float] = {}
+        for name, scores in scored.items():
+            metrics |= {f"{name}.{key}": value for key, value in _numbers_of(scores).items()}
         self._log(run_id, metrics=metrics)
         ranked = sorted(records, key=lambda record: (record.state != "complete", record.rank))
         leaderboard = [record.model_dump(exclude_none=True) for record in ranked]
         self.client.log_text(run_id, json.dumps(leaderboard, indent=1), "leaderboard.json")
-        self.client.set_tag(run_id, "treetune.metric", summary.metric)
+        self.client.set_tag(run_id, "treetune.metric", summary.metric, synchronous=True)
         self.end(state)
 
     def end(self, state: JobState) -> None:
-        self.client.set_tag(str(self.run_id), "treetune.state", state)
-        self.client.set_terminated(str(self.run_id), _RUN_STATUS.get(state, "KILLED"))
+        """End the parent run in the job's `state`."""
+        self.client.set_tag(str(self.run_id), "treetune.state", state, synchronous=True)
+        self.client.set_terminated(str(self.run_id), _run_status(state))
 
     def end_leftovers(self) -> None:
         """End the runs that a crash left open, for a job that will never be resumed."""
-        self._survey()
+        self._refresh_children()
         for number in self._children.keys() - self._ended:
             self.client.set_terminated(self._children[number], "KILLED")
         if self.client.get_run(str(self.run_id)).info.status in ("RUNNING", "SCHEDULED"):
@@ -145,34 +147,60 @@ class JobRun:
     def _parent(self) -> str:
         if self.run_id is None:
             found = self.client.search_runs([self.experiment_id], f"tags.`treetune.id` = '{self._job.id}'")
-            name, tags = str(self._job.spec.name), {"treetune.id": self._job.id}
-            self.run_id = found[0].info.run_id if found else self._create_run(name, "job", self._job.started, tags)
+            if found:
+                self.run_id = found[0].info.run_id
+            else:
+                tags = {"treetune.id": self._job.id}
+                self.run_id = self._create_run(str(self._job.spec.name), "job", self._job.started, tags)
         return self.run_id
 
-    def _survey(self) -> None:
-        """Find the children that an earlier coordinator, or a write that seemed to fail, has made."""
-        wanted, page = f"tags.mlflow.parentRunId = '{self.run_id}'", None
-        while self._in_doubt:
-            runs = self.client.search_runs([self.experiment_id], wanted, page_token=page)
-            for run in runs:
-                number = int(run.data.tags["treetune.trial"])
-                self._children[number] = run.info.run_id
-                self._artifact_uris[run.info.run_id] = run.info.artifact_uri
-                if run.info.status != "RUNNING":
-                    self._ended.add(number)
-            self._in_doubt = bool(page := runs.token)
+    def _refresh_children(self) -> None:
+        """Find the trials' runs that an earlier coordinator, or a write that seemed to fail, has made."""
+        if not self._children_are_stale:
+            return
+        for run in self._child_runs():
+            if _TRIAL_TAG not in run.data.tags:  # the user's own
+                continue
+            number = int(run.data.tags[_TRIAL_TAG])
+            self._children[number] = run.info.run_id
+            self._artifact_uris[run.info.run_id] = run.info.artifact_uri
+            if run.info.status != "RUNNING":
+                self._ended.add(number)
+        self._children_are_stale = False
 
-    def _create_run(self, name: str, kind: str, started: float, tags: Mapping[str, str | None]) -> str:
+    def _child_runs(self) -> Iterator["Run"]:
+        wanted = f"tags.mlflow.parentRunId = '{self.run_id}'"
+        page = self.client.search_runs([self.experiment_id], wanted)
+        yield from page
+        while page.token:
+            page = self.client.search_runs([self.experiment_id], wanted, page_token=page.token)
+            yield from page
+
+    def _create_child(self, record: TrialRecord) -> str:
+        tags = {
+            "mlflow.parentRunId": str(self.run_id),
+            _TRIAL_TAG: str(record.number),
+            "treetune.family": record.family,
+            "treetune.state": record.state,
+        }
+        if record.worker:
+            tags["treetune.worker"] = record.worker
+        if record.reason:
+            tags["treetune.reason"] = redacted(record.reason)[:_MAX_TEXT]
+        return self._create_run(f"{record.family}-{record.number}", "trial", record.started, tags)
+
+    def _create_run(self, name: str, kind: str, started: float, tags: Mapping[str, str]) -> str:
         tags = {"treetune.job": str(self._job.spec.name), "treetune.kind": kind, **tags}
-        created = self.client.create_run(self.experiment_id, _ms(started), tags, name).info
+        created = self.client.create_run(self.experiment_id, _milliseconds(started), tags, name).info
         self._artifact_uris[created.run_id] = created.artifact_uri
         return str(created.run_id)
 
     def _log_documents(self, run_id: str, documents: Mapping[str, Any]) -> None:
-        """The client's `log_text` would first fetch the whole run, only to learn where its artifacts are."""
+        """Log JSON files. The client's `log_text` would first fetch the whole run, to learn where they go."""
         with tempfile.TemporaryDirectory() as scratch:
             for name, document in documents.items():
-                (path := Path(scratch, name)).write_text(json.dumps(document, indent=1))
+                path = Path(scratch, name)
+                path.write_text(json.dumps(document, indent=1))
                 artifacts_at(self.client, self._artifact_uris[run_id]).log_artifact(str(path))
 
     def _log(
@@ -181,39 +209,63 @@ class JobRun:
         params: Mapping[str, Any] | None = None,
         metrics: Mapping[str, float] | None = None,
         tags: Mapping[str, str] | None = None,
-        curve: Sequence[Any] = (),
+        curve: Sequence["Metric"] = (),
     ) -> None:
         from mlflow.entities import Metric, Param, RunTag
 
-        now = _ms(time.time())
+        now = _milliseconds(time.time())
         finite = [Metric(key, value, now, 0) for key, value in (metrics or {}).items() if math.isfinite(value)]
         self.client.log_batch(
             run_id,
             metrics=[*curve, *finite],
             params=[Param(key, _as_text(value)) for key, value in (params or {}).items()],
             tags=[RunTag(key, value) for key, value in (tags or {}).items()],
+            synchronous=True,
         )
 
 
 def is_final_refusal(error: Exception) -> bool:
-    """Whether MLflow would refuse the same write for ever."""
+    """Tell whether MLflow would refuse the same write for ever."""
     return getattr(error, "error_code", None) == "INVALID_PARAMETER_VALUE"
+
+
+def _run_status(state: str) -> str:
+    return _RUN_STATUS.get(state, "KILLED")
+
+
+def _numbers_of(scores: Scores) -> dict[str, float]:
+    return {key: value for key, value in scores.model_dump().items() if isinstance(value, int | float)}
+
+
+def _curve(ended: "EndedTrial") -> list["Metric"]:
+    """Return a trial's losses, with thousandths of its training for steps."""
+    from mlflow.entities import Metric
+
+    points = []
+    for progress, train_loss, val_loss in ended.curve:
+        timestamp = _milliseconds(ended.record.started + progress * ended.record.seconds)
+        step = round(1000 * progress)
+        points += [Metric("train_loss", train_loss, timestamp, step), Metric("val_loss", val_loss, timestamp, step)]
+    return points
 
 
 def _trial_metrics(record: TrialRecord) -> dict[str, float]:
     metrics = {"seconds": record.seconds, **record.metrics}
-    metrics |= {"gpus": record.gpus} if record.gpus else {}
+    if record.gpus:
+        metrics["gpus"] = record.gpus
     metrics |= {f"val_{name}": score for name, score in record.scores.items()}
     if record.error is not None:
         metrics |= {"val_error": record.error, "params": record.params}
     if record.fold_sizes:
-        metrics |= {"leaves": record.fold_sizes[0][1], "latency_ms": record.latency_ms}
+        _, n_leaves = record.fold_sizes[0]
+        metrics |= {"leaves": n_leaves, "latency_ms": record.latency_ms}
     return metrics
 
 
 def _as_text(value: Any) -> str:
-    return (json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else str(value))[:_MAX_TEXT]
+    text = json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else str(value)
+    return text[:_MAX_TEXT]
 
 
-def _ms(seconds: float) -> int:
+def _milliseconds(seconds: float) -> int:
     return round(1000 * seconds)

@@ -1,4 +1,4 @@
-"""Writes to MLflow from a thread of their own, so that no trial waits for them."""
+"""Outlasting an MLflow that is down: writes wait in a thread of their own, so that no trial waits for them."""
 
 import logging
 import math
@@ -6,6 +6,8 @@ import queue
 import threading
 import time
 from collections.abc import Callable
+
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from treetune.search.system.redaction import brief
 from treetune.search.tracking.runs import JobRun, is_final_refusal
@@ -18,63 +20,95 @@ _RETRY_SECONDS = 1.0
 
 
 class Tracker:
-    """Writes wait, in order, while MLflow is down."""
+    """A queue of writes to a job's run. They wait, in order, while MLflow is down."""
 
     def __init__(self, run: JobRun) -> None:
         self.run = run
         self._writes: queue.SimpleQueue[Write | None] = queue.SimpleQueue()
         self._give_up = math.inf
         self._error: Exception | None = None  # of the latest attempt
-        self._lost: Exception | None = None
+        self._refusal: Exception | None = None  # of a write that was dropped
         self._writes.put(JobRun.open)
         self._thread = threading.Thread(target=self._work, daemon=True)
 
     def start(self) -> None:
+        """Begin to write, by opening the run."""
         self._thread.start()
 
     def write(self, write: Write) -> None:
+        """Queue a write, which may be tried more than once."""
         self._writes.put(write)
 
     def write_now_if_up(self, write: Write) -> None:
-        """For what must be durable before the caller goes on. While MLflow is down it waits with the others."""
+        """Write what must be durable before the caller goes on. While MLflow is down it waits with the others."""
         if self._error is None:
             try:
-                return write(self.run)
+                write(self.run)
+                return
             except Exception as error:
                 self._error = error
-        return self.write(write)
+        self.write(write)
 
     def close(self, patience: float) -> str | None:
-        """Finish the writes, giving an MLflow that is down `patience` seconds. Returns why some are missing."""
+        """Finish the writes, giving an MLflow that is down `patience` seconds, and return why any are missing."""
         self._writes.put(None)
         self._give_up = time.monotonic() + patience
-        while self._thread.is_alive() and not (self._error and time.monotonic() > self._give_up):
+        while self._thread.is_alive() and not (self._error and self._is_out_of_time()):
             self._thread.join(0.1)
-        error = self._error or self._lost
+        error = self._error or self._refusal
         return brief(error) if error else None
 
-    def _work(self) -> None:
-        while (write := self._writes.get()) is not None and self._attempt(write):
-            pass
+    def _is_out_of_time(self) -> bool:
+        return time.monotonic() > self._give_up
 
-    def _attempt(self, write: Write) -> bool:
-        """False if time ran out."""
-        while True:
+    def _work(self) -> None:
+        retrying = Retrying(stop=lambda _: self._is_out_of_time(), wait=wait_fixed(_RETRY_SECONDS), reraise=True)
+        for write in iter(self._writes.get, None):
             try:
-                write(self.run)
-            except Exception as error:
-                if self._error is None:
-                    logger.warning("MLflow refused a write: %s", brief(error))
-                if is_final_refusal(error):
-                    self._error, self._lost = None, error
-                    return True
+                retrying(self._attempt, write)
+            except Exception:  # time has run out, and `close` says why
+                return
+
+    def _attempt(self, write: Write) -> None:
+        """Try a write once, and raise if it is worth trying again."""
+        try:
+            write(self.run)
+        except Exception as error:
+            if self._error is None:
+                logger.warning("MLflow refused a write: %s", brief(error))
+            if not is_final_refusal(error):
                 self._error = error
-                self.run.doubt()
-                if time.monotonic() > self._give_up:
-                    return False
-                time.sleep(_RETRY_SECONDS)
-            else:
-                if self._error is not None:
-                    logger.info("MLflow takes writes again")
-                self._error = None
-                return True
+                self.run.mark_children_stale()
+                raise
+            self._refusal = error
+        else:
+            if self._error is not None:
+                logger.info("MLflow takes writes again")
+        self._error = None
+
+
+def patiently(work: Callable[[], None], seconds: float) -> None:
+    """Do `work` in this thread, and repeat it for up to `seconds` while MLflow cannot be reached."""
+    retrying = Retrying(
+        retry=retry_if_exception(_is_outage),
+        stop=stop_after_delay(seconds),
+        wait=wait_fixed(_RETRY_SECONDS),
+        before_sleep=_warn_once,
+        reraise=True,
+    )
+    retrying(work)
+
+
+def _is_outage(error: BaseException) -> bool:
+    from mlflow.exceptions import MlflowException
+    from requests import RequestException
+
+    if isinstance(error, MlflowException):
+        return bool(error.get_http_status_code() >= 500)
+    return isinstance(error, RequestException)
+
+
+def _warn_once(state: RetryCallState) -> None:
+    error = state.outcome.exception() if state.outcome else None
+    if error and state.attempt_number == 1:
+        logger.warning("Waiting for MLflow: %s", brief(error))

@@ -17,7 +17,11 @@ _DEFAULT_PORT = 5000
 
 @contextlib.contextmanager
 def serve_ui(uri: str, wanted_port: int | None) -> Iterator[tuple[str, "Popen[bytes]"]]:
-    """Yields the address, once it answers, and the server's process. Without a port, a free one is found."""
+    """Serve the database `uri` until the context ends. Without a port, a free one is found.
+
+    Yields:
+        The address, once it answers, and the server's process.
+    """
     port = free_port([_DEFAULT_PORT, 0] if wanted_port is None else [wanted_port])
     if port is None:
         raise InputError(f"Port {wanted_port} is in use or not allowed. Choose another with --port.")
@@ -25,9 +29,10 @@ def serve_ui(uri: str, wanted_port: int | None) -> Iterator[tuple[str, "Popen[by
     home = treetune_home()
     home.mkdir(parents=True, exist_ok=True)
     arguments = ["server", "--host", LOOPBACK, "--port", str(port), "--workers", "1"]
-    store = {"MLFLOW_BACKEND_STORE_URI": uri}  # not an argument, since it may hold a password
+    environment = offline_environment() | LIGHTER_MLFLOW_SERVER
+    environment["MLFLOW_BACKEND_STORE_URI"] = uri  # not an argument, since it may hold a password
     with (home / "ui.log").open("wb") as log:
-        server = start_session("mlflow", arguments, offline_environment() | LIGHTER_MLFLOW_SERVER | store, log, home)
+        server = start_session("mlflow", arguments, environment, log, home)
     try:
         if not wait_until(lambda: answers(port), lambda: server.poll() is None):
             raise ClusterError(f"MLflow's server did not start. Its log is {home / 'ui.log'}.")

@@ -25,7 +25,8 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def two_jobs(running_cluster):
     """`first` fills the cluster until it is cancelled, and `second` waits behind it for longer than its budget."""
-    cluster, seen = running_cluster, {}
+    cluster = running_cluster
+    seen = {}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TREETUNE_HOME", str(cluster.laptop))
         seen["printed"] = cluster.run("submit", *cluster.quick, "--budget=1h", "--name=first").stdout
@@ -38,17 +39,21 @@ def two_jobs(running_cluster):
             "name": "second",
             "promote_as": "churn",
         }
-        submitted, second = time.time(), treetune.submit(cluster.quick[0], "churn", **settings)
+        submitted = time.time()
+        second = treetune.submit(cluster.quick[0], "churn", **settings)
         wait_for(
             lambda: treetune.status("first").trials.complete >= 2 and b"Waiting" in find_job("second").store.read_log()
         )
-        seen["waited"], seen["jobs"] = time.time() - submitted, cluster.json("jobs")
+        seen["waited"] = time.time() - submitted
+        seen["jobs"] = cluster.json("jobs")
         seen["processes"] = cluster.processes()
         assert_only_loopback(seen["processes"])
         seen["command_lines"] = []
+        seen["environments"] = []
         for process in seen["processes"]:
             with contextlib.suppress(psutil.Error):
                 seen["command_lines"].append(" ".join(process.cmdline()))
+                seen["environments"].append(process.environ())
         seen["environment"] = find_processes(cluster.leaders(), "gcs_server")[0].environ()
         seen["first"] = cluster.json("cancel", "first")
         seen["second"] = second.wait(progress=False)
@@ -107,6 +112,14 @@ def test_no_secret_is_shown_or_stored(cluster, two_jobs):
     assert not [text[:200] for text in texts if known.ray_token in text or known.redis_password in text]
 
 
+def test_no_process_has_the_password_of_redis_in_its_environment(cluster, two_jobs):
+    password = current_cluster().redis_password
+    assert two_jobs["environment"] in two_jobs["environments"]
+    assert not [
+        name for environment in two_jobs["environments"] for name in environment if password in environment[name]
+    ]
+
+
 def test_what_can_never_run_is_refused_at_submission(cluster, monkeypatch):
     assert "no worker has a GPU" in cluster.run("submit", *cluster.quick, "--gpus-per-trial=0.5", expect=2).stderr
     with pytest.raises(treetune.InputError, match="Did you mean 'churn'"):
@@ -125,7 +138,8 @@ def test_a_uri_is_read_by_the_cluster(cluster):
     assert open_client().get_run(result["run_id"]).info.status == "FAILED"
     cluster.quick[0].with_name("none.csv").write_text(customers(n_rows=90).to_csv(index=False))
     treetune.delete(result["job"])
-    uri, address = (cluster.laptop / "none.csv").as_uri(), f"--address={current_cluster().ray}"
+    uri = (cluster.laptop / "none.csv").as_uri()
+    address = f"--address={current_cluster().ray}"
     result = cluster.json("search", uri, *cluster.quick[1:], "--trials=1", address)
     assert (result["state"], result["data"]["rows"]) == ("finished", 90)
     treetune.delete(result["job"])
@@ -143,12 +157,14 @@ def test_data_is_sent_once_and_delete_frees_all_but_the_registered_model(cluster
     def stored():
         return {path for path in (cluster.head / "cluster/artifacts").rglob("*") if path.is_file()}
 
-    client, rows = open_client(), customers(n_rows=20)
+    client = open_client()
+    rows = customers(n_rows=20)
     uploads = client.search_runs([client.get_experiment_by_name(UPLOADS_EXPERIMENT).experiment_id])
     digests = [run.data.tags["treetune.digest"] for run in uploads]
     assert sorted(digests) == sorted(find_job("first").store.read_record().uploads.values())
     assert two_jobs["second"].promoted == "models:/churn@champion"
-    expected, run_id = treetune.load("second").predict_proba(rows), two_jobs["second"].run_id
+    expected = treetune.load("second").predict_proba(rows)
+    run_id = two_jobs["second"].run_id
 
     assert cluster.run("delete", "first").stdout == "Deleted first.\n"
     assert any(path.name == "x.npy" for path in stored())

@@ -1,14 +1,11 @@
-import functools
-import threading
-from http.server import HTTPServer, SimpleHTTPRequestHandler
+import os
 
 import pytest
-from support import customers, write_image_folder
 
+from treetune.commands.addresses import address_options
 from treetune.inputs.errors import InputError
-from treetune.search.coordination.creation import draft_job, new_record
-from treetune.search.job.spec import make_spec
-from treetune.search.system.addresses import current_cluster
+from treetune.search.system.addresses import Cluster, current_cluster, use_cluster
+from treetune.search.system.offline import offline_environment
 from treetune.search.system.redaction import redacted, without_credentials
 
 
@@ -50,27 +47,54 @@ def test_secrets_are_blanked(monkeypatch):
     assert redacted("at http://me:s@cret@db/x with 0123456789") == "at http://***@db/x with ***"
 
 
-def read(uri, **settings):
-    return draft_job(new_record(make_spec({"data": uri, **settings}), "job", 0.0)).summary.data
+def test_secrets_that_were_never_in_the_environment_are_blanked(cluster_file):
+    cluster_file.write_text("redis_password: from-a-file\nmlflow_password: from-a-file-too")
+    current_cluster()
+    assert redacted("from-a-file, from-a-file-too") == "***, ***"
 
 
-def test_data_is_read_from_a_web_address(tmp_path):
-    customers().to_csv(tmp_path / "rows.csv.gz", index=False)
-    server = HTTPServer(("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=tmp_path))
-    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-    try:
-        assert read(f"http://127.0.0.1:{server.server_port}/rows.csv.gz?signature=abc", target="churn").rows == 400
-        with pytest.raises(InputError, match=r"none\.csv cannot be read: HTTP Error 404"):
-            read(f"http://127.0.0.1:{server.server_port}/none.csv?signature=abc", target="churn")
-    finally:
-        server.shutdown()
+def test_flags_overrule_the_environment_and_leave_it_as_it_was(cluster_file, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://b:2")
+    before = dict(os.environ)
+    moved = cluster_file.rename(tmp_path / "other.yaml")
+    assert address_options(address="http://c:3", mlflow="http://a:2/", cluster=moved) == "http://c:3"
+    cluster = current_cluster()
+    assert (cluster.ray, cluster.mlflow, cluster.mlflow_password) == ("http://c:3", "http://a:2/", "pw")
+    assert dict(os.environ) == before
 
 
-def test_a_folder_of_images_is_read_from_a_uri(tmp_path):
-    assert read(write_image_folder(tmp_path / "my photos", n_rows=30).as_uri()).classes == 3
+def test_the_address_of_a_node_is_not_taken_for_the_jobs_api():
+    assert address_options(address="head:6379") == "head:6379"
+    assert not current_cluster().ray
 
 
-@pytest.mark.parametrize(("uri", "message"), [("ftp://a/b", "cannot be read"), ("s3://a:b@c/d", "holds a password")])
-def test_a_bad_uri_is_refused(uri, message):
-    with pytest.raises(InputError, match=message):
-        read(uri)
+@pytest.mark.parametrize(
+    ("part", "address_variable", "secret", "secret_variable"),
+    [
+        ("mlflow", "MLFLOW_TRACKING_URI", "mlflow_password", "MLFLOW_TRACKING_PASSWORD"),
+        ("mlflow", "MLFLOW_TRACKING_URI", "mlflow_token", "MLFLOW_TRACKING_TOKEN"),
+        ("redis", "TREETUNE_REDIS_URL", "redis_password", "TREETUNE_REDIS_PASSWORD"),
+        ("address", "TREETUNE_RAY_ADDRESS", "ray_token", "RAY_AUTH_TOKEN"),
+    ],
+)
+def test_the_environments_secret_goes_to_a_flags_server_unless_it_names_another(
+    part, address_variable, secret, secret_variable, monkeypatch
+):
+    monkeypatch.setenv(secret_variable, "exported")
+    address_options(**{part: "http://flagged"})
+    assert getattr(current_cluster(), secret) == "exported"
+    monkeypatch.setenv(address_variable, "http://other")
+    assert getattr(current_cluster(), secret) != "exported"
+
+
+def test_a_cluster_that_was_handed_over_takes_nothing_from_the_file(cluster_file):
+    handed = Cluster(mlflow="http://a:2", ray_token="handed")
+    use_cluster(handed)
+    assert current_cluster() == handed
+
+
+def test_a_child_inherits_no_secret(monkeypatch):
+    secrets = ("RAY_AUTH_TOKEN", "TREETUNE_REDIS_PASSWORD", "MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
+    for variable in (*secrets, "MLFLOW_TRACKING_URI", "TREETUNE_REDIS_URL"):
+        monkeypatch.setenv(variable, "scheme://me:exported@host")
+    assert "exported" not in str(offline_environment())
