@@ -26,7 +26,6 @@ from treetune.models.metrics import DEFAULT_METRICS
 from treetune.models.registry import FAMILIES, family_of
 from treetune.models.saved import SavedModel
 from treetune.search.system.addresses import FILE_VARIABLE, VARIABLES
-from treetune.search.system.offline import MLFLOW_SWITCHES, RAY_SWITCHES
 from treetune.workers.messages import TrialOrder
 from treetune.workers.trial import Trial
 
@@ -114,7 +113,7 @@ def tiny_backbone(folder):
 
 def user_environment(home):
     """As a user has it: treetune gets no help in keeping Ray and MLflow on this machine."""
-    dropped = {*MLFLOW_SWITCHES, *RAY_SWITCHES, "DO_NOT_TRACK", *VARIABLES.values(), FILE_VARIABLE}
+    dropped = {*MLFLOW_OFF, *RAY_OFF, "DO_NOT_TRACK", *VARIABLES.values(), FILE_VARIABLE}
     return {key: value for key, value in os.environ.items() if key not in dropped} | {"TREETUNE_HOME": str(home)}
 
 

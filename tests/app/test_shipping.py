@@ -33,16 +33,17 @@ from treetune.inputs.errors import InputError
 from treetune.inputs.preparing.table_data import prepare_table
 from treetune.search.shipping.exporting import export_model
 from treetune.search.shipping.model_server import serve_model
-from treetune.search.system.offline import MLFLOW_SWITCHES, offline_environment
 from treetune.search.system.processes import end_session
 from treetune.search.system.servers import answers, free_port
 
+MLFLOW_OFF = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 SMALL = {"width": 8, "epochs": 5, "batch_size": 32}
 
 
 def awkward_customers(n_rows, seed):
     """Text that other readers take for gaps or numbers, beside real gaps."""
-    rng, rows = np.random.default_rng(seed), customers("multiclass", n_rows, seed)
+    rng = np.random.default_rng(seed)
+    rows = customers("multiclass", n_rows, seed)
     return rows.assign(
         tier=rows.tier.replace({"12": "None"}),
         code=pd.Categorical(rng.choice(["007", "7", "NA", "null", 'é, "x"', None], n_rows)),
@@ -53,7 +54,8 @@ def awkward_customers(n_rows, seed):
 
 @pytest.fixture(scope="module")
 def table(tmp_path_factory):
-    data, folder = prepare_table(awkward_customers(300, seed=0), ["tier"]), tmp_path_factory.mktemp("table")
+    data = prepare_table(awkward_customers(300, seed=0), ["tier"])
+    folder = tmp_path_factory.mktemp("table")
     saved = saved_model(data, run_trial(data, "treenet", SMALL))
     export_model(saved, folder / "model")
     rows = awkward_customers(40, seed=1)
@@ -83,7 +85,7 @@ def test_serve_answers_as_predict_does_on_loopback_until_it_is_stopped(table, ho
         {"instances": records},
         {"inputs": {name: [record[name] for record in records] for name in table.rows}},
     ]
-    process = start(home, "serve", table.model, PATH="/usr/bin:/bin")
+    process = start(home, "serve", table.model, PATH="/usr/bin:/bin", MLFLOW_TRACKING_PASSWORD="not-for-the-server")
     try:
         port = int(re.search(r"127\.0\.0\.1:(\d+)", process.stdout.readline())[1])
         for request in requests:
@@ -94,7 +96,8 @@ def test_serve_answers_as_predict_does_on_loopback_until_it_is_stopped(table, ho
         assert ask(port, "")[0] == ask(port, {"inputs": str(table.file)})[0] == 400
 
         children = psutil.Process(process.pid).children(recursive=True)
-        assert all(child.environ().items() >= MLFLOW_SWITCHES.items() for child in children)
+        assert all(child.environ().items() >= MLFLOW_OFF.items() for child in children)
+        assert not any("not-for-the-server" in child.environ().values() for child in children)
         assert {held.laddr.ip for child in children for held in child.net_connections()} == {"127.0.0.1"}
     finally:
         process.terminate()
@@ -110,10 +113,11 @@ def test_plain_mlflow_serves_an_exported_model_of_images(tmp_path):
     expected = load(tmp_path / "model").predict_frame(files).drop(columns="file")
     images = [base64.b64encode(file.read_bytes()).decode() for file in files]
 
-    port, programs = free_port([0]), Path(sys.executable).parent
+    port = free_port([0])
+    programs = Path(sys.executable).parent
     server = subprocess.Popen(
         [programs / "mlflow", "models", "serve", "-m", "model", "--env-manager", "local", "--port", str(port)],
-        env=offline_environment() | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"},
+        env=os.environ | MLFLOW_OFF | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"},
         cwd=tmp_path,
         start_new_session=True,
     )

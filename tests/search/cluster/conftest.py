@@ -34,7 +34,8 @@ class LocalCluster(SimpleNamespace):
 def running_cluster(tmp_path_factory):
     require_redis()
     cluster = LocalCluster(head=tmp_path_factory.mktemp("head"), laptop=tmp_path_factory.mktemp("laptop"))
-    customers().to_csv(data := cluster.laptop / "train.csv", index=False)
+    data = cluster.laptop / "train.csv"
+    customers().to_csv(data, index=False)
     cluster.quick = [data, "--target=churn", "--folds=1", "--families=treenet", "--set=treenet.width=8"]
     try:
         cluster.printed = cluster.up().stdout

@@ -97,7 +97,8 @@ def test_mlflow_is_down_for_30_seconds_and_meanwhile_a_trial_hangs(cluster, goes
 def test_the_coordinator_is_killed_and_the_job_resumed(cluster, goes_on):
     assert "is running" in cluster.run("resume", JOB, expect=2).stderr
     kill(find_processes(cluster.leaders(), "treetune.search.cluster.entrypoint"))
-    killed, charged = time.monotonic(), treetune.status(JOB).seconds
+    killed = time.monotonic()
+    charged = treetune.status(JOB).seconds
     resume_in_the_background(cluster)
     goes_on()
     assert (

@@ -68,7 +68,8 @@ def test_each_family_logs_its_own_findings(job):
 def test_a_logged_pick_predicts_on_the_raw_frame(job, pick, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", job.result["tracking_uri"])
     monkeypatch.setenv("MLFLOW_ALLOW_PICKLE_DESERIALIZATION", "false")
-    model, rows = mlflow.pyfunc.load_model(job.result["picks"][pick]["model_uri"]), customers()
+    model = mlflow.pyfunc.load_model(job.result["picks"][pick]["model_uri"])
+    rows = customers()
     expected = treetune.load(f"churn:{pick}").predict_frame(rows)
     pd.testing.assert_frame_equal(model.predict(rows), expected)
     pd.testing.assert_frame_equal(model.predict(rows.astype({"plan": "category", "age": "Int64"})), expected)
