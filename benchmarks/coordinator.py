@@ -31,7 +31,8 @@ def cluster(slots: int) -> Iterator[None]:
 
     command("up", f"--cpus={slots}", "--gpus=0")
     try:
-        os.environ.update(IMPATIENT_MLFLOW | offline_environment() | current_cluster().as_environment())
+        os.environ.update(IMPATIENT_MLFLOW | offline_environment())
+        os.environ["RAY_AUTH_TOKEN"] = current_cluster().ray_token  # Ray's driver takes it from nowhere else
         yield
     finally:
         command("down")

@@ -59,10 +59,6 @@ class Cluster:
                 )
         return self
 
-    def as_environment(self) -> dict[str, str]:
-        """Return the variables by which a user would name this cluster, secrets included."""
-        return {variable: value for name, variable in VARIABLES.items() if (value := getattr(self, name))}
-
     def as_yaml(self) -> str:
         """Return the text of a cluster file, secrets included."""
         return yaml.safe_dump({name: value for name, value in asdict(self).items() if value}, sort_keys=False)

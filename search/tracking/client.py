@@ -1,6 +1,7 @@
 """Where MLflow keeps its runs, and a client for that place. MLflow's global store and run are never used."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import urlsplit
@@ -64,7 +65,8 @@ def open_client(uri: str | None = None) -> "MlflowClient":
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")  # stdout is for results
     if uri.startswith(SQLITE):
         ensure_runs_database(Path(uri.removeprefix(SQLITE).partition("?")[0]).resolve())
-    login = Login(cluster)
+    # Where no server is named, a login is for the one that this call uses.
+    login = Login(replace(cluster, mlflow=cluster.mlflow or uri))
     return cast("MlflowClient", _LoggedIn(quiet_client(uri), login if login.is_for(uri) else Login()))
 
 

@@ -142,6 +142,14 @@ def test_the_environments_login_reaches_the_environments_server_alone(first, sec
 
 
 @pytest.mark.slow
+def test_where_no_server_is_named_the_login_is_for_the_jobs_own(first, monkeypatch, tmp_path):
+    export_login(monkeypatch, first)
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
+    use_runs_artifacts_and_the_registry(open_client(first.url), tmp_path)
+    assert set(first.seen) == {HEADER}
+
+
+@pytest.mark.slow
 def test_artifacts_on_another_server_are_not_sent_the_login(first, second, monkeypatch, tmp_path):
     export_login(monkeypatch, first)
     client = open_client()
