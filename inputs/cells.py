@@ -12,34 +12,52 @@ from treetune.inputs.errors import listing
 _PADDING = " \t\n\r\u200b\ufeff"
 _ODD_SPACES = str.maketrans("\u00a0\u202f\u2009", "   ")
 # Among words only these mean a gap. "None", "NA" and "-" may be real categories.
-_NO_WORD = {"", "?", "n/a", "#n/a", "nan", "<na>", "\\n", "#value!", "#div/0!", "#ref!", "#num!", "#null!"}
-NO_VALUE = _NO_WORD | {"-", "--", "\u2013", "\u2014", ".", "..", "na", "n.a.", "null", "none", "nil", "missing", "nat"}
+_GAPS_AMONG_WORDS = {"", "?", "n/a", "#n/a", "nan", "<na>", "\\n", "#value!", "#div/0!", "#ref!", "#num!", "#null!"}
+NO_VALUE = _GAPS_AMONG_WORDS | {
+    "-",
+    "--",
+    "\u2013",
+    "\u2014",
+    ".",
+    "..",
+    "na",
+    "n.a.",
+    "null",
+    "none",
+    "nil",
+    "missing",
+    "nat",
+}
 TRUTHS = {
     **dict.fromkeys(["true", "yes", "y", "t", "1"], True),
     **dict.fromkeys(["false", "no", "n", "f", "0"], False),
 }
 
 
-def places(rows: pd.Index) -> str:
-    """Where rows of a table stood, such as "lines 4, 9"."""
-    return f"{rows.name or 'row'}{'s' if len(rows) > 1 else ''} {listing(rows.tolist(), 5)}"
+def describe_rows(rows: pd.Index) -> str:
+    """Say where rows of a table stood, as in "lines 4, 9"."""
+    plural = "s" if len(rows) > 1 else ""
+    return f"{rows.name or 'row'}{plural} {listing(rows.tolist(), 5)}"
 
 
 def text_of(value: object) -> str:
+    """Return a cell as text, without padding and in one Unicode form."""
     # A gap turns a frame's integers into floats; 3.0 must still be the category "3".
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     text = str(value)
-    return (text if text.isascii() else unicodedata.normalize("NFC", text).translate(_ODD_SPACES)).strip(_PADDING)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_ODD_SPACES)
+    return text.strip(_PADDING)
 
 
-def folded(text: str) -> str:
-    """The same for texts that differ only in letter case and spacing."""
+def fold_text(text: str) -> str:
+    """Return what texts share that differ only in letter case and spacing."""
     return " ".join(text_of(text).casefold().split())
 
 
 def distinct_values(cells: pd.Series) -> tuple[NDArray[np.intp], list[object]]:
-    """Each cell's index into the distinct values, the last of which is "" for a gap."""
+    """Return each cell's index into the distinct values, and those values. The last is "", for a gap."""
     try:
         codes, values = pd.factorize(cells)
     except TypeError:  # lists and dictionaries cannot be hashed
@@ -48,28 +66,30 @@ def distinct_values(cells: pd.Series) -> tuple[NDArray[np.intp], list[object]]:
 
 
 def as_texts(cells: pd.Series) -> pd.Series:
+    """Return every cell as text, with "" for a gap."""
     codes, values = distinct_values(cells)
     return pd.Series(list(map(text_of, values)), dtype=str).take(codes).set_axis(cells.index)
 
 
 def is_gap_among_words(text: str) -> bool:
-    return text == "NULL" or text.casefold() in _NO_WORD
+    """Tell whether `text` means a gap even in a column of categories."""
+    return text == "NULL" or text.casefold() in _GAPS_AMONG_WORDS
 
 
 def without_declared_gaps(cells: pd.Series, missing: Sequence[str]) -> pd.Series:
-    """A gap that is a number is matched by value, so -200 also stands for -200.0 and -200,0."""
+    """Empty the cells that are among `missing`. Numbers match by value, so -200 also stands for -200.0 and -200,0."""
     if not missing:
         return cells
-    declared = {value_of(text) for text in missing}
+    declared = {comparable_value(text) for text in missing}
     codes, values = distinct_values(cells)
-    is_gap = np.array([value_of(text_of(value)) in declared for value in values])[codes]
+    is_gap = np.array([comparable_value(text_of(value)) in declared for value in values])[codes]
     return cells.mask(is_gap) if is_gap.any() else cells
 
 
-def value_of(text: str) -> float | str:
-    """What stays the same when another program reads a cell and writes it again."""
+def comparable_value(text: str) -> float | str:
+    """Return what stays the same when another program reads a cell and writes it again."""
     try:
         number = float(text.replace(",", "."))
     except ValueError:
-        return folded(text)
-    return folded(text) if np.isnan(number) else number
+        return fold_text(text)
+    return fold_text(text) if np.isnan(number) else number

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from treetune.inputs.cells import TRUTHS, as_texts, places
+from treetune.inputs.cells import TRUTHS, as_texts, describe_rows
 from treetune.inputs.errors import InputError
 from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.dates import YEAR_ORIGIN, read_dates
 from treetune.inputs.parsing.levels import match_levels
-from treetune.inputs.parsing.numbers import read_numbers
+from treetune.inputs.parsing.numbers import Numbers, read_numbers
 
 ColumnKind = Literal["number", "category", "date", "ignored"]
 
@@ -28,29 +28,57 @@ class Spelling:
     is_fraction: bool = False
     """Whether all were within ±1, so that 12% in new data means 0.12."""
 
-    def read(self, cells: pd.Series, conventions: Conventions, is_firm: bool, remedy: str) -> NDArray[np.float64]:
+    def read(
+        self, cells: pd.Series, conventions: Conventions, remedy: str, trust_saved_mark: bool = False
+    ) -> NDArray[np.float64]:
+        """Read a column of numbers, with NaN for a gap.
+
+        Args:
+            cells: The column.
+            conventions: Those of its table.
+            remedy: What a message advises for a cell that is no number.
+            trust_saved_mark: Whether `decimal` goes before the mark of the table's other columns.
+        """
         numbers = read_numbers(cells)
-        values = numbers.values(conventions.decimal(cells, numbers, self.decimal, is_firm))
+        values = numbers.values(conventions.decimal(cells, numbers, self.decimal, trust_saved_mark))
         if numbers.unreadable.any():
-            truths = as_texts(cells).str.casefold().map(TRUTHS).to_numpy(np.float64, na_value=np.nan)
-            if (strays := numbers.unreadable & np.isnan(truths)).any() or np.nanmax(np.abs(values), initial=0) > 1:
-                raise not_numbers(str(cells.name), cells[strays if strays.any() else numbers.unreadable], remedy)
-            values = np.where(numbers.unreadable, truths, values)
-        units = numbers.units
-        if odd := [row for unit, row in units.items() if unit != (self.unit or next(iter(units)))]:
-            raise InputError(
-                f"Column {cells.name!r} is in {self.unit or 'one unit'}, but has {str(cells.iloc[odd[0]])!r} "
-                f"({places(cells.index[odd[:1]])}). Write all its numbers in one unit."
-            )
-        if not self.unit and (doubtful := numbers.doubtful_suffixes(shortest=2)).any():
-            raise not_numbers(str(cells.name), cells[doubtful], remedy)
-        if self.is_fraction and "%" in units and numbers.has_unit is not None:
+            values = _with_truths(cells, values, numbers.unreadable, remedy)
+        self._check_units(cells, numbers, remedy)
+        if self.is_fraction and "%" in numbers.units and numbers.has_unit is not None:
             return np.where(numbers.has_unit, values / 100, values)
         return values
+
+    def _check_units(self, cells: pd.Series, numbers: Numbers, remedy: str) -> None:
+        expected = self.unit or next(iter(numbers.units), "")
+        for unit, row in numbers.units.items():
+            if unit != expected:
+                raise InputError(
+                    f"Column {cells.name!r} is in {self.unit or 'one unit'}, but has {str(cells.iloc[row])!r} "
+                    f"({describe_rows(cells.index[[row]])}). Write all its numbers in one unit."
+                )
+        if not self.unit:
+            is_doubtful = numbers.doubtful_suffixes(shortest=2)
+            if is_doubtful.any():
+                raise not_numbers_error(str(cells.name), cells[is_doubtful], remedy)
+
+
+def _with_truths(
+    cells: pd.Series, values: NDArray[np.float64], unreadable: NDArray[np.bool_], remedy: str
+) -> NDArray[np.float64]:
+    """Read yes and no as 1 and 0, among numbers within ±1. Any other word is refused."""
+    truths = as_texts(cells).str.casefold().map(TRUTHS).to_numpy(np.float64, na_value=np.nan)
+    is_stray = unreadable & np.isnan(truths)
+    if is_stray.any():
+        raise not_numbers_error(str(cells.name), cells[is_stray], remedy)
+    if np.nanmax(np.abs(values), initial=0) > 1:
+        raise not_numbers_error(str(cells.name), cells[unreadable], remedy)
+    return np.where(unreadable, truths, values)
 
 
 @dataclass(frozen=True)
 class Column:
+    """One column of the training table, and how to read it."""
+
     name: str
     kind: ColumnKind
     levels: tuple[str, ...] = ()
@@ -63,42 +91,57 @@ class Column:
     @property
     def reading(self) -> str:
         """What was found out about it, in words."""
-        said = [f"{len(self.levels):,} values"] if self.levels else []
-        said += [f"in {self.spelling.unit}"] if self.spelling.unit else []
-        said += ["decimal comma"] if self.spelling.decimal == "," else []
-        said += [{"dmy": "day first", "mdy": "month first"}[self.date_order]] if self.date_order else []
-        return ", ".join([*said, *([f"as {'/'.join(self.date_parts)}"] if self.date_parts else [])])
+        findings = []
+        if self.levels:
+            findings.append(f"{len(self.levels):,} values")
+        if self.spelling.unit:
+            findings.append(f"in {self.spelling.unit}")
+        if self.spelling.decimal == ",":
+            findings.append("decimal comma")
+        if self.date_order:
+            findings.append("day first" if self.date_order == "dmy" else "month first")
+        if self.date_parts:
+            findings.append(f"as {'/'.join(self.date_parts)}")
+        return ", ".join(findings)
 
     @property
     def features(self) -> list["Column"]:
         """What it becomes in the input matrix."""
         if self.kind == "date":
-            return [Column(f"{self.name} ({p})", "number", origin=YEAR_ORIGIN * (p == "year")) for p in self.date_parts]
+            return [
+                Column(f"{self.name} ({part})", "number", origin=YEAR_ORIGIN if part == "year" else 0.0)
+                for part in self.date_parts
+            ]
         return [] if self.kind == "ignored" else [self]
 
-    def encode(self, cells: pd.Series, conventions: Conventions, is_firm: bool) -> list[NDArray[np.float64]]:
-        """For each of `features`: numbers, or codes of categories with -1 for a new one. NaN is missing."""
+    def encode(self, cells: pd.Series, conventions: Conventions, trust_saved_mark: bool) -> list[NDArray[np.float64]]:
+        """Return the values of each of `features`: numbers, or codes of categories with -1 for a new one.
+
+        NaN is a gap. `trust_saved_mark` is as in `Spelling.read`.
+        """
         if self.kind == "category":
             return [match_levels(cells, self.levels)]
         if self.kind == "number":
-            numbers = self.spelling.read(cells, conventions, is_firm, "Correct those cells or empty them.")
+            numbers = self.spelling.read(cells, conventions, "Correct those cells or empty them.", trust_saved_mark)
             return [np.clip(numbers - self.origin, -_FLOAT32_LIMIT, _FLOAT32_LIMIT)]
         dates = read_dates(cells)
         if dates.unreadable.any():
-            raise not_dates(self.name, cells[dates.unreadable], "Write them as in 2024-12-31, or empty them.")
+            raise not_dates_error(self.name, cells[dates.unreadable], "Write them as in 2024-12-31, or empty them.")
         order = conventions.date_order(cells, dates, self.date_order)
         parts = zip(self.date_parts, self.features, strict=True)
         return [dates.part(part, order) - feature.origin for part, feature in parts]
 
 
-def not_numbers(name: str, strays: pd.Series, remedy: str) -> InputError:
-    return _strays(name, "numbers", strays, f"{remedy} If it stands for a gap, give it as --missing.")
+def not_numbers_error(name: str, strays: pd.Series, remedy: str) -> InputError:
+    """Word the error for the `strays` of the column `name`, which should be numbers."""
+    return _strays_error(name, "numbers", strays, f"{remedy} If it stands for a gap, give it as --missing.")
 
 
-def not_dates(name: str, strays: pd.Series, remedy: str) -> InputError:
-    return _strays(name, "dates", strays, remedy)
+def not_dates_error(name: str, strays: pd.Series, remedy: str) -> InputError:
+    """Word the error for the `strays` of the column `name`, which should be dates."""
+    return _strays_error(name, "dates", strays, remedy)
 
 
-def _strays(name: str, what: str, strays: pd.Series, remedy: str) -> InputError:
-    found = f"{str(strays.iloc[0])[:60]!r} ({places(strays.index)})"
+def _strays_error(name: str, what: str, strays: pd.Series, remedy: str) -> InputError:
+    found = f"{str(strays.iloc[0])[:60]!r} ({describe_rows(strays.index)})"
     return InputError(f"Column {name!r} should hold {what}, but has {found}. {remedy}")

@@ -16,18 +16,22 @@ _N_SAMPLES = 8
 
 @dataclass(frozen=True)
 class Examples:
+    """Inputs and their targets, row for row."""
+
     x: NDArray[Any]
     """float32 [N, columns] for a table, uint8 [N, height, width, channels] for images."""
     y: NDArray[Any]
     """int64 [N] class indices, or float64 [N, targets]."""
 
     def save(self, folder: Path) -> None:
+        """Write the arrays into `folder`, which must be new."""
         folder.mkdir(parents=True)
         np.save(folder / "x.npy", self.x, allow_pickle=False)
         np.save(folder / "y.npy", self.y, allow_pickle=False)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """Read what `save` wrote. The inputs are mapped into memory, not copied."""
         return cls(np.asarray(np.load(folder / "x.npy", mmap_mode="r")), np.load(folder / "y.npy"))
 
 
@@ -54,55 +58,67 @@ class Dataset:
     """Where rows have weights: how often each trains or validates."""
 
     def seen_through(self, backbone: str) -> "Dataset":
-        """With that backbone's features as the examples. A mirror image trains when its original does."""
+        """Return the dataset with that backbone's features as inputs. A mirror image trains when its original does."""
         x = self.features[backbone].x
-        return replace(self, examples=Examples(x, np.concatenate([self.examples.y] * (len(x) // len(self.folds)))))
+        n_views = len(x) // len(self.folds)
+        return replace(self, examples=Examples(x, np.concatenate([self.examples.y] * n_views)))
 
     def images(self, rows: NDArray[np.intp]) -> NDArray[np.uint8]:
-        """The pictures behind rows of `seen_through`."""
+        """Return the pictures behind rows of `seen_through`."""
         images = self.examples.x[rows % len(self.folds)]
-        return np.where((rows >= len(self.folds))[:, None, None, None], images[:, :, ::-1], images)
+        is_mirrored = rows >= len(self.folds)
+        return np.where(is_mirrored[:, None, None, None], images[:, :, ::-1], images)
 
     @property
     def n_folds(self) -> int:
+        """The number of validation sets."""
         return int(self.folds.max()) + 1
 
     def training_rows(self, fold: int) -> NDArray[np.intp]:
+        """Return the rows that train the model of `fold`, each as often as its weight says."""
         return self._repeated(np.flatnonzero(np.resize(self.folds != fold, len(self.examples.y))))
 
     def validation_rows(self, fold: int) -> NDArray[np.intp]:
+        """Return the rows that validate the model of `fold`, each as often as its weight says."""
         return self._repeated(np.flatnonzero(self.folds == fold))
 
     def _repeated(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
         return rows if self.repeats is None else np.repeat(rows, self.repeats[rows])
 
     def validation_targets(self) -> NDArray[Any]:
-        """The targets of every fold's validation rows, fold after fold: the order of a trial's predictions."""
+        """Return the targets of every fold's validation rows, fold after fold: the order of a trial's predictions."""
         return np.concatenate([self.examples.y[self.validation_rows(fold)] for fold in range(self.n_folds)])
 
     def sample_rows(self) -> NDArray[np.intp]:
-        """A few rows that are kept raw, with each model's answers to them, to check it once it is logged."""
+        """Return a few rows that are kept raw, with each model's answers to them, to check it once it is logged."""
         return np.arange(min(len(self.folds), _N_SAMPLES))
 
     def digest(self) -> str:
+        """Hash the inputs and the targets."""
         digest = hashlib.sha256(repr(self.examples.x.shape).encode())
         for array in (self.examples.x, self.examples.y):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
     def split_digest(self) -> str:
-        return hashlib.sha256(
-            self.folds.tobytes() + (b"" if self.repeats is None else self.repeats.tobytes())
-        ).hexdigest()
+        """Hash the folds and the weights."""
+        digest = hashlib.sha256(self.folds.tobytes())
+        if self.repeats is not None:
+            digest.update(self.repeats.tobytes())
+        return digest.hexdigest()
 
     def save(self, folder: Path) -> None:
+        """Write everything but the features into `folder`, which must be new."""
         self.examples.save(folder)
-        split: dict[str, Any] = {"folds": self.folds} | ({} if self.repeats is None else {"repeats": self.repeats})
+        split: dict[str, Any] = {"folds": self.folds}
+        if self.repeats is not None:
+            split["repeats"] = self.repeats
         np.savez(folder / "split.npz", **split)
         (folder / "problem.json").write_text(json.dumps(asdict(self.problem)))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """Read what `save` wrote."""
         problem = Problem.from_json(json.loads((folder / "problem.json").read_text()))
         with np.load(folder / "split.npz") as split:
             return cls(problem, Examples.load(folder), split["folds"], repeats=split.get("repeats"))

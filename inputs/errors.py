@@ -9,12 +9,19 @@ class InputError(ValueError):
 
 
 def listing(items: Sequence[object], limit: int = 12) -> str:
+    """Join `items` with commas, and only count those beyond `limit`."""
     shown = ", ".join(str(item) for item in items[:limit])
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit} more"
 
 
 def unknown_name(what: str, name: object, known: Iterable[str]) -> InputError:
-    """The error for a name that is not among `known`, with the nearest one that is."""
+    """Word the error for a `name` that is not among `known`, with the nearest one that is.
+
+    Args:
+        what: The kind of thing that was asked for, such as "column".
+        name: What was asked for.
+        known: What there is.
+    """
     by_folded = {option.casefold(): option for option in known}
     if not by_folded:
         return InputError(f"There is no {what} {name!r}.")

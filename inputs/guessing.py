@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from treetune.inputs.cells import places
-from treetune.inputs.columns import Column, ColumnKind, Spelling, not_dates, not_numbers
+from treetune.inputs.cells import describe_rows
+from treetune.inputs.columns import Column, ColumnKind, Spelling, not_dates_error, not_numbers_error
 from treetune.inputs.errors import InputError
-from treetune.inputs.files.headers import unnamed
+from treetune.inputs.files.grid import default_name
 from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.dates import PARTS, holds_dates, read_dates
-from treetune.inputs.parsing.levels import count_levels, in_order, merging_note
+from treetune.inputs.parsing.levels import count_levels, merging_note, sort_levels
 from treetune.inputs.parsing.numbers import Numbers, holds_no_numbers, read_numbers
 
 MAX_CATEGORIES = 10_000
@@ -24,26 +24,34 @@ _ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|index|idx|key|no|nr|row|serial)\.?$)|[
 
 
 def guess_column(cells: pd.Series, kind: ColumnKind | None, conventions: Conventions, notes: list[str]) -> Column:
-    """The column as `kind`, or as it looks if that is None."""
-    name, is_guess = str(cells.name), kind is None
+    """Decide how to read a column.
+
+    Args:
+        cells: Its training cells.
+        kind: What the user said it is, or None to go by how it looks.
+        conventions: Those of its table.
+        notes: Gains a note if the column is left out, or some of its values are merged or dropped.
+    """
+    name = str(cells.name)
+    is_guess = kind is None
     if kind == "ignored":
         return Column(name, "ignored")
     if kind == "category" or (is_guess and _is_categorical_type(cells)):
-        return _category(cells, notes, verbatim=True)
+        return _category_column(cells, notes, verbatim=True)
     if kind == "date" or (is_guess and holds_dates(cells)):
-        return _date(cells, conventions, notes)
+        return _date_column(cells, conventions, notes)
     if is_guess and holds_no_numbers(cells):
-        return _category(cells, notes)
+        return _category_column(cells, notes)
     numbers = read_numbers(cells)
-    if is_guess and are_codes(numbers):
-        return _category(cells, notes)
+    if is_guess and _are_codes(numbers):
+        return _category_column(cells, notes)
     remedy = f"Correct those cells, or read it as categories with --column '{name}=category'."
-    spelling, values = spelling_of(cells, numbers, conventions, remedy)
-    return _number(name, values, spelling, is_guess, notes)
+    spelling, values = infer_spelling(cells, numbers, conventions, remedy)
+    return _number_column(name, values, spelling, is_guess, notes)
 
 
-def are_codes(numbers: Numbers) -> bool:
-    """Many different numbers with a few stray words are numbers with typos. Few, as in "2", "4", "5more", are not."""
+def _are_codes(numbers: Numbers) -> bool:
+    """Tell codes, as in "2", "4", "5more", from numbers with typos, of which there are many different ones."""
     present = numbers.by_point[~np.isnan(numbers.by_point)]
     if not numbers.unreadable.any() and len(numbers.units) <= 1:
         return bool(numbers.doubtful_suffixes().any()) and len(np.unique(present)) <= _FEW_VALUES
@@ -51,16 +59,29 @@ def are_codes(numbers: Numbers) -> bool:
     return bool(len(present) < _MOSTLY * (len(present) + n_strays) or len(np.unique(present)) <= _FEW_VALUES)
 
 
-def spelling_of(
+def infer_spelling(
     cells: pd.Series, numbers: Numbers, conventions: Conventions, remedy: str
 ) -> tuple[Spelling, NDArray[np.float64]]:
-    if (strays := numbers.unreadable | numbers.doubtful_suffixes()).any():
-        raise not_numbers(str(cells.name), cells[strays], remedy)
-    if len(units := numbers.units) > 1:
+    """Find how a column of numbers is written.
+
+    Args:
+        cells: The column.
+        numbers: What `read_numbers` made of it.
+        conventions: Those of its table.
+        remedy: What a message advises for a stray word or a second unit.
+
+    Returns:
+        The spelling, and the values as read with it.
+    """
+    is_stray = numbers.unreadable | numbers.doubtful_suffixes()
+    if is_stray.any():
+        raise not_numbers_error(str(cells.name), cells[is_stray], remedy)
+    units = numbers.units
+    if len(units) > 1:
         rows = sorted(units.values())[:2]
         raise InputError(
             f"Column {cells.name!r} mixes units, as in {cells.iloc[rows[0]]!r} and {cells.iloc[rows[1]]!r} "
-            f"({places(cells.index[rows])}). {remedy}"
+            f"({describe_rows(cells.index[rows])}). {remedy}"
         )
     decimal = conventions.decimal(cells, numbers)
     values = numbers.values(decimal)
@@ -80,7 +101,9 @@ def _left_out(name: str, reason: str, notes: list[str], keep_as: ColumnKind | No
     return Column(name, "ignored")
 
 
-def _number(name: str, numbers: NDArray[np.float64], spelling: Spelling, is_guess: bool, notes: list[str]) -> Column:
+def _number_column(
+    name: str, numbers: NDArray[np.float64], spelling: Spelling, is_guess: bool, notes: list[str]
+) -> Column:
     present = numbers[~np.isnan(numbers)]
     if is_guess and not len(present):
         return _left_out(name, "it is empty", notes)
@@ -91,33 +114,36 @@ def _number(name: str, numbers: NDArray[np.float64], spelling: Spelling, is_gues
             return _left_out(name, "it numbers the rows", notes, keep_as="number")
     elif is_guess and present.min() == present.max():
         notes.append(f"Column {name!r} has one value and gaps, so all that it tells is whether it is filled.")
-    crowded = len(present) and np.ptp(present) < 1e-2 * np.abs(present).min()
-    return Column(name, "number", origin=float(present.min()) if crowded else 0.0, spelling=spelling)
+    are_large_and_close = len(present) and np.ptp(present) < 1e-2 * np.abs(present).min()
+    return Column(name, "number", origin=float(present.min()) if are_large_and_close else 0.0, spelling=spelling)
 
 
 def _is_row_id(name: str, numbers: NDArray[np.float64]) -> bool:
     if (numbers % 1).any():
         return False
-    if _ID_NAME.search(name) or name == unnamed(1):
+    if _ID_NAME.search(name) or name == default_name(1):
         return len(np.unique(numbers)) == len(numbers)
     is_year = 1000 < numbers[0] < numbers[-1] < 2200
     return bool((np.diff(numbers) == 1).all() and not is_year)
 
 
-def _date(cells: pd.Series, conventions: Conventions, notes: list[str]) -> Column:
-    name, dates = str(cells.name), read_dates(cells)
+def _date_column(cells: pd.Series, conventions: Conventions, notes: list[str]) -> Column:
+    name = str(cells.name)
+    dates = read_dates(cells)
     if dates.unreadable.any():
-        raise not_dates(name, cells[dates.unreadable], f"Correct them, or give --column '{name}=category' or =ignored.")
-    order, present = conventions.date_order(cells, dates), dates.day_first.notna()
+        remedy = f"Correct them, or give --column '{name}=category' or =ignored."
+        raise not_dates_error(name, cells[dates.unreadable], remedy)
+    order = conventions.date_order(cells, dates)
+    present = dates.day_first.notna()
     varying = [part for part in PARTS if len(pd.unique(dates.part(part, order)[present])) > 1]
     if varying == ["year", "hour"] and np.ptp(dates.part("year", order)[present]) < 1 / 366:
-        varying = ["hour"]
+        varying = ["hour"]  # times of one day
     if not varying:
         return _left_out(name, "it never varies", notes)
     return Column(name, "date", date_order=order, date_parts=tuple(varying))
 
 
-def _category(cells: pd.Series, notes: list[str], verbatim: bool = False) -> Column:
+def _category_column(cells: pd.Series, notes: list[str], verbatim: bool = False) -> Column:
     name = str(cells.name)
     counts, merged = count_levels(cells, verbatim)
     if not counts:
@@ -134,4 +160,4 @@ def _category(cells: pd.Series, notes: list[str], verbatim: bool = False) -> Col
     if len(counts) > MAX_CATEGORIES:
         notes.append(f"Column {name!r} keeps its {MAX_CATEGORIES:,} commonest values of {len(counts):,}.")
     commonest = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_CATEGORIES]
-    return Column(name, "category", levels=in_order(commonest))
+    return Column(name, "category", levels=sort_levels(commonest))

@@ -20,6 +20,8 @@ class Feature:
 
 @dataclass(frozen=True)
 class Problem:
+    """The task, and the shape of the inputs and outputs."""
+
     task: Task
     outputs: tuple[str, ...]
     """The names of the classes, or of the targets."""
@@ -30,14 +32,17 @@ class Problem:
 
     @property
     def n_outputs(self) -> int:
+        """The number of classes, or of targets."""
         return len(self.outputs)
 
     @property
     def input_kind(self) -> InputKind:
+        """Whether the inputs are a table or images."""
         return "table" if self.image_shape is None else "image"
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
+        """Rebuild a problem from its fields as JSON gives them back."""
         shape = fields["image_shape"]
         features = tuple(Feature(**feature) for feature in fields["features"])
         return cls(

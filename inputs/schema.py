@@ -7,19 +7,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from treetune.inputs.cells import places, without_declared_gaps
+from treetune.inputs.cells import describe_rows, without_declared_gaps
 from treetune.inputs.columns import Column, Spelling
 from treetune.inputs.errors import InputError, listing
-from treetune.inputs.files.headers import Names
+from treetune.inputs.files.grid import ExpectedNames
 from treetune.inputs.parsing.conventions import Conventions
-from treetune.inputs.parsing.numbers import run_together
+from treetune.inputs.parsing.numbers import find_run_together
 from treetune.inputs.tables import RawTable, TableSource, find_column, read_table
 from treetune.inputs.targets import Target
 
 
 @dataclass(frozen=True)
 class TableSchema:
-    """Kinds, vocabularies and spellings. Statistics belong to each model, which fits them on its training rows."""
+    """A table's kinds, vocabularies and spellings. Statistics belong to each model, which fits them on its own rows."""
 
     columns: tuple[Column, ...]
     target: Target
@@ -40,53 +40,66 @@ class TableSchema:
         return [feature for column in self.columns for feature in column.features]
 
     @property
-    def names(self) -> Names:
+    def names(self) -> ExpectedNames:
+        """What to expect of the columns of a new file."""
         without_targets = [name for name in self.header if name not in self.target.names]
-        return Names([column.name for column in self.inputs], [self.header, without_targets], not self.had_header)
+        return ExpectedNames(
+            [column.name for column in self.inputs], [self.header, without_targets], not self.had_header
+        )
 
     def read(self, source: TableSource) -> RawTable:
+        """Read a table of new data, without interpreting its cells."""
         return read_table(source, self.names)
 
     def encode(
         self, table: RawTable | pd.DataFrame, notes: list[str] | None = None, rows: Any = slice(None)
     ) -> NDArray[np.float32]:
-        """The input matrix [rows, used]. Columns are matched by name and extra ones ignored."""
+        """Make the input matrix [rows, used]. Columns are matched by name, and extra ones are ignored.
+
+        Args:
+            table: New data.
+            notes: Gains a note for each doubtful reading.
+            rows: The positions of the rows to encode. The whole table still settles what they leave open.
+        """
         table = table if isinstance(table, RawTable) else self.read(table)
         names = [column.name for column in self.inputs]
         cells = self._cells(table, names, "The data lacks columns that the model needs").iloc[rows]
         notes = [] if notes is None else notes
-        conventions, is_firm = Conventions(table, notes), self._mixes_marks
-        matrix, place = np.empty((len(cells), len(self.used)), dtype=np.float32), 0
-        for column, (_, own) in zip(self.inputs, cells.items(), strict=True):
-            if column.kind == "number" and (broken := run_together(own)).any():
-                notes.append(
-                    f"Column {own.name!r} has two cells run together ({places(own.index[broken])}), read as a gap."
-                )
-                own = own.mask(broken)
-            for values in column.encode(own, conventions, is_firm):
-                matrix[:, place], place = values, place + 1
+        conventions = Conventions(table, notes)
+        trust_saved_mark = self._mixes_marks
+        matrix = np.empty((len(cells), len(self.used)), dtype=np.float32)
+        place = 0
+        for column, (_, column_cells) in zip(self.inputs, cells.items(), strict=True):
+            if column.kind == "number":
+                column_cells = _without_run_together(column_cells, notes)
+            for values in column.encode(column_cells, conventions, trust_saved_mark):
+                matrix[:, place] = values
+                place += 1
         return matrix
 
     def encode_targets(self, table: RawTable, what: str = "data") -> tuple[NDArray[Any], NDArray[np.bool_]]:
-        """As `Target.encode`."""
+        """Read a table's targets as `Target.encode` does. Messages call the table `what`."""
         cells = self._cells(table, list(self.target.names), f"The {what} lacks the target")
         return self.target.encode(cells, Conventions(table, []), self._mixes_marks)
 
     @property
     def _mixes_marks(self) -> bool:
-        """If the training file did, one column of a new file says nothing about another."""
+        """Whether training had both decimal marks. Then one column of a new file says nothing about another."""
         spellings = [*(column.spelling for column in self.columns), *self.target.spellings]
         return len({spelling.decimal for spelling in spellings} - {""}) > 1
 
     def _cells(self, table: RawTable, names: list[str], complaint: str) -> pd.DataFrame:
         found = [find_column(table.cells, name) for name in names]
-        if lacking := [repr(name) for name, column in zip(names, found, strict=True) if column is None]:
+        lacking = [repr(name) for name, column in zip(names, found, strict=True) if column is None]
+        if lacking:
             raise InputError(f"{complaint}: {listing(lacking)}. It has {listing([*table.cells], 8)}.")
         return without_gaps(table.cells[found], (*self.missing, *table.dialect.missing))
 
 
 @dataclass(frozen=True)
 class ImageSchema:
+    """The shape of the training images, and their target."""
+
     shape: tuple[int, int, int]
     """Channels, height and width, to which every image is brought."""
     target: Target
@@ -96,22 +109,38 @@ Schema = TableSchema | ImageSchema
 
 
 def without_gaps(cells: pd.DataFrame, missing: tuple[str, ...]) -> pd.DataFrame:
+    """Empty the cells of a table that are among `missing`."""
     if not missing:
         return cells
     return pd.concat([without_declared_gaps(column, missing) for _, column in cells.items()], axis="columns")
 
 
+def _without_run_together(cells: pd.Series, notes: list[str]) -> pd.Series:
+    is_broken = find_run_together(cells)
+    if not is_broken.any():
+        return cells
+    rows = describe_rows(cells.index[is_broken])
+    notes.append(f"Column {cells.name!r} has two cells run together ({rows}), read as a gap.")
+    return cells.mask(is_broken)
+
+
 def schema_to_json(schema: Schema) -> dict[str, Any]:
+    """Turn a schema into values that JSON can hold."""
     return {"kind": "table" if isinstance(schema, TableSchema) else "image", **asdict(schema)}
 
 
 def schema_from_json(fields: dict[str, Any]) -> Schema:
-    target = Target(**_with_tuples(fields["target"]))
-    target = replace(target, spellings=tuple(Spelling(**own) for own in fields["target"]["spellings"]))
+    """Rebuild a schema from what `schema_to_json` made."""
+    spellings = tuple(Spelling(**spelling) for spelling in fields["target"]["spellings"])
+    target = replace(Target(**_with_tuples(fields["target"])), spellings=spellings)
     if fields["kind"] == "image":
         return ImageSchema(tuple(fields["shape"]), target)
-    columns = (replace(Column(**_with_tuples(own)), spelling=Spelling(**own["spelling"])) for own in fields["columns"])
-    return TableSchema(tuple(columns), target, tuple(fields["missing"]), tuple(fields["header"]), fields["had_header"])
+    columns = tuple(map(_column_from_json, fields["columns"]))
+    return TableSchema(columns, target, tuple(fields["missing"]), tuple(fields["header"]), fields["had_header"])
+
+
+def _column_from_json(fields: dict[str, Any]) -> Column:
+    return replace(Column(**_with_tuples(fields)), spelling=Spelling(**fields["spelling"]))
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:

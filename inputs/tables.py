@@ -1,7 +1,6 @@
 """Table files to frames. Text files stay text here: `columns` decides what each cell means."""
 
 import csv
-import gzip
 import io
 import zipfile
 import zlib
@@ -16,21 +15,29 @@ from xml.etree.ElementTree import ParseError
 import pandas as pd
 import pyarrow.parquet
 
-from treetune.inputs.cells import folded
+from treetune.inputs.cells import fold_text
 from treetune.inputs.dialect import Dialect
 from treetune.inputs.errors import InputError, listing
 from treetune.inputs.files import delimited
-from treetune.inputs.files.headers import Grid, Names, to_table, unnamed
-from treetune.inputs.files.limits import MAX_FILE_BYTES, check_table_fits, check_unpacked_size
+from treetune.inputs.files.content import decode_text, read_bytes
+from treetune.inputs.files.extraction import extract_table
+from treetune.inputs.files.grid import ExpectedNames, Grid, default_name
+from treetune.inputs.files.limits import check_table_fits
 from treetune.inputs.files.workbooks import read_sheet
 
-_BLOCK_BYTES = 2**24
+_PARQUET = b"PAR1"
+_ZIP = b"PK\x03\x04"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 
 @dataclass(frozen=True)
 class TableFile:
-    """A file, with what cannot be told from it. It may stand wherever the path of a table may."""
+    """A table's file, with what cannot be told from it. It may stand wherever the path of a table may.
+
+    Args:
+        path: Where the file is.
+        dialect: How it is written.
+    """
 
     path: str | Path
     dialect: Dialect = field(default_factory=Dialect)
@@ -41,6 +48,8 @@ TableSource: TypeAlias = str | Path | pd.DataFrame | TableFile
 
 @dataclass(frozen=True)
 class RawTable:
+    """A table's cells before any is interpreted, and how its file was read."""
+
     cells: pd.DataFrame
     """With distinct text column names, and an index that says where each row stood."""
     dialect: Dialect = field(default_factory=Dialect)
@@ -49,40 +58,58 @@ class RawTable:
     """What was skipped or chosen."""
 
 
-def read_table(source: TableSource, names: Names | None = None) -> RawTable:
+def read_table(source: TableSource, names: ExpectedNames | None = None) -> RawTable:
+    """Read a frame or a file.
+
+    Args:
+        source: A frame, or a file of delimited text, Parquet or xlsx, any of them gzipped.
+        names: What is known of the columns.
+
+    Raises:
+        InputError: It is no table, is ambiguous, or is over a limit.
+    """
     if isinstance(source, pd.DataFrame):
-        check_table_fits(len(source), len(source.columns), "The frame")
-        return _checked(RawTable(source.set_axis(pd.RangeIndex(1, len(source) + 1, name="row"))))
+        return RawTable(_frame_cells(source))
     file = TableFile(source) if isinstance(source, str | Path) else source
     if not isinstance(file, TableFile):
         raise InputError(f"A table is a DataFrame or the path of a file, not {type(source).__name__}.")
-    with _blaming(path := Path(file.path).expanduser()):
-        return _read_file(path, file.dialect, names or Names())
+    path = Path(file.path).expanduser()
+    with _as_input_errors(path):
+        return _read_file(path, file.dialect, names or ExpectedNames())
 
 
-def read_text_table(text: str, source: str, names: Names | None = None) -> RawTable:
-    """As `read_table` reads a CSV file that holds `text`. Messages call it `source`."""
-    with _blaming(source):
-        return _from_grid(
-            delimited.split(text, None, names or Names(), source), Dialect(), names or Names(), source, []
-        )
+def read_text_table(text: str, source: str, names: ExpectedNames | None = None) -> RawTable:
+    """Read `text` as `read_table` reads a CSV file that holds it.
+
+    Args:
+        text: Delimited text.
+        source: What messages call it.
+        names: What is known of the columns.
+
+    Raises:
+        InputError: It is no table, is ambiguous, or is over a limit.
+    """
+    names = names or ExpectedNames()
+    with _as_input_errors(source):
+        return _from_grid(delimited.split(text, None, names, source), Dialect(), names, source, [])
 
 
 def find_column(frame: pd.DataFrame, name: str) -> str | None:
-    """The column called `name` or, failing that, the only one that differs in case and spacing."""
+    """Find the column called `name` or, failing that, the only one that differs in case and spacing."""
     if name in frame.columns:
         return name
-    alike = [column for column in frame.columns if folded(column) in (folded(name), unnamed(name))]
-    alike = alike or [column for column in frame.columns if _squeezed(column) == _squeezed(name)]
+    alike = [column for column in frame.columns if fold_text(column) in (fold_text(name), default_name(name))]
+    if not alike:
+        alike = [column for column in frame.columns if _without_spacing(column) == _without_spacing(name)]
     return alike[0] if len(alike) == 1 else None
 
 
-def _squeezed(name: str) -> str:
-    return folded(name).replace("_", "").replace(" ", "")
+def _without_spacing(name: str) -> str:
+    return fold_text(name).replace("_", "").replace(" ", "")
 
 
 @contextmanager
-def _blaming(source: object) -> Iterator[None]:
+def _as_input_errors(source: object) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
@@ -95,46 +122,45 @@ def _blaming(source: object) -> Iterator[None]:
         raise InputError(f"{source} cannot be read as a table: {str(error).strip()}") from error
 
 
-def _read_file(path: Path, dialect: Dialect, names: Names) -> RawTable:
+def _read_file(path: Path, dialect: Dialect, names: ExpectedNames) -> RawTable:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give a table file: CSV, TSV, Parquet or xlsx.")
-    content, notes = _content(path), list[str]()
-    if content.startswith(b"PAR1"):
-        file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
-        check_table_fits(file.metadata.num_rows, file.metadata.num_columns, path)
-        frame = file.read().to_pandas()
-        named_index = [name for name in frame.index.names if name is not None and name not in frame]
-        return RawTable(read_table(frame.reset_index(named_index) if named_index else frame).cells, dialect)
+    content = read_bytes(path)
+    if content.startswith(_PARQUET):
+        return RawTable(_frame_cells(_read_parquet(content, path)), dialect)
     if content.startswith(_OLD_EXCEL):
         raise InputError(f"{path} is in Excel's old format, or has a password. Save it as xlsx or CSV.")
-    if content.startswith(b"PK\x03\x04"):
-        return _from_grid(read_sheet(content, dialect.sheet, names, path, notes), dialect, names, path, notes)
-    text = delimited.decode(content, dialect.encoding, path)
-    del content
-    return _from_grid(delimited.split(text, dialect.separator, names, path), dialect, names, path, notes)
+    notes: list[str] = []
+    if content.startswith(_ZIP):
+        grid = read_sheet(content, dialect.sheet, names, path, notes)
+    else:
+        text = decode_text(content, dialect.encoding, path, notes)
+        del content  # a large file is not held twice while it is split
+        grid = delimited.split(text, dialect.separator, names, path)
+    return _from_grid(grid, dialect, names, path, notes)
 
 
-def _content(path: Path) -> bytes:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(
-            f"{path} is over {MAX_FILE_BYTES // 2**30} GiB, the limit. Save it as Parquet, or use a sample."
-        )
-    content = path.read_bytes()
-    if not content.startswith(b"\x1f\x8b"):
-        return content
-    with gzip.open(io.BytesIO(content)) as stream:  # measured first, and without keeping any of it
-        while stream.read(_BLOCK_BYTES):
-            check_unpacked_size(stream.tell(), len(content), path)
-    return gzip.decompress(content)
+def _read_parquet(content: bytes, path: Path) -> pd.DataFrame:
+    file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
+    check_table_fits(file.metadata.num_rows, file.metadata.num_columns, path)
+    frame = file.read().to_pandas()
+    named_index = [name for name in frame.index.names if name is not None and name not in frame]
+    return frame.reset_index(named_index) if named_index else frame
 
 
-def _from_grid(grid: Grid, dialect: Dialect, names: Names, source: object, notes: list[str]) -> RawTable:
-    cells = to_table(grid, dialect.header, names, source, notes)
-    return _checked(RawTable(cells, dialect, grid.separator, tuple(notes)))
+def _frame_cells(frame: pd.DataFrame) -> pd.DataFrame:
+    check_table_fits(len(frame), len(frame.columns), "The frame")
+    return _with_distinct_names(frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="row")))
 
 
-def _checked(table: RawTable) -> RawTable:
-    cells = table.cells.set_axis([str(name) for name in table.cells.columns], axis="columns")
-    if repeated := [repr(name) for name, count in Counter(cells.columns).items() if count > 1]:
+def _from_grid(grid: Grid, dialect: Dialect, names: ExpectedNames, source: object, notes: list[str]) -> RawTable:
+    cells = extract_table(grid, dialect.header, names, source, notes)
+    return RawTable(_with_distinct_names(cells), dialect, grid.separator, tuple(notes))
+
+
+def _with_distinct_names(cells: pd.DataFrame) -> pd.DataFrame:
+    names = [str(name) for name in cells.columns]
+    repeated = [repr(name) for name, count in Counter(names).items() if count > 1]
+    if repeated:
         raise InputError(f"More than one column is named {listing(repeated)}. Rename them.")
-    return RawTable(cells, table.dialect, table.separator, table.notes)
+    return cells.set_axis(names, axis="columns")

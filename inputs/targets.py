@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from treetune.inputs.cells import text_of
 from treetune.inputs.columns import Spelling
 from treetune.inputs.errors import InputError
-from treetune.inputs.guessing import spelling_of
+from treetune.inputs.guessing import infer_spelling
 from treetune.inputs.parsing.conventions import Conventions
-from treetune.inputs.parsing.levels import count_levels, in_order, match_levels, merging_note
+from treetune.inputs.parsing.levels import count_levels, match_levels, merging_note, sort_levels
 from treetune.inputs.parsing.numbers import read_numbers
 from treetune.inputs.problem import Task
 from treetune.inputs.tables import RawTable
@@ -28,6 +28,8 @@ _REMEDY = "Correct those cells, or use --task classification."
 
 @dataclass(frozen=True)
 class Target:
+    """The columns to predict, and how to read them."""
+
     names: tuple[str, ...]
     labels: tuple[Label, ...] = ()
     """The classes, in the order of the probabilities. Empty for regression."""
@@ -36,26 +38,40 @@ class Target:
 
     @property
     def task(self) -> Task:
+        """Classification if there are labels, and else regression."""
         return "classification" if self.labels else "regression"
 
     @property
     def output_names(self) -> tuple[str, ...]:
+        """The names of the classes, or of the targets."""
         return tuple(map(str, self.labels)) or self.names
 
     def encode(
-        self, cells: pd.DataFrame, conventions: Conventions | None = None, is_firm: bool = False
+        self, cells: pd.DataFrame, conventions: Conventions | None = None, trust_saved_mark: bool = False
     ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-        """The targets of the rows that have one, and the mask of those rows.
+        """Read the targets of a table's rows.
 
-        Classes are indices [N], -1 for a label that is new. Numbers are [N, targets].
+        Args:
+            cells: The target columns.
+            conventions: Those of their table.
+            trust_saved_mark: Whether each saved decimal mark goes before that of the table's other columns.
+
+        Returns:
+            The targets of the rows that have one, and the mask of those rows. Classes are indices [N], with -1 for a
+            label that is new. Numbers are [N, targets].
         """
         if self.labels:
             codes = match_levels(_class_cells(cells.iloc[:, 0]), tuple(map(text_of, self.labels)))
             present = ~np.isnan(codes)
             return codes[present].astype(np.int64), present
         conventions = conventions or Conventions(RawTable(cells), [])
-        columns = zip(self.spellings or (Spelling(),) * len(self.names), cells.items(), strict=True)
-        numbers = np.column_stack([way.read(column, conventions, is_firm, _REMEDY) for way, (_, column) in columns])
+        spellings = self.spellings or (Spelling(),) * len(self.names)
+        numbers = np.column_stack(
+            [
+                spelling.read(column, conventions, _REMEDY, trust_saved_mark)
+                for spelling, (_, column) in zip(spellings, cells.items(), strict=True)
+            ]
+        )
         complete: NDArray[np.bool_] = np.asarray(~np.isnan(numbers).any(axis=1))
         return numbers[complete], complete
 
@@ -68,9 +84,15 @@ def infer_target(
     notes: list[str] | None = None,
     verbatim: bool = True,
 ) -> Target:
-    """`from_text` says that the cells came from a file, where 1 and "1" cannot be told apart.
+    """Find the classes, or the spelling of the numbers, in the training data's target columns.
 
-    Unless `verbatim`, labels that differ only in case and spacing are one class.
+    Args:
+        cells: The target columns.
+        task: What the user said it is, or None to guess.
+        from_text: Whether the cells came from a file, where 1 and "1" cannot be told apart.
+        conventions: Those of their table.
+        notes: Gains a note if labels are merged.
+        verbatim: Whether labels that differ only in case and spacing stay apart.
     """
     names = tuple(cells.columns)
     if len(names) > 1 and task == "classification":
@@ -87,14 +109,15 @@ def infer_target(
 
 
 def _number_target(cells: pd.Series, conventions: Conventions) -> Spelling:
-    spelling, values = spelling_of(cells, read_numbers(cells), conventions, _REMEDY)
+    spelling, values = infer_spelling(cells, read_numbers(cells), conventions, _REMEDY)
     if len(np.unique(values[~np.isnan(values)])) < 2:
         raise InputError(f"Target {cells.name!r} never varies, so there is nothing to learn.")
     return spelling
 
 
 def _class_target(name: str, texts: Collection[str], keep_text: bool) -> Target:
-    labels = in_order(list(texts)) if keep_text else _typed_labels(in_order(list(texts)))
+    levels = sort_levels(list(texts))
+    labels = levels if keep_text else _typed_labels(levels)
     if len(labels) < 2:
         found = f"only one class, {labels[0]!r}" if labels else "no values"
         raise InputError(f"Target {name!r} has {found}. Classification needs rows of at least two classes.")
@@ -107,7 +130,7 @@ def _class_target(name: str, texts: Collection[str], keep_text: bool) -> Target:
 
 
 def _class_cells(cells: pd.Series) -> pd.Series:
-    """Among numbered classes, "NA" and infinity are gaps. Among named ones, "NA" is a name."""
+    """Empty the gaps. Among numbered classes, "NA" and infinity are gaps. Among named ones, "NA" is a name."""
     numbers = read_numbers(cells)
     is_gap = np.isnan(numbers.by_point)
     return cells if numbers.unreadable.any() or is_gap.all() else cells.mask(is_gap)
@@ -121,14 +144,14 @@ def _guess_task(cells: pd.Series) -> Task:
         return "classification"
     if numbers.unreadable.any() or len(numbers.units) > 1:
         # Many different numbers and a stray word are a regression with a typo, which is then reported.
-        typo = n_values > _MAX_GUESSED_CLASSES and numbers.unreadable.sum() < len(present)
-        return "regression" if typo else "classification"
-    few_codes = n_values <= min(_MAX_GUESSED_CLASSES, len(present) / 3) and (present % 1 == 0).all()
-    return "classification" if few_codes else "regression"
+        has_typo = n_values > _MAX_GUESSED_CLASSES and numbers.unreadable.sum() < len(present)
+        return "regression" if has_typo else "classification"
+    are_few_codes = n_values <= min(_MAX_GUESSED_CLASSES, len(present) / 3) and (present % 1 == 0).all()
+    return "classification" if are_few_codes else "regression"
 
 
 def _typed_labels(texts: tuple[str, ...]) -> tuple[Label, ...]:
-    """Booleans or numbers if every label is spelled as Python would spell it, so "007" stays text."""
+    """Make booleans or numbers of the labels if each is spelled as Python would spell it, so "007" stays text."""
     if set(texts) <= {"False", "True"}:
         return tuple(text == "True" for text in texts)
     if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) for text in texts):

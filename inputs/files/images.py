@@ -24,7 +24,7 @@ _CHANNEL_COUNTS = (1, 3, 4)
 
 @dataclass(frozen=True)
 class Pictures:
-    """Not yet decoded."""
+    """Images that are not yet decoded, and what messages call them."""
 
     names: list[str]
     items: Sequence[Picture] | NDArray[np.uint8]
@@ -32,6 +32,8 @@ class Pictures:
 
 @dataclass(frozen=True)
 class Decoded:
+    """The outcome of decoding a batch of pictures."""
+
     x: NDArray[np.uint8]
     """The readable images, [N, height, width, channels]."""
     problems: dict[int, str]
@@ -39,19 +41,22 @@ class Decoded:
 
 
 def holds_images(source: object) -> bool:
+    """Tell whether `source` is the path of a folder or of an `.npz` archive."""
     return isinstance(source, str | Path) and (Path(source).expanduser().is_dir() or is_archive(Path(source)))
 
 
 def is_archive(path: Path) -> bool:
+    """Tell whether `path` is named like an `.npz` archive."""
     return path.suffix.lower() == ".npz"
 
 
 def image_files(folder: Path) -> list[Path]:
-    """At any depth, in a fixed order, without hidden files such as macOS's `._` twins."""
+    """List the images in `folder`, at any depth and in a fixed order, without hidden files."""
     return sorted(_walk(folder, frozenset()))
 
 
 def is_hidden(path: Path) -> bool:
+    """Tell whether `path` is a dot file, such as macOS's `._` twins, or macOS's folder of those."""
     return path.name.startswith(".") or path.name == "__MACOSX"
 
 
@@ -70,21 +75,32 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
 
 
 def find_pictures(source: ImageSource, shape: ImageShape) -> Pictures:
-    """What a model of `shape` is asked about. Of an archive, that is `x_test` or else `x_train`."""
+    """Find the pictures that a model of `shape` is asked about. Of an archive, that is `x_test` or else `x_train`."""
     if isinstance(source, np.ndarray) and source.dtype.kind not in "OUS":
-        channels_last = source.ndim == 3 and source.shape[1:] != shape[1:] and _has_channels(source)
-        is_one = source.ndim == 2 or channels_last or (source.ndim == 3 and len(source) == shape[0] == 3)
-        return array_pictures(source[None] if is_one else source, "")
+        return array_pictures(source[None] if _is_one_image(source, shape) else source, "")
     if isinstance(source, bytes | Image.Image):
         return find_pictures([source], shape)
-    if not isinstance(source, str | Path):
-        items = [_picture(item) for item in source]
-        return Pictures([str(item) if isinstance(item, Path) else f"[{n}]" for n, item in enumerate(items)], items)
-    path = Path(source).expanduser()
+    if isinstance(source, str | Path):
+        return _pictures_at(Path(source).expanduser())
+    items = [_picture(item) for item in source]
+    names = [str(item) if isinstance(item, Path) else f"[{place}]" for place, item in enumerate(items)]
+    return Pictures(names, items)
+
+
+def _is_one_image(array: NDArray[Any], shape: ImageShape) -> bool:
+    """Tell one image from a batch. With three axes, it could be one in colour or several grey ones."""
+    if array.ndim != 3:
+        return array.ndim == 2
+    has_channels_last = array.shape[1:] != shape[1:] and _has_channels(array)
+    return has_channels_last or len(array) == shape[0] == 3
+
+
+def _pictures_at(path: Path) -> Pictures:
     if is_archive(path):
-        name, array = next(iter(read_archive(path, ("x_test", "x_train"), first_only=True).items()), ("", None))
-        if array is None:
+        arrays = read_archive(path, ("x_test", "x_train"), first_only=True)
+        if not arrays:
             raise InputError(f"{path} holds neither x_test nor x_train.")
+        name, array = arrays.popitem()
         return array_pictures(array, name)
     if not path.exists():
         raise InputError(f"There is no file or folder {path}. Check the path.")
@@ -94,8 +110,8 @@ def find_pictures(source: ImageSource, shape: ImageShape) -> Pictures:
     return Pictures([str(file) for file in files], files)
 
 
-def _has_channels(one: NDArray[Any]) -> bool:
-    return one.shape[-1] in _CHANNEL_COUNTS
+def _has_channels(array: NDArray[Any]) -> bool:
+    return array.shape[-1] in _CHANNEL_COUNTS
 
 
 def _picture(item: object) -> Picture:
@@ -109,10 +125,12 @@ def _picture(item: object) -> Picture:
 
 
 def read_archive(path: Path, names: Sequence[str], first_only: bool = False) -> dict[str, NDArray[Any]]:
-    """Those of `names` that the archive holds. Nothing is unpickled."""
+    """Read those of `names` that an `.npz` archive holds, or only the first of them. Nothing is unpickled."""
     try:
         with zipfile.ZipFile(path) as archive:
-            held = [name for name in names if f"{name}.npy" in archive.namelist()][: 1 if first_only else None]
+            held = [name for name in names if f"{name}.npy" in archive.namelist()]
+            if first_only:
+                held = held[:1]
             require_memory(sum(archive.getinfo(f"{name}.npy").file_size for name in held), "The images", "Use fewer.")
             return {name: np.lib.format.read_array(archive.open(f"{name}.npy"), allow_pickle=False) for name in held}
     except FileNotFoundError:
@@ -124,7 +142,12 @@ def read_archive(path: Path, names: Sequence[str], first_only: bool = False) -> 
 
 
 def array_pictures(array: NDArray[Any], name: str) -> Pictures:
-    """[N, H, W], [N, H, W, C] or [N, C, H, W]; whole numbers to 255, or fractions to 1."""
+    """Check an array of images, and bring it to uint8 [N, H, W, C].
+
+    Args:
+        array: [N, H, W], [N, H, W, C] or [N, C, H, W], of whole numbers to 255 or fractions to 1.
+        name: What messages call the array, or "".
+    """
     what = name or "The array"
     if array.ndim == 3:
         array = array[..., None]
@@ -136,14 +159,21 @@ def array_pictures(array: NDArray[Any], name: str) -> Pictures:
             "or [N, height, width, channels], with 1, 3 or 4 channels."
         )
     if array.dtype != np.uint8 and array.size:
-        low, high = array.min(), array.max()
-        if not 0 <= low <= high <= 255:
-            raise InputError(f"{what} has values from {low} to {high}. Give pixels from 0 to 255, or from 0 to 1.")
-        array = np.rint(array * 255.0 if high <= 1 and array.dtype.kind in "bf" else array)
-    return Pictures([f"{name}[{n}]" for n in range(len(array))], array.astype(np.uint8, copy=False))
+        array = _as_pixel_values(array, what)
+    return Pictures([f"{name}[{place}]" for place in range(len(array))], array.astype(np.uint8, copy=False))
+
+
+def _as_pixel_values(array: NDArray[Any], what: str) -> NDArray[Any]:
+    low = array.min()
+    high = array.max()
+    if not 0 <= low <= high <= 255:
+        raise InputError(f"{what} has values from {low} to {high}. Give pixels from 0 to 255, or from 0 to 1.")
+    are_fractions = high <= 1 and array.dtype.kind in "bf"
+    return np.asarray(np.rint(array * 255.0 if are_fractions else array))
 
 
 def decode_all(items: Sequence[Picture] | NDArray[np.uint8], shape: ImageShape) -> Decoded:
+    """Decode every picture to `shape`, and say why any cannot be read."""
     channels, height, width = shape
     if isinstance(items, np.ndarray) and items.shape[1:] == (height, width, channels):
         return Decoded(np.ascontiguousarray(items), {})
@@ -158,5 +188,6 @@ def decode_all(items: Sequence[Picture] | NDArray[np.uint8], shape: ImageShape) 
         return None
 
     with ThreadPoolExecutor(os.cpu_count()) as threads:  # Pillow decodes without the GIL
-        problems = {n: why for n, why in enumerate(threads.map(decode_one, range(len(items)))) if why is not None}
+        reasons = list(threads.map(decode_one, range(len(items))))
+    problems = {place: reason for place, reason in enumerate(reasons) if reason is not None}
     return Decoded(np.delete(x, list(problems), axis=0) if problems else x, problems)

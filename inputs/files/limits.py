@@ -15,22 +15,22 @@ _BYTES_A_CELL = 8  # while a table is read; 4 afterwards
 
 
 def require_memory(n_bytes: int, what: object, remedy: str) -> None:
+    """Refuse `what` if its `n_bytes` are too much for this machine. The message ends with `remedy`."""
     limit = _MEMORY_SHARE * psutil.virtual_memory().total
     if n_bytes > limit:
         raise InputError(f"{what} would take {n_bytes / 1e9:.1f} GB, and {limit / 1e9:.1f} GB fit here. {remedy}")
 
 
 def check_table_fits(n_rows: int, n_columns: int, source: object) -> None:
+    """Refuse a table that is over the limits, or too large for this machine's memory."""
     check_shape(n_rows, n_columns, source)
     require_memory(_BYTES_A_CELL * n_rows * n_columns, source, "Use a sample of its rows.")
 
 
-def most_unpacked_bytes(packed: int) -> int:
-    return min(MAX_FILE_BYTES, max(_ALWAYS_UNPACKED_BYTES, _MAX_PACKING_RATIO * packed))
-
-
 def check_unpacked_size(unpacked: int, packed: int, source: object) -> None:
-    if unpacked > (limit := most_unpacked_bytes(packed)):
+    """Refuse a file whose `packed` bytes have become too many `unpacked` ones."""
+    limit = min(MAX_FILE_BYTES, max(_ALWAYS_UNPACKED_BYTES, _MAX_PACKING_RATIO * packed))
+    if unpacked > limit:
         raise InputError(
             f"{source} unpacks to more than {limit / 2**20:,.0f} MiB, the limit for a file of its size. "
             "Unpack it yourself, or save it as Parquet."
@@ -38,6 +38,7 @@ def check_unpacked_size(unpacked: int, packed: int, source: object) -> None:
 
 
 def check_shape(n_rows: int, n_columns: int, source: object, most_cells: int = MAX_CELLS) -> None:
+    """Refuse a table that has too many columns, or more than `most_cells`."""
     if n_columns > MAX_COLUMNS:
         raise InputError(
             f"{source} has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. Are rows and columns swapped?"

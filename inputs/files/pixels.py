@@ -22,19 +22,20 @@ _TURNED_A_QUARTER = (5, 6, 7, 8)
 
 
 class UnreadableImageError(Exception):
-    pass
+    """A picture that cannot be decoded. The message says why."""
 
 
 def peek_shape(picture: Picture) -> ImageShape:
-    """From the header alone, as the picture stands upright."""
+    """Read the shape of the upright picture from its header alone."""
     with _opened(picture) as image:
         turned = image.getexif().get(ExifTags.Base.Orientation) in _TURNED_A_QUARTER
         height, width = image.size if turned else image.size[::-1]
-        return 1 if image.mode.partition(";")[0] in _GREY_MODES else 3, height, width
+        channels = 1 if image.mode.partition(";")[0] in _GREY_MODES else 3
+        return channels, height, width
 
 
 def decode(picture: Picture, shape: ImageShape) -> NDArray[np.uint8]:
-    """Upright, on white where it is transparent, and stretched to `shape`."""
+    """Decode a picture upright, on white where it is transparent, and stretched to `shape`."""
     channels, height, width = shape
     with _opened(picture) as opened:
         if opened is not picture:
@@ -54,7 +55,8 @@ def _opened(picture: Picture) -> Iterator[Image.Image]:
         elif isinstance(picture, np.ndarray):
             yield Image.fromarray(picture[..., 0] if picture.shape[-1] == 1 else picture)
         else:
-            with Image.open(io.BytesIO(picture) if isinstance(picture, bytes) else picture, formats=_FORMATS) as image:
+            file = io.BytesIO(picture) if isinstance(picture, bytes) else picture
+            with Image.open(file, formats=_FORMATS) as image:
                 if image.width * image.height > MAX_PIXELS:
                     raise UnreadableImageError(f"it has more than {MAX_PIXELS:,} pixels")
                 yield image
@@ -65,9 +67,11 @@ def _opened(picture: Picture) -> Iterator[Image.Image]:
 
 
 def _eight_bits(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips 16-bit and floating-point values, where they should be scaled."""
+    """Scale 16-bit and floating-point values to 8 bits. Pillow's own conversion would clip them."""
     if image.mode.partition(";")[0] not in ("I", "F"):
         return image
     values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-    white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+    white = 65535
+    if image.mode == "F":
+        white = 1 if values.max() <= 1 else 255
     return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))

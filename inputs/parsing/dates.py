@@ -1,28 +1,54 @@
-"""Dates and times in their common spellings, and the numbers that stand for them."""
+"""Dates and times in their common spellings, and the numbers that stand for them.
 
+pandas reads each cell under both day orders. It is given the formats, because its own guess also takes versions
+(1.2.3), codes (3-4) and a month's name alone for dates.
+"""
+
+import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from treetune.inputs.cells import NO_VALUE, distinct_values, text_of
 from treetune.inputs.dialect import DateOrder
 
-_TIME = r"\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]\.?m\.?)?"
-_THEN_TIME = rf"(?:(?:t|,? (?:at )?){_TIME} ?(?:z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
-_DAY, _YEAR = r"\d{1,2}(?:st|nd|rd|th|\.)?", r"(?:\d{4}|\d\d)"
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_YEAR_FIRST = rf"[12]\d{{3}}(?:[-/.]\d\d?[-/.]\d\d?{_THEN_TIME}|-(?:0[1-9]|1[0-2]))"
-_NAMED = rf"{_WEEKDAY}(?:{_DAY}[- /]?{_MONTH},?[- /]?{_YEAR}|{_MONTH} {_DAY},? {_YEAR}|{_MONTH}[- ]\d{{4}}){_THEN_TIME}"
-_YEAR_LAST = rf"{_WEEKDAY}(?:\d\d?[-/]\d\d?[-/]{_YEAR}|\d\d?\. ?\d\d?\. ?\d{{4}}|\d\d\.\d\d\.\d\d){_THEN_TIME}"
-_NO_DAY = "1970-01-01"
+_YEAR_FIRST = ("%Y-%m-%d", "%Y.%m.%d")
+_DAY_FIRST = ("%d-%m-%Y", "%d-%m-%y", "%d.%m.%Y", "%d.%m.%y")
+_MONTH_FIRST = ("%m-%d-%Y", "%m-%d-%y")
+_MONTH_FIRST_WITH_DOTS = ("%m.%d.%Y", "%m.%d.%y")
+# <%m> is a month's name. pandas' own %b would go by the locale.
+_JOINTS = ("-", " ", "/", "")
+_NAMED_MONTH = (
+    "<%m> %d %Y",
+    "<%m> %d %y",
+    "<%m> %Y",
+    "<%m>-%Y",
+    *(f"%d{before}<%m>{after}{year}" for before, after, year in product(_JOINTS, _JOINTS, ("%Y", "%y"))),
+)
+# Without their leading zeros, these would be versions or codes.
+_PADDED_LENGTHS = {"%d.%m.%y": 8, "%m.%d.%y": 8, "%Y-%m": 7, "%Y%m%d": 8}
+
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {name[:length]: number for number, name in enumerate(_MONTHS.split(), 1) for length in (3, None)}
+_MONTH_NUMBERS["sept"] = 9
+_WEEKDAY = r"^(mon|tue|wed|thu|fri|sat|sun|(mon|tues|wednes|thurs|fri|satur|sun)day),? "
+_DAY_AND_TIME = (
+    r"(?i)^(?P<day>[\w ,./-]*?)"
+    r"(?:(?:^|t|,? (?:at )?)(?P<time>\d\d?:\d\d[\d:.]*(?: ?[ap]\.?m\.?)?)(?P<zone> ?(?:z|utc|gmt|[-+][\d:]{2,5}))?)?$"
+)
+_MOMENT = "datetime64[us, UTC]"
+_EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
 _SPREADSHEET_EPOCH = pd.Timestamp("1899-12-30", tz="UTC")
+_SPREADSHEET_DAY = r"[1-6][0-9]{4}(\.[0-9]+)?"
 _PLAIN_NUMBER = r"[-+]?\d*[.,]?\d*([eE][-+]?\d+)?"
-_GLIMPSE = 200
+_SAMPLED_CELLS = 200
 
 YEAR_ORIGIN = 2000.0
 PARTS: dict[str, Callable[[pd.DatetimeIndex], pd.Index]] = {
@@ -32,7 +58,7 @@ PARTS: dict[str, Callable[[pd.DatetimeIndex], pd.Index]] = {
     "weekday": lambda at: at.day_of_week + 1,
     "hour": lambda at: at.hour + at.minute / 60 + at.second / 3600,
 }
-"""The year has a fraction, so it is also the trend. Monday is 1."""
+"""The numbers that stand for a date. The year has a fraction, so it is also the trend. Monday is 1."""
 
 
 @dataclass(frozen=True)
@@ -43,65 +69,135 @@ class Dates:
     month_first: pd.DatetimeIndex
     unreadable: NDArray[np.bool_]
     orders: frozenset[DateOrder] = frozenset()
-    """Those that some cell leaves no doubt about."""
+    """The orders that some cell leaves no doubt about."""
 
     @property
     def ambiguous(self) -> NDArray[np.bool_]:
+        """The mask of the cells whose value depends on the order."""
         return np.asarray((self.day_first != self.month_first) & ~self.day_first.isna())
 
     def part(self, name: str, order: str) -> NDArray[np.float64]:
-        return np.asarray(PARTS[name](self.day_first if order == "dmy" else self.month_first), dtype=np.float64)
+        """Return the one of `PARTS` called `name` for each cell, as read in `order`."""
+        moments = self.day_first if order == "dmy" else self.month_first
+        return np.asarray(PARTS[name](moments), dtype=np.float64)
 
 
 def holds_dates(cells: pd.Series) -> bool:
-    """Mostly, by a glimpse."""
+    """Tell from a sample whether over nine in ten of the filled cells are dates."""
     if pd.api.types.is_numeric_dtype(cells.dtype):
         return False
-    present = cells[cells.notna() & (cells != "")] if cells.dtype.kind != "M" else cells.dropna()
-    glimpse = present.iloc[:: max(1, len(present) // _GLIMPSE)]
-    if isinstance(cells.dtype, pd.StringDtype) and glimpse.str.fullmatch(_PLAIN_NUMBER).all():
-        return False  # trying every spelling on a thousand such columns would take a quarter of a minute
-    dates = read_dates(glimpse, digits_are_dates=False)
+    present = cells.dropna() if cells.dtype.kind == "M" else cells[cells.notna() & (cells != "")]
+    sample = present.iloc[:: max(1, len(present) // _SAMPLED_CELLS)]
+    if isinstance(cells.dtype, pd.StringDtype) and sample.str.fullmatch(_PLAIN_NUMBER).all():
+        return False  # trying every format on a thousand such columns would take a quarter of a minute
+    dates = read_dates(sample, digits_are_dates=False)
     return bool(dates.day_first.notna().sum() > 9 * dates.unreadable.sum())
 
 
 def read_dates(cells: pd.Series, digits_are_dates: bool = True) -> Dates:
-    """A time with a zone is brought to UTC."""
+    """Read a column under both day orders. A time with a zone is brought to UTC.
+
+    Args:
+        cells: Texts or typed dates.
+        digits_are_dates: Whether 20241231 and a spreadsheet's day numbers count.
+    """
     if cells.dtype.kind == "M":
         moments = pd.DatetimeIndex(pd.to_datetime(cells, utc=True))
         return Dates(moments, moments, np.zeros(len(cells), dtype=bool))
     codes, values = distinct_values(cells)
     texts = pd.Series(list(map(text_of, values)), dtype=str)
-    lowered = texts.str.lower()
-    is_time, is_year_last = lowered.str.fullmatch(_TIME), lowered.str.fullmatch(_YEAR_LAST)
-    is_plain = lowered.str.fullmatch(f"{_YEAR_FIRST}|{_NAMED}" + (r"|[12]\d{7}" if digits_are_dates else ""))
-    settled = _parse(texts.where(is_plain, (f"{_NO_DAY} " + texts).where(is_time)), day_first=False)
-    if digits_are_dates:
-        days = pd.to_numeric(texts.where(texts.str.fullmatch(r"[1-6]\d{4}(\.\d+)?")))  # as spreadsheets count them
-        settled = settled.fillna(
-            (_SPREADSHEET_EPOCH + pd.to_timedelta(days, unit="D").dt.round("s")).astype(settled.dtype)
-        )
-    first, second = (pd.to_numeric(texts.where(is_year_last).str.extract(r"(\d+)\D+(\d+)")[n]) for n in (0, 1))
-    day_first = settled.fillna(_parse(texts.where(is_year_last & (first <= 31) & (second <= 12)), day_first=True))
-    has_dots = lowered.str.match(rf"{_WEEKDAY}\d+\.")  # nobody writes the month first with those
-    fits_month_first = is_year_last & (first <= 12) & (~has_dots | (second > 12))
-    month_first = settled.fillna(_parse(texts.where(fits_month_first), day_first=False))
-    only: dict[DateOrder, pd.Series] = {"dmy": month_first.isna() & day_first.notna()}
-    only["mdy"] = day_first.isna() & month_first.notna()
-    day_first, month_first = day_first.fillna(month_first), month_first.fillna(day_first)
+    day_first, month_first = _read_moments(texts)
+    certain = _read_short_forms(texts[day_first.isna() & month_first.isna()], digits_are_dates)
+    orders: set[DateOrder] = set()
+    if (day_first.notna() & month_first.isna()).any():
+        orders.add("dmy")
+    if (month_first.notna() & day_first.isna()).any():
+        orders.add("mdy")
+    day_first = day_first.fillna(month_first).fillna(certain)
+    month_first = month_first.fillna(day_first)
+    unreadable = day_first.isna() & ~texts.str.lower().isin(NO_VALUE)
     return Dates(
         pd.DatetimeIndex(day_first)[codes],
         pd.DatetimeIndex(month_first)[codes],
-        (day_first.isna() & ~lowered.isin(NO_VALUE)).to_numpy()[codes],
-        frozenset(order for order, fits in only.items() if fits.any()),
+        unreadable.to_numpy()[codes],
+        frozenset(orders),
     )
 
 
-def _parse(texts: pd.Series, day_first: bool) -> pd.Series:
-    """A year of two digits is from 1969 to 2068. The parser would go by today's date."""
-    short_year = r"^((?:[A-Za-z]+,? )?(?:\d\d?[-/.]\d\d?[-/.]|\d\d?[- /]?[A-Za-z]{3,9}[- /]?))"
-    texts = texts.str.replace(rf"{short_year}(69|[7-9]\d)\b", r"\g<1>19\2", regex=True)
-    texts = texts.str.replace(rf"{short_year}(\d\d)\b", r"\g<1>20\2", regex=True)
+def _read_moments(texts: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Read days, times or both, with the day first and with the month first.
+
+    Days and times are read apart, since a million different moments have few of either.
+    """
+    parts = pc.extract_regex(pa.array(texts), _DAY_AND_TIME)
+    days, times, zones = (pc.struct_field(parts, name).to_pandas().fillna("") for name in ("day", "time", "zone"))
+    is_time_alone = (days == "") & (zones == "") & (times != "") & (times == texts)
+    days = days.mask(is_time_alone, str(_EPOCH.date()))
+    day_codes, distinct_days = pd.factorize(days.str.lower())
+    day_first, month_first = _read_days(pd.Series(distinct_days))
+    since_midnight = _read_times(times + zones)
+    return (
+        day_first.take(day_codes).set_axis(texts.index) + since_midnight,
+        month_first.take(day_codes).set_axis(texts.index) + since_midnight,
+    )
+
+
+def _read_days(days: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Read lower-case days, with the day first and with the month first."""
+    year_first = days[days.str.startswith(("1", "2"))].str.replace("/", "-")
+    days = days.str.replace(_WEEKDAY, "", regex=True)
+    named = _parse(_with_month_numbers(days), _NAMED_MONTH)
+    certain = _parse(year_first, _YEAR_FIRST).reindex(days.index).fillna(named)
+
+    numeric = days[certain.isna() & ~days.str.contains("[a-z]")].str.replace("/", "-")
+    numeric = numeric.str.replace(r"\. ?(\d+)\. ?(\d{4})$", r".\1.\2", regex=True)  # 31. 12. 2024
+    day_first = _parse(numeric, _DAY_FIRST)
+    # With dots, nobody writes the month first unless nothing else fits.
+    month_first = _parse(numeric, _MONTH_FIRST).fillna(_parse(numeric[day_first.isna()], _MONTH_FIRST_WITH_DOTS))
+    return certain.fillna(day_first), certain.fillna(month_first)
+
+
+def _with_month_numbers(days: pd.Series) -> pd.Series:
+    """Turn "1st dec., 2024" into "1 <12> 2024". Days that name no month are dropped."""
+
+    def numbered(word: re.Match[str]) -> str:
+        return f"<{_MONTH_NUMBERS.get(word[1], '')}>"
+
+    days = days[days.str.contains("|".join(_MONTH_NUMBERS))]
+    days = days.str.replace(r"(?<=\d)(st|nd|rd|th|\.)(?=[ ,/-])|(?<=\d)\.(?=[a-z])", "", regex=True)
+    days = days.str.replace(", ", " ")
+    return days.str.replace(r"([a-z]+)\.?,?", numbered, regex=True)
+
+
+def _read_times(times: pd.Series) -> pd.Series:
+    """Read times of day as the time since midnight in UTC. An empty one is midnight."""
+    codes, distinct = pd.factorize(times)
     with warnings.catch_warnings(action="ignore"):
-        moments = pd.to_datetime(texts, format="mixed", dayfirst=day_first, errors="coerce", utc=True)
-    return moments.astype("datetime64[us, UTC]")
+        moments = pd.to_datetime(f"{_EPOCH.date()} " + distinct, format="mixed", errors="coerce", utc=True)
+    return pd.Series((moments.astype(_MOMENT) - _EPOCH)[codes], index=times.index)
+
+
+def _read_short_forms(texts: pd.Series, digits_are_dates: bool) -> pd.Series:
+    """Read the forms that never have a time after them: 2024-12 and, if asked, 20241231 and 45657."""
+    formats = ["%Y-%m", "%Y%m%d"] if digits_are_dates else ["%Y-%m"]
+    moments = _parse(texts[texts.str.fullmatch(r"[12][\d-]+")], formats).reindex(texts.index)
+    if not digits_are_dates:
+        return moments
+    n_days = pd.to_numeric(texts[texts.str.fullmatch(_SPREADSHEET_DAY)])
+    counted = _SPREADSHEET_EPOCH + pd.to_timedelta(n_days, unit="D").dt.round("s")
+    return moments.fillna(counted.astype(_MOMENT))
+
+
+def _parse(texts: pd.Series, formats: Iterable[str]) -> pd.Series:
+    """Read each text by the first format that fits it. A year of two digits is from 1969 to 2068."""
+    moments = pd.Series(pd.NaT, index=texts.index, dtype=_MOMENT)
+    texts = texts[texts.str.contains(r"\d\D*\d")]  # pandas reads "now" and "today" under any format
+    for form in formats:
+        if texts.empty:
+            break
+        tried = texts[texts.str.len() == _PADDED_LENGTHS[form]] if form in _PADDED_LENGTHS else texts
+        read = pd.to_datetime(tried, format=form, errors="coerce", utc=True).dropna()
+        if not read.empty:
+            moments[read.index] = read
+            texts = texts.drop(read.index)
+    return moments

@@ -1,8 +1,8 @@
 """Numbers as people write them: with either decimal mark, thousands marks, a currency or a unit."""
 
-import contextlib
 import re
 from dataclasses import dataclass, field
+from itertools import islice
 from numbers import Number
 from typing import NamedTuple
 
@@ -30,16 +30,22 @@ _DIGITS = {
 _MAYBE_THOUSANDS = r"^[-+]?([1-9]\d{0,2}\.\d{3}|\d+)$"
 _OTHER_SIGNS = str.maketrans("\u2212\u2013\u2019", "--'")
 _SAME_UNIT = {"usd": "$", "us$": "$", "eur": "€", "gbp": "£", "jpy": "¥", "inr": "₹"}
-_GLIMPSE = 300
+_SAMPLED_CELLS = 300
 _ODD_SHARE = 0.02
+_TWO_NUMBERS = r" *-?[\d.,]+ +-?[\d.,]+ *"
+_MAX_UNITS = 20
+_LONGEST_NUMBER = 400
 
 
 class _Cell(NamedTuple):
-    """NaN under a mark that does not fit it."""
+    """One cell under both decimal marks, with NaN under a mark that does not fit it."""
 
     by_point: float
     by_comma: float
     unit: str = ""
+
+
+_GAP = _Cell(np.nan, np.nan)
 
 
 @dataclass(frozen=True)
@@ -50,60 +56,50 @@ class Numbers:
     by_comma: NDArray[np.float64]
     unreadable: NDArray[np.bool_]
     marks: frozenset[Decimal] = frozenset()
-    """Those that some cell leaves no doubt about."""
+    """The marks that some cell leaves no doubt about."""
     units: dict[str, int] = field(default_factory=dict)
-    """Each with a row that has it."""
+    """Each unit, with the first row that has it."""
     has_unit: NDArray[np.bool_] | None = None
 
     @property
     def ambiguous(self) -> NDArray[np.bool_]:
+        """The mask of the cells whose value depends on the decimal mark."""
         return np.asarray((self.by_point != self.by_comma) & ~np.isnan(self.by_point))
 
     def doubtful_suffixes(self, shortest: int = 1) -> NDArray[np.bool_]:
-        """Letters after only some of the numbers are a typo or a multiple, as in 1O or 5k, and no unit."""
-        if self.has_unit is None or not (words := [unit for unit in self.units if unit.isalpha()]):
+        """Mark the cells whose letters are a typo or a multiple, as in 1O or 5k, and no unit.
+
+        Letters are a unit if most numbers have them, and there are at least `shortest` of them.
+        """
+        words = [unit for unit in self.units if unit.isalpha()]
+        if self.has_unit is None or not words:
             return np.zeros(len(self.unreadable), dtype=bool)
         is_usual = self.has_unit.sum() > np.isfinite(self.by_point).sum() / 2
         return self.has_unit & (not is_usual or min(map(len, words)) < shortest)
 
     def values(self, decimal: str) -> NDArray[np.float64]:
+        """Return the cells as read with the mark `decimal`."""
         return self.by_comma if decimal == "," else self.by_point
 
 
 def read_numbers(cells: pd.Series) -> Numbers:
-    """NaN where a cell is missing, infinite or unreadable."""
+    """Read a column under both decimal marks, with NaN where a cell is missing, infinite or unreadable."""
     if pd.api.types.is_numeric_dtype(cells.dtype) and not pd.api.types.is_complex_dtype(cells.dtype):
         return _plain(cells.to_numpy(dtype=np.float64, na_value=np.nan), frozenset())
-    if isinstance(cells.dtype, pd.StringDtype) and (plain := _read_plain_text(cells)) is not None:
-        return plain
-    codes, values = distinct_values(cells)
-    parsed = [_read_cell(value) for value in values]
-    unreadable = np.array([cell is None for cell in parsed])
-    by_point, by_comma = np.array([cell[:2] if cell else (np.nan, np.nan) for cell in parsed], dtype=np.float64).T
-    only: dict[Decimal, NDArray[np.bool_]] = {".": np.isnan(by_comma) & ~np.isnan(by_point)}
-    only[","] = np.isnan(by_point) & ~np.isnan(by_comma)
-    by_point, by_comma = np.where(only[","], by_comma, by_point), np.where(only["."], by_point, by_comma)
-    first_with = {cell.unit: code for code, cell in reversed(list(enumerate(parsed))) if cell and cell.unit}
-    return Numbers(
-        _finite(by_point)[codes],
-        _finite(by_comma)[codes],
-        unreadable[codes],
-        frozenset(mark for mark, fits in only.items() if fits.any()),
-        {unit: int(np.argmax(codes == code)) for unit, code in list(first_with.items())[:20]},
-        np.array([bool(cell and cell.unit) for cell in parsed])[codes] if first_with else None,
-    )
+    plain = _read_plain_text(cells) if isinstance(cells.dtype, pd.StringDtype) else None
+    return _read_each_value(cells) if plain is None else plain
 
 
 def holds_no_numbers(cells: pd.Series) -> bool:
-    """Told from a glimpse, which spares a column of a million different texts the parsing."""
-    glimpse = read_numbers(cells.iloc[:: max(1, len(cells) // _GLIMPSE)])
-    return bool(glimpse.unreadable.sum() > max(np.isfinite(glimpse.by_point).sum(), _GLIMPSE / 10))
+    """Tell from a sample that a column is mostly words, which spares a million different texts the parsing."""
+    sample = read_numbers(cells.iloc[:: max(1, len(cells) // _SAMPLED_CELLS)])
+    return bool(sample.unreadable.sum() > max(np.isfinite(sample.by_point).sum(), _SAMPLED_CELLS / 10))
 
 
-def run_together(cells: pd.Series) -> NDArray[np.bool_]:
-    """The odd cells of a column of numbers that hold two, because the separator between them was lost."""
+def find_run_together(cells: pd.Series) -> NDArray[np.bool_]:
+    """Mark the odd cells of a column of numbers that hold two, because the separator between them was lost."""
     if isinstance(cells.dtype, pd.StringDtype) and cells.str.contains(" ", regex=False).any():
-        has_two = cells.str.fullmatch(r" *-?[\d.,]+ +-?[\d.,]+ *").to_numpy(bool, na_value=False)
+        has_two = cells.str.fullmatch(_TWO_NUMBERS).to_numpy(bool, na_value=False)
         if 0 < has_two.sum() <= _ODD_SHARE * len(cells) and not holds_no_numbers(cells):
             return np.asarray(has_two & read_numbers(cells).unreadable)
     return np.zeros(len(cells), dtype=bool)
@@ -119,43 +115,86 @@ def _plain(values: NDArray[np.float64], marks: frozenset[Decimal]) -> Numbers:
 
 
 def _read_plain_text(cells: pd.Series) -> Numbers | None:
-    """Most columns are plain, and Arrow reads those a hundred times faster."""
+    """Read a column of plain numbers with Arrow, which is a hundred times faster. None for any other."""
     texts = pa.array(cells)
     texts = pc.if_else(pc.equal(texts, ""), None, texts)
-    with contextlib.suppress(pa.ArrowInvalid):
+    try:
         values = np.asarray(pc.cast(texts, pa.float64()).to_numpy(zero_copy_only=False))
-        for part in (texts[:_GLIMPSE], texts):
-            if pc.any(
-                pc.and_not(pc.match_substring(part, "."), pc.match_substring_regex(part, _MAYBE_THOUSANDS))
-            ).as_py():
-                return _plain(values, frozenset({"."}))
-            if len(part) == len(texts) and not pc.any(pc.match_substring(part, ".")).as_py():
-                return _plain(values, frozenset())
+    except pa.ArrowInvalid:
+        return None
+    if _has_decimal_point(texts[:_SAMPLED_CELLS]) or _has_decimal_point(texts):  # the first cells mostly tell
+        return _plain(values, frozenset({"."}))
+    if not pc.any(pc.match_substring(texts, ".")).as_py():
+        return _plain(values, frozenset())
     return None
 
 
+def _has_decimal_point(texts: pa.Array) -> bool:
+    """Tell whether some text has a point that cannot be a thousands mark."""
+    is_certain = pc.and_not(pc.match_substring(texts, "."), pc.match_substring_regex(texts, _MAYBE_THOUSANDS))
+    return bool(pc.any(is_certain).as_py())
+
+
+def _read_each_value(cells: pd.Series) -> Numbers:
+    codes, values = distinct_values(cells)
+    parsed = [_read_cell(value) for value in values]
+    unreadable = np.array([cell is None for cell in parsed])
+    readings = [cell or _GAP for cell in parsed]
+    by_point = np.array([cell.by_point for cell in readings])
+    by_comma = np.array([cell.by_comma for cell in readings])
+    needs_point = np.isnan(by_comma) & ~np.isnan(by_point)
+    needs_comma = np.isnan(by_point) & ~np.isnan(by_comma)
+    marks: set[Decimal] = set()
+    if needs_point.any():
+        marks.add(".")
+    if needs_comma.any():
+        marks.add(",")
+    units = [cell.unit for cell in readings]
+    return Numbers(
+        _finite(np.where(needs_comma, by_comma, by_point))[codes],
+        _finite(np.where(needs_point, by_point, by_comma))[codes],
+        unreadable[codes],
+        frozenset(marks),
+        _first_rows(units, codes),
+        np.array([bool(unit) for unit in units])[codes] if any(units) else None,
+    )
+
+
+def _first_rows(units: list[str], codes: NDArray[np.intp]) -> dict[str, int]:
+    """Find the first row that has each unit, given the unit of each distinct value."""
+    first_codes = {units[code]: code for code in reversed(range(len(units))) if units[code]}
+    return {unit: int(np.argmax(codes == code)) for unit, code in islice(first_codes.items(), _MAX_UNITS)}
+
+
 def _read_cell(value: object) -> _Cell | None:
-    """None if it is no number and no gap."""
+    """Read one cell. None if it is neither a number nor a gap."""
     if isinstance(value, Number | np.bool_) and not isinstance(value, complex):
         return _Cell(float(value), float(value))  # type: ignore[arg-type]
     text = text_of(value).translate(_OTHER_SIGNS)
     if text.casefold() in NO_VALUE or text.casefold().lstrip("+-") in ("inf", "infinity", "∞"):
-        return _Cell(np.nan, np.nan)
+        return _GAP
+    if len(text) >= _LONGEST_NUMBER:
+        return None
     in_brackets = text.startswith("(") and text.endswith(")")  # as accountants write a loss
-    found = _SPELLING.fullmatch(text[1:-1] if in_brackets else text) if len(text) < 400 else None
+    found = _SPELLING.fullmatch(text[1:-1] if in_brackets else text)
     if found is None or not found["digits"].isascii():
         return None
     sign = "-" if in_brackets or "-" in (found["sign"], found["inner_sign"], found["last_sign"]) else ""
-    digits, exponent = found["digits"], found["exponent"] or ""
-    by_point, by_comma = (
-        float(sign + re.sub(rf"[^\d{mark}]", "", digits).replace(",", ".") + exponent)
-        if _DIGITS[mark].fullmatch(digits)
-        else np.nan
-        for mark in ".,"
-    )
+    digits = found["digits"]
+    exponent = found["exponent"] or ""
+    by_point = _to_float(sign, digits, exponent, mark=".")
+    by_comma = _to_float(sign, digits, exponent, mark=",")
     if np.isnan(by_point) and np.isnan(by_comma):
         return None
     if exponent and not np.isnan(by_point) and "," not in digits:
         by_comma = by_point  # written by a program, which says nothing of the other cells
     unit = ((found["currency"] or "") + (found["unit"] or "").rstrip(".")).casefold()
     return _Cell(by_point, by_comma, _SAME_UNIT.get(unit, unit))
+
+
+def _to_float(sign: str, digits: str, exponent: str, mark: str) -> float:
+    """Read a number with `mark` as its decimal mark. NaN if its digits are not grouped to suit that."""
+    if not _DIGITS[mark].fullmatch(digits):
+        return np.nan
+    plain = re.sub(rf"[^\d{mark}]", "", digits).replace(",", ".")
+    return float(sign + plain + exponent)

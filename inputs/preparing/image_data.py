@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import io
+import math
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,7 +29,7 @@ from treetune.inputs.preparing.prepared import (
     PreparedData,
     check_labelled,
     class_warnings,
-    keeping_duplicates_together,
+    groups_of_copies,
 )
 from treetune.inputs.preparing.splits import assign_folds
 from treetune.inputs.problem import Problem, Task
@@ -56,8 +57,18 @@ def prepare_images(
     n_folds: int | None = None,
     seed: int = 0,
 ) -> PreparedData:
-    """`test` takes the place of any test images that `source` itself holds."""
-    path, warnings = Path(source).expanduser(), list[str]()
+    """Read labelled images, and split them for a search.
+
+    Args:
+        source: A folder of class folders, one with `train` and `test` folders of those, or an `.npz` archive.
+        task: What the user said it is, or None to guess.
+        test: Test images, which take the place of any that `source` holds.
+        side: The side of the square to which images are brought, or None to choose a shape.
+        n_folds: How many folds, or None for a single holdout.
+        seed: That of the split.
+    """
+    path = Path(source).expanduser()
+    warnings: list[str] = []
     train, held_out = _find_splits(path, warnings)
     if test is not None:
         held_out = _test_split(test, warnings)
@@ -65,28 +76,38 @@ def prepare_images(
         raise InputError(f"{path} must hold x_train and y_train, and may hold x_test and y_test.")
     shape = _choose_shape(train.pictures, side)
     x, cells = _decode(train, shape, warnings)
-    target = infer_target(cells, task if is_archive(path) else task or "classification", not is_archive(path))
+    from_folders = not is_archive(path)
+    if from_folders and task is None:
+        task = "classification"
+    target = infer_target(cells, task, from_text=from_folders)
+    schema = ImageSchema(shape, target)
 
     training = _examples(x, cells, target, "data", warnings)
-    testing = _examples(*_decode(held_out, shape, warnings), target, "test data", warnings) if held_out else None
+    testing = _test_examples(held_out, schema, warnings) if held_out else None
     problem = Problem(target.task, target.output_names, len(training.y), image_shape=shape)
-    dataset = Dataset(
-        problem, training, assign_folds(training.y, n_folds or 1, seed, keeping_duplicates_together(training, warnings))
-    )
+    folds = assign_folds(training.y, n_folds or 1, seed, groups_of_copies(training, warnings))
+    dataset = Dataset(problem, training, folds)
     warnings += class_warnings(target, training, testing)
     samples = {IMAGE_COLUMN: [_as_base64(image) for image in training.x[dataset.sample_rows()]]}
-    return PreparedData(ImageSchema(shape, target), dataset, testing, tuple(warnings), samples)
+    return PreparedData(schema, dataset, testing, tuple(warnings), samples)
 
 
 def read_test_images(source: str | Path, schema: ImageSchema) -> Examples:
-    return _examples(*_decode(_test_split(source, []), schema.shape, []), schema.target, "test data", [])
+    """Read the labelled test images of `source` or, if it has none, its training images."""
+    return _test_examples(_test_split(source, []), schema, [])
 
 
 def _test_split(source: str | Path, warnings: list[str]) -> _Labelled:
     train, test = _find_splits(Path(source).expanduser(), warnings)
-    if found := test or train:
-        return found
-    raise InputError(f"{source} must hold x_test and y_test.")
+    found = test or train
+    if found is None:
+        raise InputError(f"{source} must hold x_test and y_test.")
+    return found
+
+
+def _test_examples(labelled: _Labelled, schema: ImageSchema, warnings: list[str]) -> Examples:
+    images, targets = _decode(labelled, schema.shape, warnings)
+    return _examples(images, targets, schema.target, "test data", warnings)
 
 
 def _examples(images: np.ndarray, targets: pd.DataFrame, target: Target, what: str, warnings: list[str]) -> Examples:
@@ -96,7 +117,8 @@ def _examples(images: np.ndarray, targets: pd.DataFrame, target: Target, what: s
 
 
 def _as_base64(image: np.ndarray) -> str:
-    Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image).save(png := io.BytesIO(), "PNG")
+    png = io.BytesIO()
+    Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image).save(png, "PNG")
     return base64.b64encode(png.getvalue()).decode()
 
 
@@ -111,7 +133,8 @@ def _find_splits(path: Path, warnings: list[str]) -> tuple[_Labelled | None, _La
         if "train" in folders and "test" in folders:
             raise InputError(f"{path} has other folders beside train and test. Give {folders['train']} and --test.")
         return _from_class_folders(path, warnings), None
-    if unused := sorted(folders.keys() - {"train", "test"}):
+    unused = sorted(folders.keys() - {"train", "test"})
+    if unused:
         warnings.append(f"{listing(unused)} in {path} is not used: validation images are drawn from train.")
     test = _from_class_folders(folders["test"], warnings) if "test" in folders else None
     return _from_class_folders(folders["train"], warnings), test
@@ -126,20 +149,24 @@ def _from_class_folders(folder: Path, warnings: list[str]) -> _Labelled:
     files = [file for file in everything if file.parent != folder]
     if not files:
         raise InputError(f"{folder} has no images in class folders. Put each class's images in {folder}/CLASS/.")
-    if loose := [file.name for file in everything if file.parent == folder]:
+    loose = [file.name for file in everything if file.parent == folder]
+    if loose:
         warnings.append(f"Images in {folder} that are in no class folder are left out: {listing(loose, 5)}.")
     labels = [file.relative_to(folder).parts[0] for file in files]
-    if empty := sorted({path.name for path in _subfolders(folder)} - set(labels)):
+    empty = sorted({path.name for path in _subfolders(folder)} - set(labels))
+    if empty:
         warnings.append(f"Folders in {folder} that hold no images are left out: {listing(empty)}.")
     return _Labelled(Pictures([str(file) for file in files], files), pd.DataFrame({"class": labels}))
 
 
 def _from_archive(path: Path, split: str) -> _Labelled | None:
-    x_name, y_name = f"x_{split}", f"y_{split}"
+    x_name = f"x_{split}"
+    y_name = f"y_{split}"
     arrays = read_archive(path, (x_name, y_name))
     if len(arrays) < 2:
         return None
-    pictures, y = array_pictures(arrays[x_name], x_name), arrays[y_name]
+    pictures = array_pictures(arrays[x_name], x_name)
+    y = arrays[y_name]
     if y.ndim not in (1, 2) or len(y) != len(pictures.names) or not y.size:
         raise InputError(f"{y_name} has shape {y.shape}, but {x_name} holds {len(pictures.names)} images.")
     y = y.reshape(len(y), -1)
@@ -150,19 +177,23 @@ def _from_archive(path: Path, split: str) -> _Labelled | None:
 
 
 def _choose_shape(pictures: Pictures, side: int | None) -> ImageShape:
-    """Small images of one size stay as they are. Others become squares of their median shorter side, or 224."""
+    """Keep small images of one size as they are. Make others squares of their median shorter side, at most 224."""
     shapes = set()
     sides = []
-    for place in range(0, len(pictures.items), -(-len(pictures.items) // _PEEKED)):
+    stride = math.ceil(len(pictures.items) / _PEEKED)
+    for place in range(0, len(pictures.items), stride):
         with contextlib.suppress(UnreadableImageError):
             shape = peek_shape(pictures.items[place])
             shapes.add(shape)
             sides.append(min(shape[1:]))
     if not shapes:
         raise InputError(f"None of the images can be read, {pictures.names[0]} among them.")
-    channels, sizes = max(shape[0] for shape in shapes), {shape[1:] for shape in shapes}
-    if side is None and len(sizes) == 1 and max(size := sizes.pop()) <= _KEPT_SIDE:
-        return channels, *size
+    channels = max(shape[0] for shape in shapes)
+    sizes = {shape[1:] for shape in shapes}
+    if side is None and len(sizes) == 1:
+        height, width = sizes.pop()
+        if max(height, width) <= _KEPT_SIDE:
+            return channels, height, width
     side = side or min(statistics.median_high(sides), _LARGE_SIDE)
     return channels, side, side
 

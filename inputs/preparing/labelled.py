@@ -11,6 +11,7 @@ from treetune.inputs.tables import TableSource
 
 
 def read_labelled(source: TableSource, schema: Schema) -> Examples:
+    """Read a table or images with their targets, as the model of `schema` read its training data."""
     if isinstance(schema, TableSchema):
         return read_test_table(source, schema, [])
     if not isinstance(source, str | Path):

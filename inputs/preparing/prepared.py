@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from treetune.inputs.cells import places
+from treetune.inputs.cells import describe_rows
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.inputs.errors import InputError, listing
 from treetune.inputs.preparing.splits import duplicate_groups
@@ -21,6 +21,8 @@ _FEW_DISTINCT_ROWS = 30
 
 @dataclass(frozen=True)
 class PreparedData:
+    """A user's data, read and split for a search."""
+
     schema: Schema
     dataset: Dataset
     test: Examples | None
@@ -29,18 +31,29 @@ class PreparedData:
 
 
 def check_labelled(rows: pd.Index, present: NDArray[np.bool_], what: str, warnings: list[str]) -> None:
-    """`present` says which of `rows` have a target."""
+    """Warn of the rows that have no target, and refuse data in which most have none.
+
+    Args:
+        rows: Where each row stood.
+        present: Which of them have a target.
+        what: What messages call the data.
+        warnings: Gains the warning.
+    """
     if not len(rows):
         raise InputError(f"The {what} has no rows.")
     if not present.all():
         gaps = f"The target is missing in {(~present).sum():,} of {len(rows):,} rows of the {what}"
         if present.mean() < 0.5:
             raise InputError(f"{gaps}. Check the target, or remove those rows.")
-        warnings.append(f"{gaps} ({places(rows[~present])}); they are left out.")
+        warnings.append(f"{gaps} ({describe_rows(rows[~present])}); they are left out.")
 
 
-def keeping_duplicates_together(examples: Examples, warnings: list[str]) -> NDArray[np.intp] | None:
-    """Groups for `assign_folds`, if there are duplicates: a copy in training would flatter the validation."""
+def groups_of_copies(examples: Examples, warnings: list[str]) -> NDArray[np.intp] | None:
+    """Group the copies of each row for `assign_folds`, since a copy in training would flatter the validation.
+
+    Returns:
+        None if there are no copies, or too few rows differ.
+    """
     groups = duplicate_groups(examples)
     n_distinct = int(groups.max()) + 1
     if n_distinct == len(groups):
@@ -52,12 +65,15 @@ def keeping_duplicates_together(examples: Examples, warnings: list[str]) -> NDAr
 
 
 def class_warnings(target: Target, examples: Examples, test: Examples | None) -> list[str]:
+    """Word the warnings about classes that have a single row, or are only in the test data."""
     if not target.labels:
         return []
     warnings = []
     counts = np.bincount(examples.y, minlength=len(target.labels))
-    if lonely := [repr(target.labels[code]) for code in np.flatnonzero(counts == 1)]:
-        warnings.append(f"Classes with a single row are trained on but never validated: {listing(lonely)}.")
-    if test is not None and (n_new := int((test.y < 0).sum())):
+    single = [repr(target.labels[code]) for code in np.flatnonzero(counts == 1)]
+    if single:
+        warnings.append(f"Classes with a single row are trained on but never validated: {listing(single)}.")
+    n_new = 0 if test is None else int((test.y < 0).sum())
+    if n_new:
         warnings.append(f"{n_new} test rows have a class that is not in the training data, and count as wrong.")
     return warnings

@@ -1,5 +1,6 @@
 """How much each column says about the target on its own."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ _MAX_CLASSES = 32
 
 
 def target_matrix(y: NDArray[Any]) -> NDArray[np.float64]:
-    """Centred columns to explain: standardised targets, or indicators of the commonest classes."""
+    """Make centred columns to explain: standardised targets, or indicators of the commonest classes."""
     if y.ndim == 1:
         columns = (y[:, None] == np.argsort(-np.bincount(y))[:_MAX_CLASSES]).astype(np.float64)
     else:
@@ -20,13 +21,14 @@ def target_matrix(y: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def group_sums(groups: NDArray[np.intp], targets: NDArray[np.float64], n_groups: int) -> NDArray[np.float64]:
+    """Sum the rows of `targets` [N, outputs] by their group, to [n_groups, outputs]."""
     sums = [np.bincount(groups, weights=column, minlength=n_groups) for column in targets.T]
     return np.column_stack(sums).astype(np.float64)
 
 
 def relevance(x: NDArray[np.float32], y: NDArray[Any], categorical: list[bool]) -> NDArray[np.float64]:
-    """Adjusted R² of predicting the target from each column's category or quantile bin, in [0, 1]."""
-    stride = -(-len(x) // _MAX_ROWS)
+    """Score each column in [0, 1]: the adjusted R² of predicting the target from its category or quantile bin."""
+    stride = math.ceil(len(x) / _MAX_ROWS)
     targets = target_matrix(y[::stride])
     total = max(float((targets**2).sum()), 1e-30)
     scores = np.zeros(x.shape[1])

@@ -12,7 +12,9 @@ from treetune.inputs.errors import InputError
 ALWAYS_TRAINS = -1
 MIN_ROWS = 10
 
-_ALWAYS_FOLDED_ROWS, _MAX_FOLDED_ROWS, _MAX_FOLDED_CELLS = 5_000, 25_000, 750_000
+_ALWAYS_FOLDED_ROWS = 5_000
+_MAX_FOLDED_ROWS = 25_000
+_MAX_FOLDED_CELLS = 750_000
 _DEFAULT_FOLDS = 5
 _HOLDOUT_ONE_IN = 8
 _MAX_HOLDOUT_ROWS = 20_000
@@ -20,14 +22,20 @@ _HASHED_BYTES = 2**22
 
 
 def default_folds(n_rows: int, n_columns: int, for_ensemble: bool) -> int:
-    """One small validation set misleads a search. An ensemble also gains from five models a trial, if time allows."""
-    affordable = np.clip(_MAX_FOLDED_CELLS // n_columns, _ALWAYS_FOLDED_ROWS, _MAX_FOLDED_ROWS)
-    return _DEFAULT_FOLDS if n_rows <= (affordable if for_ensemble else _ALWAYS_FOLDED_ROWS) else 1
+    """Choose five folds or a single holdout.
+
+    One small validation set misleads a search. An ensemble also gains from five models a trial, if time allows.
+    """
+    most_rows = _ALWAYS_FOLDED_ROWS
+    if for_ensemble:
+        most_rows = int(np.clip(_MAX_FOLDED_CELLS // n_columns, _ALWAYS_FOLDED_ROWS, _MAX_FOLDED_ROWS))
+    return _DEFAULT_FOLDS if n_rows <= most_rows else 1
 
 
 def duplicate_groups(examples: Examples) -> NDArray[np.intp]:
-    """A number for each row, the same for rows with the same inputs and target."""
-    hashes, rng = np.zeros(len(examples.y), dtype=np.uint64), np.random.default_rng(0)
+    """Number the rows, with the same number for those that have the same inputs and target."""
+    hashes = np.zeros(len(examples.y), dtype=np.uint64)
+    rng = np.random.default_rng(0)
     for array in (examples.x, examples.y):
         rows = np.ascontiguousarray(array).reshape(len(array), -1)
         words = rows.view(np.uint32) if rows.itemsize > 2 else rows
@@ -38,8 +46,8 @@ def duplicate_groups(examples: Examples) -> NDArray[np.intp]:
     return np.unique(hashes, return_inverse=True)[1]
 
 
-def joined(first: NDArray[np.intp], second: NDArray[np.intp]) -> NDArray[np.intp]:
-    """The smallest groups that split no group of either grouping."""
+def merge_groupings(first: NDArray[np.intp], second: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Return the smallest groups that split no group of either grouping."""
     groups = first
     while True:
         before = groups
@@ -52,32 +60,40 @@ def joined(first: NDArray[np.intp], second: NDArray[np.intp]) -> NDArray[np.intp
 
 
 def assign_folds(y: NDArray[Any], n_folds: int, seed: int, groups: NDArray[np.intp] | None = None) -> NDArray[np.int8]:
-    """The fold in which each row validates, or `ALWAYS_TRAINS`. One fold means a single holdout.
+    """Return the fold in which each row validates, or `ALWAYS_TRAINS`.
 
-    The rows of a group stay together. Groups are dealt out in order of their target, so each fold sees its range.
+    Groups are dealt out in order of their target, so each fold sees its range.
+
+    Args:
+        y: The targets.
+        n_folds: How many folds. One means a single holdout.
+        seed: That of the shuffle.
+        groups: A number for each row. The rows of a group stay together.
     """
     require_rows(len(y))
-    rng, is_classes = np.random.default_rng(seed), y.ndim == 1
+    rng = np.random.default_rng(seed)
+    is_classification = y.ndim == 1
     groups = np.arange(len(y)) if groups is None else groups
     rows = rng.permutation(len(y))
-    if is_classes:  # a class's only row, or only group, must be learned from
+    if is_classification:  # a class's only row, or only group, must be learned from
         n_groups = np.bincount(np.unique(y * len(y) + groups) // len(y))
         rows = rows[~np.isin(groups[rows], groups[n_groups[y] == 1])]
-    leaders = rows[np.sort(np.unique(groups[rows], return_index=True)[1])]
-    if len(leaders) < max(n_folds, 2):
+    first_rows = rows[np.sort(np.unique(groups[rows], return_index=True)[1])]  # one row of each group
+    if len(first_rows) < max(n_folds, 2):
         raise InputError(
-            f"Only {len(leaders)} rows or groups can be used for validation, too few for {n_folds} folds. "
+            f"Only {len(first_rows)} rows or groups can be used for validation, too few for {n_folds} folds. "
             "A class needs two or more; if the target is a quantity, use --task regression."
         )
-    dealt = groups[leaders[np.argsort(y[leaders] if is_classes else y[leaders, 0], kind="stable")]]
-    n_piles = n_folds if n_folds > 1 else max(_HOLDOUT_ONE_IN, len(rows) // _MAX_HOLDOUT_ROWS)
-    piles = np.full(groups.max() + 1, n_piles)
-    piles[dealt] = _deal(np.bincount(groups)[dealt], min(n_piles, len(dealt)), rng)
-    return np.where(piles < n_folds, piles, ALWAYS_TRAINS).astype(np.int8)[groups]
+    targets = y[first_rows] if is_classification else y[first_rows, 0]
+    sorted_groups = groups[first_rows[np.argsort(targets, kind="stable")]]
+    n_parts = n_folds if n_folds > 1 else max(_HOLDOUT_ONE_IN, len(rows) // _MAX_HOLDOUT_ROWS)
+    parts = np.full(groups.max() + 1, n_parts)
+    parts[sorted_groups] = _deal(np.bincount(groups)[sorted_groups], min(n_parts, len(sorted_groups)), rng)
+    return np.where(parts < n_folds, parts, ALWAYS_TRAINS).astype(np.int8)[groups]
 
 
 def hold_out_the_latest(times: NDArray[np.float64]) -> NDArray[np.int8]:
-    """Rows of one moment stay together, and those with no time train."""
+    """Make one fold of the latest rows. Rows of one moment stay together, and those with no time train."""
     require_rows(len(times))
     known = np.sort(times[~np.isnan(times)])
     if not len(known) or known[0] == known[-1]:
@@ -88,18 +104,20 @@ def hold_out_the_latest(times: NDArray[np.float64]) -> NDArray[np.int8]:
 
 
 def require_rows(n_rows: int) -> None:
+    """Refuse data that has too few rows for a search."""
     if n_rows < MIN_ROWS:
         raise InputError(f"There are only {n_rows} usable rows. A search needs at least {MIN_ROWS}.")
 
 
-def _deal(sizes: NDArray[np.intp], n_piles: int, rng: np.random.Generator) -> NDArray[np.intp]:
-    """Each in turn goes to the pile that has the fewest rows."""
-    first = int(rng.integers(n_piles))
+def _deal(sizes: NDArray[np.intp], n_parts: int, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Give each group in turn to the part that has the fewest rows."""
+    first = int(rng.integers(n_parts))
     if sizes.max() == 1:
-        return (np.arange(len(sizes)) + first) % n_piles
-    heap, piles = [(0, turn) for turn in range(n_piles)], []
+        return (np.arange(len(sizes)) + first) % n_parts
+    heap = [(0, turn) for turn in range(n_parts)]
+    parts = []
     for size in sizes.tolist():
         n_rows, turn = heap[0]
         heapq.heapreplace(heap, (n_rows + size, turn))
-        piles.append((turn + first) % n_piles)
-    return np.array(piles)
+        parts.append((turn + first) % n_parts)
+    return np.array(parts)

@@ -27,7 +27,8 @@ WRITERS = {
 def test_every_format_gives_the_same_dataset_as_the_frame(name, tmp_path):
     frame = customers(n_rows=120).rename(columns={"age": "âge"})
     WRITERS[name](frame, tmp_path / name)
-    from_file, from_frame = prepare_table(tmp_path / name, ["churn"]), prepare_table(frame, ["churn"])
+    from_file = prepare_table(tmp_path / name, ["churn"])
+    from_frame = prepare_table(frame, ["churn"])
     assert from_file.schema.columns == from_frame.schema.columns
     np.testing.assert_array_equal(from_file.dataset.examples.x, from_frame.dataset.examples.x)
 

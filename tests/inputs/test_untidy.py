@@ -102,8 +102,10 @@ def test_lines_that_are_no_data(change, tmp_path):
 
 @pytest.mark.parametrize("seed", range(25))
 def test_any_mix_of_them(seed, tmp_path):
-    rng, frame = np.random.default_rng(seed), clean(seed)
-    untidy, names = frame, list(CELLS)
+    rng = np.random.default_rng(seed)
+    frame = clean(seed)
+    untidy = frame
+    names = list(CELLS)
     for alternatives in (names[:6], names[6:10], names[10:11], names[11:12], names[13:14], names[14:21], names[21:]):
         if rng.random() < 0.7:
             untidy = CELLS[rng.choice(alternatives)](untidy)
@@ -115,7 +117,8 @@ def test_any_mix_of_them(seed, tmp_path):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_a_damaged_file_is_read_or_refused_but_never_a_crash(seed, tmp_path):
-    rng, content = np.random.default_rng(seed), bytearray(clean(seed, 14).to_csv(index=False).encode())
+    rng = np.random.default_rng(seed)
+    content = bytearray(clean(seed, 14).to_csv(index=False).encode())
     for _ in range(rng.integers(1, 12)):
         place = rng.integers(len(content))
         content[place : place + rng.integers(12)] = rng.choice(list(b'",;\n\r\t \xff-.e9'), rng.integers(3)).tolist()
@@ -196,10 +199,12 @@ def test_codes_ids_and_free_text_are_told_apart(tmp_path):
 
 
 def test_a_file_without_a_header_needs_the_option_once(tmp_path):
-    clean().to_csv(path := tmp_path / "table.csv", index=False, header=False)
+    path = tmp_path / "table.csv"
+    clean().to_csv(path, index=False, header=False)
     with pytest.raises(InputError, match=r"seems to have no header.*--header none.*'column 7'"):
         prepare_table(path, ["churn"])
-    data, named = prepare_table(TableFile(path, Dialect(header=NO_HEADER)), ["7"]), prepare_table(clean(), ["churn"])
+    data = prepare_table(TableFile(path, Dialect(header=NO_HEADER)), ["7"])
+    named = prepare_table(clean(), ["churn"])
     clean().drop(columns="churn").to_csv(path, index=False, header=False)
     for schema, source in [(data.schema, path), (named.schema, TableFile(path, Dialect(header=NO_HEADER)))]:
         np.testing.assert_array_equal(schema.encode(schema.read(source)), named.dataset.examples.x)
@@ -207,7 +212,8 @@ def test_a_file_without_a_header_needs_the_option_once(tmp_path):
 
 def test_cells_that_ran_together_and_short_rows_are_reported_by_line(tmp_path):
     lines = clean().to_csv(index=False).splitlines()
-    lines[4], lines[9] = lines[4].replace(",", " ", 1).replace(",", ",,", 1), lines[9].rpartition(",")[0]
+    lines[4] = lines[4].replace(",", " ", 1).replace(",", ",,", 1)
+    lines[9] = lines[9].rpartition(",")[0]
     (tmp_path / "table.csv").write_text("\n".join(lines))
     data = prepare_table(tmp_path / "table.csv", ["churn"])
     assert data.dataset.problem.n_rows == 58
@@ -216,7 +222,8 @@ def test_cells_that_ran_together_and_short_rows_are_reported_by_line(tmp_path):
 
 
 def test_the_sheet_with_the_target_is_read_as_the_spreadsheet_shows_it(tmp_path):
-    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
+    path = tmp_path / "book.xlsx"
+    with pd.ExcelWriter(path) as book:
         pd.DataFrame({"About": ["Our customers", "and more"]}).to_excel(book, sheet_name="Notes", index=False)
         clean().assign(change=clean().change / 100).to_excel(
             book, sheet_name="2024", index=False, startrow=2, startcol=1
@@ -224,7 +231,8 @@ def test_the_sheet_with_the_target_is_read_as_the_spreadsheet_shows_it(tmp_path)
         for cell in book.sheets["2024"]["D"]:
             cell.number_format = "0.0%"
     assert_reads_like(clean(), path)
-    (book := openpyxl.load_workbook(path)).copy_worksheet(book["2024"])
+    book = openpyxl.load_workbook(path)
+    book.copy_worksheet(book["2024"])
     book.save(path)
     with pytest.raises(InputError, match=r"'2024', '2024 Copy'. Give --sheet"):
         prepare_table(path, ["churn"])

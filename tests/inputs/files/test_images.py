@@ -41,7 +41,8 @@ def test_transparency_is_white():
 
 
 def test_a_rotated_photo_is_turned_upright():
-    upright, exif = Image.fromarray(GREY[:8]), Image.Exif()
+    upright = Image.fromarray(GREY[:8])
+    exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     content = encoded(upright.transpose(Image.Transpose.ROTATE_90), "JPEG", exif=exif, quality=100)
     assert peek_shape(content) == (1, 8, 16)

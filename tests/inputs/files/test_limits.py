@@ -65,7 +65,9 @@ def said(tmp_path_factory):
         for _ in range(17):
             part.write(bytes(2**24))
     book = openpyxl.Workbook()
-    book.active["A1"], book.active["XFD1"], book.active["A1000000"] = "y", "far", 1
+    book.active["A1"] = "y"
+    book.active["XFD1"] = "far"
+    book.active["A1000000"] = 1
     book.save(folder / "far.xlsx")
     (folder / "wide.csv").write_text("\n".join([",".join(map(str, range(30_000)))] * 3))
     (folder / "ragged.csv").write_text("x,y\n" + "1,2\n" * 200_000 + "," * 19_000)
@@ -74,7 +76,8 @@ def said(tmp_path_factory):
     aliases = [f"  a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]" for n in range(11)]
     (folder / "aliases.yaml").write_text("\n".join(["space:", "  a0: &a0 [1]", *aliases]))
     np.savez(folder / "pickled.npz", x_train=np.array([{}]), y_train=np.zeros(1))
-    Image.new("1", (13_000, 13_000)).save(photo := io.BytesIO(), "PNG")
+    photo = io.BytesIO()
+    Image.new("1", (13_000, 13_000)).save(photo, "PNG")
     (folder / "photos/a").mkdir(parents=True)
     (folder / "photos/a/vast.png").write_bytes(photo.getvalue())
     done = subprocess.run([sys.executable, "-P", "-c", PROGRAM], cwd=folder, capture_output=True, text=True)

@@ -53,7 +53,8 @@ def test_weights_decide_between_rows_that_disagree(tmp_path):
 
 def test_uneven_weights_keep_each_class_its_share():
     rng = np.random.default_rng(0)
-    weights, y = rng.lognormal(0, 2, 1000), rng.integers(0, 3, 1000)
+    weights = rng.lognormal(0, 2, 1000)
+    y = rng.integers(0, 3, 1000)
     repeats = as_repeats(weights, y)
     assert np.bincount(y, repeats) / repeats.sum() == pytest.approx(np.bincount(y, weights) / weights.sum(), abs=1e-3)
 

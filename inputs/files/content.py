@@ -1,0 +1,71 @@
+"""A file's bytes, unpacked and decoded."""
+
+import gzip
+import io
+import tempfile
+from pathlib import Path
+
+import chardet
+
+from treetune.inputs.errors import InputError
+from treetune.inputs.files.limits import MAX_FILE_BYTES, check_unpacked_size
+
+_GZIP = b"\x1f\x8b"
+_BLOCK_BYTES = 2**24
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
+# A table has too few words to tell the Latin code pages apart, so only the Western one is offered. Big5, Thai and the
+# DOS pages are left out because Western tables pass for them: "°C" is a character in Big5.
+_CODE_PAGES = ("cp1252", "cp1251", "koi8-r", "cp1253", "cp1255", "cp1256", "cp932", "euc-jp", "gb18030", "cp949")
+
+
+def read_bytes(path: Path) -> bytes:
+    """Read a file, and unpack it if it is gzipped."""
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(
+            f"{path} is over {MAX_FILE_BYTES // 2**30} GiB, the limit. Save it as Parquet, or use a sample."
+        )
+    content = path.read_bytes()
+    if not content.startswith(_GZIP):
+        return content
+    packed = io.BytesIO(content)
+    # Until its size is known to be within the limit, a large file waits on disk and not in memory.
+    with gzip.open(packed) as stream, tempfile.SpooledTemporaryFile(_BLOCK_BYTES) as unpacked:
+        while block := stream.read(_BLOCK_BYTES):
+            check_unpacked_size(stream.tell(), packed.tell(), path)
+            unpacked.write(block)
+        unpacked.seek(0)
+        return unpacked.read()
+
+
+def decode_text(content: bytes, encoding: str | None, source: object, notes: list[str]) -> str:
+    """Turn bytes into text.
+
+    Args:
+        content: The whole file.
+        encoding: Its encoding, or None to detect it.
+        source: What messages call the file.
+        notes: Gains a note if a code page was detected, since that can only be a guess.
+    """
+    not_a_table = InputError(f"{source} is not a table. Give CSV, TSV, Parquet or xlsx, or name its --encoding.")
+    chosen = encoding or _detect_encoding(content)
+    if chosen is None:
+        raise not_a_table
+    try:
+        text = content.decode(chosen)
+    except (LookupError, UnicodeDecodeError) as error:
+        raise InputError(f"{source} cannot be read as {chosen}: {error}. Give another --encoding.") from None
+    if "\0" in text:
+        raise not_a_table
+    if not encoding and chosen not in _UNICODE and not text.isascii():
+        notes.append(f"The file is not Unicode, and is read as {chosen}. If its letters look wrong, give --encoding.")
+    return text
+
+
+def _detect_encoding(content: bytes) -> str | None:
+    return chardet.detect(
+        content,
+        max_bytes=MAX_FILE_BYTES,
+        include_encodings=_UNICODE + _CODE_PAGES,
+        prefer_superset=True,
+        compat_names=False,
+    )["encoding"]
