@@ -1,4 +1,7 @@
-"""A job of a cluster, whose state is in Redis and whose files are in MLflow's artifact store."""
+"""A job of a cluster, whose state is in Redis and whose files are in MLflow's artifact store.
+
+What reads a model is imported late, so that asking for a job's status is spared pandas.
+"""
 
 import shutil
 import tempfile
@@ -8,20 +11,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from treetune.inputs.errors import InputError
-from treetune.inputs.preparing.prepared import Samples
-from treetune.models.saved import SavedModel
 from treetune.search.cluster.submission import follow, release_if_never_started, resubmit
 from treetune.search.job.records import JobSummary, Watcher
 from treetune.search.storage.job import Job
 from treetune.search.storage.redis_store import RedisJobStore
-from treetune.search.storage.trial_store import StoredTrials, read_samples
 from treetune.search.system.workspace import JobFolder
 from treetune.search.tracking.archive import JobArchive, Uploads
 from treetune.search.tracking.client import open_client
-from treetune.search.tracking.downloads import download_model
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+
+    from treetune.inputs.preparing.prepared import Samples
+    from treetune.models.saved import SavedModel
 
 
 class ClusterJob(Job):
@@ -49,21 +51,27 @@ class ClusterJob(Job):
             raise
         return self.wait(watch)
 
-    def read_pick(self, name: str) -> SavedModel:
+    def read_pick(self, name: str) -> "SavedModel":
+        from treetune.search.tracking.downloads import download_model
+
         summary = self._store.read_summary()
         uri = summary.picks[name].model_uri
         if not uri.startswith("models:/"):
             raise InputError(f"The picks of {summary.job!r} are not in MLflow yet. Wait for it to end, or resume it.")
         return download_model(open_client(summary.tracking_uri), uri)
 
-    def read_trial(self, number: int) -> SavedModel:
+    def read_trial(self, number: int) -> "SavedModel":
+        from treetune.search.storage.trial_store import StoredTrials
+
         record = self._store.read_record()
         with self._scratch_archive() as (archive, folder):
             archive.get_trial(number)
             archive.get_uploads(record, [name for name in record.uploads if name.startswith("backbone")])
             return StoredTrials(folder).one_model(number)
 
-    def read_samples(self) -> Samples:
+    def read_samples(self) -> "Samples":
+        from treetune.search.storage.trial_store import read_samples
+
         with self._scratch_archive() as (archive, folder):
             archive.get_small_inputs()
             return read_samples(folder)

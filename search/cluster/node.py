@@ -14,6 +14,9 @@ from treetune.workers import ray_internals
 PYTHON_VARIABLE = "TREETUNE_PYTHON"
 """In a node's environment: the interpreter that has treetune, which a job's coordinator must run on."""
 VERSION_LABEL = "treetune-version"
+PROTOCOL_LABEL = "treetune-protocol"
+# Nodes send each other pickles, which name modules. Count up when a class that a trial is sent or returns moves.
+_PROTOCOL = 2
 """Among a node's labels: the version of treetune that started it."""
 
 
@@ -43,7 +46,7 @@ def _prepare_start(arguments: list[str]) -> None:
     os.environ["HOME"] = str(private_home_for_ray(scratch))
 
     address = _node_address(arguments)
-    labels = f"{VERSION_LABEL}={version('treetune')}"
+    labels = f"{VERSION_LABEL}={version('treetune')},{PROTOCOL_LABEL}={_PROTOCOL}"
     given_labels = _option(arguments, "--labels")
     if given_labels:
         labels = f"{given_labels},{labels}"

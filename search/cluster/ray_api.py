@@ -1,5 +1,6 @@
 """Ray's REST interface for jobs and nodes. Ray's own client would let RAY_ADDRESS overrule our address."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import requests
 
 from treetune.inputs.errors import InputError
-from treetune.search.cluster.node import VERSION_LABEL
+from treetune.search.cluster.node import PROTOCOL_LABEL, VERSION_LABEL
 from treetune.search.errors import ClusterError, ClusterLoginError
 from treetune.search.job.capacity import NodeCapacity, reachable_nodes
 from treetune.search.system.addresses import Cluster
@@ -51,8 +52,10 @@ class RayApi:
             raise InputError(
                 f"The cluster runs Ray {theirs}, and this treetune needs {ours}. Install the same on both."
             )
-        for node in self.nodes():
+        nodes = self.nodes()
+        for node in nodes:
             check_treetune_version(node.labels.get(VERSION_LABEL), version("treetune"), f"The node {node.address}")
+        check_nodes_agree(nodes)
 
     def submit(self, submission_id: str, entrypoint: str, job: str) -> None:
         """Have the head run the shell command `entrypoint` for the job called `job`."""
@@ -87,6 +90,14 @@ class RayApi:
             return None
         last_line = (response.text.strip().splitlines() or [response.reason])[-1]
         raise ClusterError(f"Ray at {where} refused: {redacted(last_line)[:300]}")
+
+
+def check_nodes_agree(nodes: Sequence[RayNode]) -> None:
+    """Refuse a cluster whose nodes could not read each other's messages."""
+    by_protocol = {node.labels.get(PROTOCOL_LABEL): node for node in nodes if VERSION_LABEL in node.labels}
+    if len(by_protocol) > 1:
+        addresses = " and ".join(node.address for node in by_protocol.values())
+        raise InputError(f"The nodes {addresses} run different builds of treetune. Install the same on all.")
 
 
 def check_treetune_version(theirs: str | None, ours: str, who: str) -> None:

@@ -215,7 +215,9 @@ class Trials:
             if running.started is None:
                 continue
             seconds = time.time() - running.started
-            limit = running.grace or self._timeout(running.order)
+            # A long --trial-timeout also allows a new worker to fetch large data over a slow network.
+            startup_limit = max(running.grace, self._spec.trial_timeout or 0)
+            limit = startup_limit if running.grace else self._timeout(running.order)
             if seconds <= limit:
                 continue
             if running.grace:

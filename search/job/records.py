@@ -3,7 +3,7 @@
 import json
 import math
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
@@ -203,6 +203,11 @@ class JobSummary(BaseModel):
     def warnings(self) -> list[str]:
         """The texts of `warning_details`."""
         return [warning.text for warning in self.warning_details]
+
+    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
+        """Yield the fields and `warnings`, so that `dict(summary)` has every key of the JSON."""
+        yield from super().__iter__()
+        yield "warnings", self.warnings
 
     def replace_warnings(self, kind: WarningKind, texts: Iterable[str] = ()) -> None:
         """Make `texts` the warnings of this kind, so that a resumed job drops what no longer holds."""

@@ -62,6 +62,7 @@ def _copy_from_file_system(uri: str, copy: Path) -> None:
 
     system, path = fs.FileSystem.from_uri(uri)
     if system.get_file_info(path).type == fs.FileType.Directory:
+        copy.mkdir()
         # An object store allows such a key, and pyarrow would follow it out of the folder.
         for entry in system.get_file_info(fs.FileSelector(path, recursive=True)):
             if ".." in entry.path.removeprefix(path).split("/"):

@@ -78,8 +78,10 @@ class _Coordinator:
     def __init__(self, address: str | None) -> None:
         self._address = address
         self._job_log: Path | None = None
-        # The coordinator has another working folder, so it gets a database's path, like the home, as an absolute one.
-        self._cluster = replace(current_cluster(), mlflow=tracking_uri())
+        self._cluster = current_cluster()
+        if self._cluster.mlflow:
+            # The coordinator has another working folder, so it gets a database's path as an absolute one.
+            self._cluster = replace(self._cluster, mlflow=tracking_uri())
 
     def __enter__(self) -> Self:
         self._scratch = short_scratch()

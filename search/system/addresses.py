@@ -31,6 +31,8 @@ class Cluster:
     """The Jobs API, which is at the dashboard's address."""
     redis: str = ""
     mlflow: str = ""
+    mlflow_artifacts: str = ""
+    """A second server that holds MLflow's artifacts, behind the same login."""
     ray_nodes: str = ""
     """The HOST:PORT that workers join."""
     ray_token: str = field(default="", repr=False)
@@ -100,8 +102,11 @@ def current_cluster(ray: str | None = None) -> Cluster:
     else:
         flags = {part: getattr(_setting, part) for part in PARTS}
         environment = {name: os.environ.get(variable) for name, variable in VARIABLES.items()}
-        sources = [_from_file(_setting.file), environment, flags]
-    cluster = _merged([*sources, {"ray": ray}])
+        # An exported token or password also opens a Ray or a Redis that a flag names.
+        exported = {name: environment[name] for name in ("ray_token", "redis_password")}
+        sources = [_from_file(_setting.file), environment, flags | exported]
+    sources[-1]["ray"] = ray or sources[-1]["ray"]
+    cluster = _merged(sources)
     redis_password = urlsplit(cluster.redis).password
     if redis_password:
         redis = cluster.redis.replace(f":{redis_password}@", "@")

@@ -6,6 +6,7 @@ VARIABLES = {
     "ray": "TREETUNE_RAY_ADDRESS",
     "redis": "TREETUNE_REDIS_URL",
     "mlflow": "MLFLOW_TRACKING_URI",
+    "mlflow_artifacts": "TREETUNE_MLFLOW_ARTIFACTS",
     "ray_token": "RAY_AUTH_TOKEN",
     "redis_password": "TREETUNE_REDIS_PASSWORD",
     "mlflow_username": "MLFLOW_TRACKING_USERNAME",

@@ -67,7 +67,8 @@ def open_client(uri: str | None = None) -> "MlflowClient":
         ensure_runs_database(Path(uri.removeprefix(SQLITE).partition("?")[0]).resolve())
     # Where no server is named, a login is for the one that this call uses.
     login = Login(replace(cluster, mlflow=cluster.mlflow or uri))
-    return cast("MlflowClient", _LoggedIn(quiet_client(uri), login if login.is_for(uri) else Login()))
+    is_own_store = uri == login.cluster.mlflow or login.is_for(uri)
+    return cast("MlflowClient", _LoggedIn(quiet_client(uri), login if is_own_store else Login()))
 
 
 def ensure_experiment(client: "MlflowClient", name: str) -> str:

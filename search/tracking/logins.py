@@ -28,9 +28,10 @@ class Login:
     cluster: Cluster = field(default_factory=Cluster)
 
     def is_for(self, url: str) -> bool:
-        """Tell whether `url` is the server's address, or lies below it."""
-        server = self.cluster.mlflow
-        return urlsplit(server).scheme in _DEFAULT_PORTS and _normalized(url).startswith(_normalized(server))
+        """Tell whether `url` is the address of the server or of its artifacts' server, or lies below it."""
+        named = (self.cluster.mlflow, self.cluster.mlflow_artifacts)
+        servers = [server for server in named if urlsplit(server).scheme in _DEFAULT_PORTS]
+        return any(_normalized(url).startswith(_normalized(server)) for server in servers)
 
     def credentials_for(self, url: str, found: Credentials) -> Credentials:
         """Choose what a request to `url` carries.

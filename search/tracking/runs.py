@@ -15,7 +15,6 @@ from treetune.search.job.remote_data import shown
 from treetune.search.job.spec import DATA_KEYS
 from treetune.search.system.redaction import redacted
 from treetune.search.tracking.client import artifacts_at, ensure_experiment, open_client
-from treetune.search.tracking.logged_models import log_model, prepare_packaging
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -78,6 +77,8 @@ class JobRun:
         tags |= {f"treetune.version.{library}": version(library) for library in _LIBRARIES}
         self._log(run_id, params, tags=tags)
         self.client.log_dict(run_id, spec.model_dump(exclude_defaults=True), "job.yaml")
+        from treetune.search.tracking.logged_models import prepare_packaging  # it imports pandas
+
         prepare_packaging()
 
     def log_trial(self, ended: "EndedTrial") -> None:
@@ -111,6 +112,8 @@ class JobRun:
         """Log the saved model in `folder` under `name`, with the scores of `pick`, and return its URI."""
         tags = {"treetune.job": str(self._job.spec.name), "treetune.pick": name}
         metrics = _numbers_of(pick) if pick else {}
+        from treetune.search.tracking.logged_models import log_model  # it imports pandas
+
         return log_model(self.client, self.experiment_id, str(self.run_id), name, folder, tags, metrics)
 
     def log_report(self, page: str) -> None:

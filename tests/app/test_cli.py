@@ -76,6 +76,8 @@ def test_bad_input_gets_status_2_and_one_message(arguments, message, tmp_path, h
     assert not (home / "jobs").exists()
 
 
-def test_the_command_line_starts_without_the_heavy_libraries():
-    code = "import sys, treetune.cli; print({'torch', 'ray', 'mlflow', 'optuna', 'pandas', 'numpy'} & set(sys.modules))"
+@pytest.mark.parametrize("module", ["cli", "api", "search.cluster.job", "search.cluster.entrypoint"])
+def test_a_command_starts_without_the_heavy_libraries(module):
+    heavy = {"torch", "ray", "mlflow", "optuna", "pandas", "numpy"}
+    code = f"import sys, treetune.{module}; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-P", "-c", code], text=True).strip() == "set()"

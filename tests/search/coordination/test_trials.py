@@ -148,14 +148,18 @@ def test_the_timeout_counts_from_when_a_new_worker_is_ready(wait):
     assert trials.records[0].seconds == pytest.approx(11)
 
 
-@pytest.mark.parametrize("settings", [{"trial_timeout": "1h"}, {}])
-def test_a_worker_that_never_gets_ready_is_lost_and_its_config_tried_again(settings, wait):
+@pytest.mark.parametrize(
+    ("settings", "limit"), [({"trial_timeout": "1h"}, 3600), ({"trial_timeout": 9}, 120), ({}, 120)]
+)
+def test_a_worker_that_never_gets_ready_is_lost_and_its_config_tried_again(settings, limit, wait):
     trials, _ = new_job(trials=1, **settings)
     order = trials.begin()
     trials.mark_started(order.number, grace=120)
-    wait(121)
+    wait(limit - 5)
+    assert trials.give_up_hung() == []
+    wait(6)
     assert trials.give_up_hung() == [order.number]
-    assert trials.records[0].reason == "Its worker did not load its libraries and the data in 120 s."
+    assert trials.records[0].reason == f"Its worker did not load its libraries and the data in {limit} s."
     assert trials.begin().config == order.config
 
 

@@ -12,6 +12,7 @@ def test_a_warning_is_replaced_by_its_kind_whatever_its_words():
     stored = JobSummary.model_validate_json(summary.model_dump_json())
     stored.replace_warnings("baselines", ["It failed."])
     assert stored.as_dict()["warnings"] == ["The linear baseline is a column's name.", "It failed."]
+    assert dict(stored)["warnings"] == stored.warnings
     assert [warning["kind"] for warning in stored.as_dict()["warning_details"]] == ["input", "baselines"]
 
 

@@ -41,3 +41,9 @@ def test_one_file_is_read_from_a_uri_and_a_missing_one_is_named(tmp_path):
     assert read((tmp_path / "rows.csv.gz").as_uri(), target="churn").rows == 400
     with pytest.raises(InputError, match=r"none\.csv cannot be read"):
         read((tmp_path / "none.csv").as_uri(), target="churn")
+
+
+def test_a_uris_folder_without_classes_is_refused_as_a_local_one_is(tmp_path):
+    loose = write_image_folder(tmp_path, n_rows=30) / "plain"
+    with pytest.raises(InputError, match="class folders"):
+        read(loose.as_uri())

@@ -73,11 +73,9 @@ def test_the_address_of_a_node_is_not_taken_for_the_jobs_api():
     [
         ("mlflow", "MLFLOW_TRACKING_URI", "mlflow_password", "MLFLOW_TRACKING_PASSWORD"),
         ("mlflow", "MLFLOW_TRACKING_URI", "mlflow_token", "MLFLOW_TRACKING_TOKEN"),
-        ("redis", "TREETUNE_REDIS_URL", "redis_password", "TREETUNE_REDIS_PASSWORD"),
-        ("address", "TREETUNE_RAY_ADDRESS", "ray_token", "RAY_AUTH_TOKEN"),
     ],
 )
-def test_the_environments_secret_goes_to_a_flags_server_unless_it_names_another(
+def test_the_environments_login_goes_to_a_flags_server_unless_it_names_another(
     part, address_variable, secret, secret_variable, monkeypatch
 ):
     monkeypatch.setenv(secret_variable, "exported")
@@ -85,6 +83,16 @@ def test_the_environments_secret_goes_to_a_flags_server_unless_it_names_another(
     assert getattr(current_cluster(), secret) == "exported"
     monkeypatch.setenv(address_variable, "http://other")
     assert getattr(current_cluster(), secret) != "exported"
+
+
+def test_an_exported_token_and_password_also_open_the_ray_and_redis_that_flags_name(monkeypatch):
+    monkeypatch.setenv("TREETUNE_RAY_ADDRESS", "http://127.0.0.1:8265")
+    monkeypatch.setenv("TREETUNE_REDIS_URL", "redis://127.0.0.1:6379")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "token")
+    monkeypatch.setenv("TREETUNE_REDIS_PASSWORD", "password")
+    assert current_cluster(ray="http://localhost:8265").ray_token == "token"
+    address_options(address="http://localhost:8265", redis="redis://localhost:6379")
+    assert (current_cluster().ray_token, current_cluster().redis_password) == ("token", "password")
 
 
 def test_a_cluster_that_was_handed_over_takes_nothing_from_the_file(cluster_file):

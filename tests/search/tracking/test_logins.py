@@ -162,6 +162,15 @@ def test_artifacts_on_another_server_are_not_sent_the_login(first, second, monke
 
 
 @pytest.mark.slow
+def test_a_server_that_is_named_for_the_artifacts_is_sent_the_login(first, second, monkeypatch, tmp_path):
+    export_login(monkeypatch, first)
+    monkeypatch.setenv("TREETUNE_MLFLOW_ARTIFACTS", second.url)
+    artifacts = artifacts_at(open_client(), f"{second.url}/api/2.0/mlflow-artifacts/artifacts/elsewhere")
+    assert artifacts.list_artifacts() == []
+    assert set(second.seen) == {HEADER}
+
+
+@pytest.mark.slow
 def test_a_search_logs_in_and_none_of_its_processes_or_files_has_the_login(backend, first, home, tmp_path):
     given = {"MLFLOW_TRACKING_URI": first.url, **LOGIN_VARIABLES}
     customers().to_csv(tmp_path / "train.csv", index=False)
@@ -179,6 +188,10 @@ def test_a_search_logs_in_and_none_of_its_processes_or_files_has_the_login(backe
         process.terminate()
         stdout, stderr = process.communicate(timeout=300)
     assert json.loads(stdout)["in_mlflow"], stderr
+    # A new coordinator, with the login alone, finds the server in the job's record.
+    summary = home / "jobs/job/summary.json"
+    summary.write_text(json.dumps(json.loads(stdout) | {"state": "running", "in_mlflow": False}))
+    assert json.loads(treetune(home, "cancel", "job", "--json", **LOGIN_VARIABLES).stdout)["in_mlflow"]
     assert "version 1" in treetune(home, "promote", "job", "--as=churn", **given).stdout
     assert set(first.seen) == {HEADER}
     stored = [*home.rglob("*"), *backend.folder.glob("mlflow.db*"), *backend.folder.glob("artifacts/**/*")]
