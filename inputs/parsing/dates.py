@@ -41,7 +41,8 @@ _MONTH_NUMBERS["sept"] = 9
 _WEEKDAY = r"^(mon|tue|wed|thu|fri|sat|sun|(mon|tues|wednes|thurs|fri|satur|sun)day),? "
 _DAY_AND_TIME = (
     r"(?i)^(?P<day>[\w ,./-]*?)"
-    r"(?:(?:^|t|,? (?:at )?)(?P<time>\d\d?:\d\d[\d:.]*(?: ?[ap]\.?m\.?)?)(?P<zone> ?(?:z|utc|gmt|[-+][\d:]{2,5}))?)?$"
+    r"(?:(?:^|t|,? (?:at )?)(?P<time>\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]\.?m\.?)?)"
+    r"(?P<zone> ?(?:z|utc|gmt|[-+][\d:]{2,5}))?)?$"
 )
 _MOMENT = "datetime64[us, UTC]"
 _EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
@@ -195,7 +196,9 @@ def _parse(texts: pd.Series, formats: Iterable[str]) -> pd.Series:
     for form in formats:
         if texts.empty:
             break
-        tried = texts[texts.str.len() == _PADDED_LENGTHS[form]] if form in _PADDED_LENGTHS else texts
+        tried = texts
+        if form in _PADDED_LENGTHS:
+            tried = texts[(texts.str.len() == _PADDED_LENGTHS[form]) & ~texts.str.contains(" ")]
         read = pd.to_datetime(tried, format=form, errors="coerce", utc=True).dropna()
         if not read.empty:
             moments[read.index] = read

@@ -28,7 +28,7 @@ def test_a_spelling_that_leaves_no_doubt_reads_alike_in_both_orders(text, moment
 
 def test_codes_versions_and_words_are_no_dates():
     texts = ["1.2.3", "1.2.10", "3-4", "2024", "2024-1", "2024111", "March", "MAR2024", "1st", "now", "today"]
-    assert read_dates(pd.Series([*texts, "February 32, 13", "1956\u0662"])).unreadable.all()
+    assert read_dates(pd.Series([*texts, "11:51.7", "10. 5.38", "February 32, 13", "1956\u0662"])).unreadable.all()
 
 
 def test_one_cell_settles_the_order_of_the_others():
