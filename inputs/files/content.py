@@ -13,9 +13,10 @@ from treetune.inputs.files.limits import MAX_FILE_BYTES, check_unpacked_size
 _GZIP = b"\x1f\x8b"
 _BLOCK_BYTES = 2**24
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
-# A table has too few words to tell the Latin code pages apart, so only the Western one is offered. Big5, Thai and the
-# DOS pages are left out because Western tables pass for them: "°C" is a character in Big5.
-_CODE_PAGES = ("cp1252", "cp1251", "koi8-r", "cp1253", "cp1255", "cp1256", "cp932", "euc-jp", "gb18030", "cp949")
+# A table has few words, so a code page is offered only if Western tables seldom pass for it. That rules out the
+# Central European, Thai and DOS pages, and Big5 and cp949, in each of which "°C" is one character.
+_ALPHABETS = ("cp1252", "cp1254", "cp1251", "koi8-r", "cp1253", "cp1255", "cp1256")
+_EAST_ASIAN = ("cp932", "euc-jp", "gb18030", "euc-kr")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -47,12 +48,12 @@ def decode_text(content: bytes, encoding: str | None, source: object, notes: lis
         notes: Gains a note if a code page was detected, since that can only be a guess.
     """
     not_a_table = InputError(f"{source} is not a table. Give CSV, TSV, Parquet or xlsx, or name its --encoding.")
-    chosen = encoding or _detect_encoding(content)
-    if chosen is None:
-        raise not_a_table
+    chosen = encoding or _detect_encoding(content) or "utf-8"  # chardet names none for text with control characters
     try:
         text = content.decode(chosen)
     except (LookupError, UnicodeDecodeError) as error:
+        if not encoding:
+            raise not_a_table from None
         raise InputError(f"{source} cannot be read as {chosen}: {error}. Give another --encoding.") from None
     if "\0" in text:
         raise not_a_table
@@ -65,7 +66,7 @@ def _detect_encoding(content: bytes) -> str | None:
     return chardet.detect(
         content,
         max_bytes=MAX_FILE_BYTES,
-        include_encodings=_UNICODE + _CODE_PAGES,
+        include_encodings=_UNICODE + _ALPHABETS + _EAST_ASIAN,
         prefer_superset=True,
         compat_names=False,
     )["encoding"]

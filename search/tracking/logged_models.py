@@ -36,7 +36,7 @@ _REQUIREMENTS = (
     "pandas",
     "pyarrow",
     "safetensors",
-    "charset-normalizer",
+    "chardet",
     "openpyxl",
     "pillow",
     "psutil",

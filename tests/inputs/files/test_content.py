@@ -27,6 +27,7 @@ def test_one_accent_at_the_end_of_a_long_file_is_seen(encoding):
     ("encoding", "words"),
     [
         ("cp1252", ["München", "20°C", "España"]),
+        ("cp1252", ["£12", "20°C", "España"]),
         ("cp1251", ["Москва", "Новосибирск", "Казань"]),
         ("cp932", ["東京都", "さいたま市", "北海道"]),
         ("gb18030", ["北京市", "上海市", "广州"]),
@@ -36,6 +37,11 @@ def test_a_guessed_code_page_is_named(encoding, words):
     notes = []
     assert decode_text(table(*words).encode(encoding), None, "table", notes) == table(*words)
     assert f"is read as {encoding}" in notes[0]
+
+
+def test_unicode_that_is_full_of_control_characters_is_still_text():
+    text = table("\x1b[31mé\x1b[0m")
+    assert decode_text(text.encode(), None, "table", []) == text
 
 
 def test_a_given_encoding_overrules_the_guess():
