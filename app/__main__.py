@@ -1,3 +1,5 @@
+"""Runs the command line as `python -m treetune`."""
+
 from treetune.cli import main
 
 main()
