@@ -71,7 +71,7 @@ def main(scratch):
     seen = {
         "endless": run_job(scratch, slow_to_import_and_endless, math.inf, trial_timeout=TIMEOUT),
         "imported": (scratch / "imported").exists(),
-        "never_imported": run_job(scratch, never_imported, 2.0, trial_timeout=FOR_EVER),
+        "never_imported": run_job(scratch, never_imported, 2.0, trial_timeout=TIMEOUT),
         "healthy": run_job(scratch, counting_announcements, math.inf, n_trials=2),
         "announcements": (scratch / "announcements").read_text().split(),
     }
