@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import yaml
 
@@ -107,10 +107,12 @@ def current_cluster(ray: str | None = None) -> Cluster:
         sources = [_from_file(_setting.file), environment, flags | exported]
     sources[-1]["ray"] = ray or sources[-1]["ray"]
     cluster = _merged(sources)
-    redis_password = urlsplit(cluster.redis).password
-    if redis_password:
-        redis = cluster.redis.replace(f":{redis_password}@", "@")
-        cluster = replace(cluster, redis=redis, redis_password=unquote(redis_password))
+    address = urlsplit(cluster.redis)
+    if address.password:
+        redis = cluster.redis.replace(f":{address.password}@", "@")
+        cluster = replace(cluster, redis=redis, redis_password=unquote(address.password))
+    elif redis_password := dict(parse_qsl(address.query)).get("password"):
+        cluster = replace(cluster, redis_password=redis_password)
     return replace(cluster, ray_token=cluster.ray_token or _token_from_rays_file())
 
 

@@ -19,7 +19,10 @@ def remember_secrets(secrets: Iterable[str]) -> None:
 
 
 def without_credentials(uri: str) -> str:
-    """Return `uri` without the user name and password in front of its host."""
+    """Return `uri` without the user name and password in front of its host, or a password among its options."""
+    address, _, query = uri.partition("?")
+    options = [option for option in query.split("&") if not option.startswith("password=")]
+    uri = f"{address}?{'&'.join(options)}" if any(options) else address
     netloc = urlsplit(uri).netloc
     return uri.replace(netloc, netloc.rpartition("@")[2], 1) if "@" in netloc else uri
 
@@ -30,6 +33,7 @@ def redacted(text: str) -> str:
     for secret in sorted(secrets, key=len, reverse=True):  # one may be a part of another
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, "***")
+    text = re.sub(r"(?<=[?&]password=)[^&\s]+", "***", text)
     return re.sub(r"://[^/\s:@]*:[^/\s]*@", "://***@", text)
 
 

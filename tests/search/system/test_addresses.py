@@ -25,8 +25,9 @@ def test_the_environment_overrules_the_file_and_gets_none_of_its_secrets(cluster
     assert "007" not in repr(cluster)
 
 
-def test_a_password_is_taken_out_of_a_redis_address(monkeypatch):
-    monkeypatch.setenv("TREETUNE_REDIS_URL", "redis://:s%40cret@db:6379/2")
+@pytest.mark.parametrize("address", ["redis://:s%40cret@db:6379/2", "redis://db:6379/2?password=s%40cret"])
+def test_a_password_is_taken_out_of_a_redis_address(address, monkeypatch):
+    monkeypatch.setenv("TREETUNE_REDIS_URL", address)
     cluster = current_cluster()
     assert (without_credentials(cluster.redis), cluster.redis_password) == ("redis://db:6379/2", "s@cret")
 
@@ -45,6 +46,12 @@ def test_secrets_are_blanked(monkeypatch):
     monkeypatch.setenv("RAY_AUTH_TOKEN", "0123456789")
     assert without_credentials("postgresql://me:s@cret@db:5432/runs") == "postgresql://db:5432/runs"
     assert redacted("at http://me:s@cret@db/x with 0123456789") == "at http://***@db/x with ***"
+
+
+def test_a_password_among_the_options_of_an_address_is_a_secret():
+    address = "postgresql://db/runs?password=s3cret&sslmode=require"
+    assert without_credentials(address) == "postgresql://db/runs?sslmode=require"
+    assert redacted(f"at {address} twice") == "at postgresql://db/runs?password=***&sslmode=require twice"
 
 
 def test_secrets_that_were_never_in_the_environment_are_blanked(cluster_file):
