@@ -1,5 +1,6 @@
 """Running the command line as a user would, and printing results."""
 
+import csv
 import json
 import os
 import subprocess
@@ -65,6 +66,12 @@ def _format(cell: object) -> str:
 def table_suite(data: Path, suite: str, only: Sequence[str] = ()) -> list[dict[str, Any]]:
     tables = json.loads((data / "tables" / "index.json").read_text())
     return [table for table in tables if table["suite"] == suite and (not only or table["name"] in only)]
+
+
+def peer_errors(data: Path, peer: str) -> dict[str, float]:
+    """Return a peer's stored test error on each table that it was run on."""
+    with (data / "peers.csv").open() as file:
+        return {row["table"]: float(row["error"]) for row in csv.DictReader(file) if row["peer"] == peer}
 
 
 def search_table(data: Path, table: dict[str, Any], *arguments: object) -> dict[str, Any]:

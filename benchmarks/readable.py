@@ -1,11 +1,10 @@
-"""The readable tree on the ten `bench` tables, beside a CART of at most 32 leaves. See docs/readable.md."""
+"""The readable tree on the `bench` tables, beside a stored CART of at most 32 leaves. See docs/readable.md."""
 
 import argparse
-import csv
 import statistics
 from pathlib import Path
 
-from harness import print_header, print_row, scratch_home, search_table, table_suite
+from harness import peer_errors, print_header, print_row, scratch_home, search_table, table_suite
 
 SEARCHES = {
     "constant": ["--readable"],
@@ -16,11 +15,10 @@ TARGETS = {"constant": 0.90, "linear": 0.70}
 
 
 def compare(data: Path, part: str, only: list[str], budget: str) -> None:
-    with (data / "peers.csv").open() as file:
-        cart = {row["table"]: float(row["error"]) for row in csv.DictReader(file) if row["peer"] == "cart32"}
+    cart = peer_errors(data, "cart32")
     print_header("Table", part, "cart32", "Ratio", "Leaves", "Parameters", "Trials", "Seconds", "Stolen")
     ratios = []
-    for table in table_suite(data, "bench", only):
+    for table in table_suite(data, "bench", only or list(cart)):
         with scratch_home():
             result = search_table(data, table, "--budget", budget, *SEARCHES[part])
         pick, name = result["picks"]["readable"], table["name"]
