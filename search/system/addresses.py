@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import yaml
 
 from treetune.inputs.errors import InputError, unknown_name
-from treetune.search.system.redaction import remember_secrets, without_credentials
+from treetune.search.system.redaction import remember_secrets, without_credentials, without_password
 from treetune.search.system.variables import FILE_VARIABLE as FILE_VARIABLE
 from treetune.search.system.variables import SECRETS
 from treetune.search.system.variables import VARIABLES as VARIABLES
@@ -108,11 +108,9 @@ def current_cluster(ray: str | None = None) -> Cluster:
     sources[-1]["ray"] = ray or sources[-1]["ray"]
     cluster = _merged(sources)
     address = urlsplit(cluster.redis)
-    if address.password:
-        redis = cluster.redis.replace(f":{address.password}@", "@")
-        cluster = replace(cluster, redis=redis, redis_password=unquote(address.password))
-    elif redis_password := dict(parse_qsl(address.query)).get("password"):
-        cluster = replace(cluster, redis_password=redis_password)
+    redis_password = unquote(address.password or "") or dict(parse_qsl(address.query)).get("password")
+    if redis_password:
+        cluster = replace(cluster, redis=without_password(cluster.redis), redis_password=redis_password)
     return replace(cluster, ray_token=cluster.ray_token or _token_from_rays_file())
 
 

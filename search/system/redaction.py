@@ -18,11 +18,18 @@ def remember_secrets(secrets: Iterable[str]) -> None:
     _remembered.update(secrets)
 
 
-def without_credentials(uri: str) -> str:
-    """Return `uri` without the user name and password in front of its host, or a password among its options."""
+def without_password(uri: str) -> str:
+    """Return `uri` without its password, whether that is in front of its host or among its options."""
+    if password := urlsplit(uri).password:
+        uri = uri.replace(f":{password}@", "@")
     address, _, query = uri.partition("?")
     options = [option for option in query.split("&") if not option.startswith("password=")]
-    uri = f"{address}?{'&'.join(options)}" if any(options) else address
+    return f"{address}?{'&'.join(options)}" if any(options) else address
+
+
+def without_credentials(uri: str) -> str:
+    """Return `uri` without its password, and without the user name in front of its host."""
+    uri = without_password(uri)
     netloc = urlsplit(uri).netloc
     return uri.replace(netloc, netloc.rpartition("@")[2], 1) if "@" in netloc else uri
 

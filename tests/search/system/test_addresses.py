@@ -30,6 +30,7 @@ def test_a_password_is_taken_out_of_a_redis_address(address, monkeypatch):
     monkeypatch.setenv("TREETUNE_REDIS_URL", address)
     cluster = current_cluster()
     assert (without_credentials(cluster.redis), cluster.redis_password) == ("redis://db:6379/2", "s@cret")
+    assert "cret" not in repr(cluster)
 
 
 @pytest.mark.parametrize(
