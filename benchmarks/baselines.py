@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import sklearn.ensemble  # noqa: F401  (its import is not part of any one table's time)
-from harness import peer_errors, print_header, print_row, table_suite
+from harness import print_header, print_row, stored_peers, table_suite
 
 from treetune.inputs.preparing.table_data import prepare_table
 from treetune.models.metrics import DEFAULT_METRICS, get_metric
@@ -16,16 +16,16 @@ PEERS = {"linear": "linear", "cart": "cart32", "boosted": "lightgbm"}
 
 
 def main(data: Path, budget: float) -> None:
-    stored = {name: peer_errors(data, peer) for name, peer in PEERS.items()}
+    stored = stored_peers(data).error
     print_header("Table", *(f"{name} / {peer}" for name, peer in PEERS.items()), "CPU seconds")
     rows = []
-    for table in table_suite(data, "bench", list(stored["linear"])):
+    for table in table_suite(data, "bench", list(stored["linear"].index)):
         folder = data / "tables" / table["name"]
         prepared = prepare_table(folder / "train.csv", [table["target"]], task=table["task"], test=folder / "test.csv")
         metric, started = get_metric(DEFAULT_METRICS[table["task"]]), time.process_time()
         (baselines := Baselines(prepared.dataset, prepared.test, metric, budget)).start()
         scores, _ = baselines.finish(600)
-        ratios = [scores[name].test_error / stored[name][table["name"]] for name in PEERS]
+        ratios = [scores[name].test_error / stored[peer, table["name"]] for name, peer in PEERS.items()]
         rows.append([*ratios, time.process_time() - started])
         print_row([table["name"], *(f"{value:.2f}" for value in rows[-1])])
     print_row(["geometric mean", *(f"{statistics.geometric_mean(column):.2f}" for column in zip(*rows, strict=True))])

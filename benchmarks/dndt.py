@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 from direct import held_out_test, on_each_core, train
-from harness import print_header, print_row, table_suite
+from harness import print_header, print_row, stored_peers, table_suite
 from sklearn.dummy import DummyClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.neural_network import MLPClassifier
@@ -63,11 +63,11 @@ def accuracies(data: Path, budget: str, table: dict[str, Any]) -> list[float]:
 
 
 def compare(data: Path, budget: str) -> None:
-    tables, peers = table_suite(data, "dndt"), pd.read_csv(data / "peers.csv", index_col=["table", "peer"])
+    tables, peers = table_suite(data, "dndt"), stored_peers(data)
     print_header("Table", "The paper's DNDT", "Searched DNDT", "Decision tree", "50-50 network", "Majority", "`cart32`")
     n_level = 0
     for table, scores in zip(tables, on_each_core(partial(accuracies, data, budget), tables), strict=True):
-        cart = peers.accuracy[table["name"], "cart32"]
+        cart = peers.accuracy["cart32", table["name"]]
         n_level += round(scores[1], 4) >= cart
         print_row([table["name"], *(f"{score:.1%}" for score in [*scores, cart])])
     print(f"\nThe searched DNDT matches or beats cart32 on {n_level} of {len(tables)}.")

@@ -1,6 +1,5 @@
 """Running the command line as a user would, and printing results."""
 
-import csv
 import json
 import os
 import subprocess
@@ -12,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+import pandas as pd
 import psutil
 
 
@@ -68,10 +68,9 @@ def table_suite(data: Path, suite: str, only: Sequence[str] = ()) -> list[dict[s
     return [table for table in tables if table["suite"] == suite and (not only or table["name"] in only)]
 
 
-def peer_errors(data: Path, peer: str) -> dict[str, float]:
-    """Return a peer's stored test error on each table that it was run on."""
-    with (data / "peers.csv").open() as file:
-        return {row["table"]: float(row["error"]) for row in csv.DictReader(file) if row["peer"] == peer}
+def stored_peers(data: Path) -> pd.DataFrame:
+    """Return other tools' stored test `error` and `accuracy`, by peer and table."""
+    return pd.read_csv(data / "peers.csv", index_col=["peer", "table"])
 
 
 def search_table(data: Path, table: dict[str, Any], *arguments: object) -> dict[str, Any]:

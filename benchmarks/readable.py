@@ -4,7 +4,7 @@ import argparse
 import statistics
 from pathlib import Path
 
-from harness import peer_errors, print_header, print_row, scratch_home, search_table, table_suite
+from harness import print_header, print_row, scratch_home, search_table, stored_peers, table_suite
 
 SEARCHES = {
     "constant": ["--readable"],
@@ -15,10 +15,10 @@ TARGETS = {"constant": 0.90, "linear": 0.70}
 
 
 def compare(data: Path, part: str, only: list[str], budget: str) -> None:
-    cart = peer_errors(data, "cart32")
+    cart = stored_peers(data).error["cart32"]
     print_header("Table", part, "cart32", "Ratio", "Leaves", "Parameters", "Trials", "Seconds", "Stolen")
     ratios = []
-    for table in table_suite(data, "bench", only or list(cart)):
+    for table in table_suite(data, "bench", only or list(cart.index)):
         with scratch_home():
             result = search_table(data, table, "--budget", budget, *SEARCHES[part])
         pick, name = result["picks"]["readable"], table["name"]
