@@ -1,7 +1,6 @@
 """Ray Tune runs the trials; these adapters pass its questions on to `Trials`."""
 
 import logging
-import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -23,16 +22,6 @@ from treetune.workers.trainable import ORDER, READY, REPORT
 _CHECK_SECONDS = 1.0
 # For a new worker to import torch and fetch the data: on a busy node, or with its libraries on a network disk.
 _STARTUP_SECONDS = 300.0
-_TUNE_ENVIRONMENT = {
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
-    # An actor that does not stop is then killed. With less than 10, Tune would do nothing else while it waits for one.
-    "TUNE_FORCE_TRIAL_CLEANUP_S": "11",
-    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # the study is the record
-    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the searcher sets the limit
-    "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
-}
 
 
 class _Searcher(Searcher):
@@ -181,7 +170,6 @@ def run_trials(
         scratch: Where Tune may keep its files.
         on_step: Is called after each step of Tune. If it raises, the running trials' workers are killed.
     """
-    os.environ.update(_TUNE_ENVIRONMENT)
     logging.getLogger("ray.tune.analysis").setLevel(logging.ERROR)  # it misses the result files that we turn off
     ray_internals.skip_callback_census()
     # tune.run, unlike Tuner, does not pickle its searcher and callbacks.

@@ -19,7 +19,7 @@ from ray.tune.execution.tune_controller import TuneController
 from ray.tune.experiment import Trial
 from support import RAY_OFF
 
-from treetune.search.execution import tuning
+from treetune.search.execution import environment
 from treetune.workers import ray_internals
 
 ROOT = Path(__file__).parents[2]
@@ -147,7 +147,7 @@ def test_ray_still_reads_the_switches_that_keep_it_on_this_machine_and_those_of_
     for folder in folders:
         files += (RAY_FOLDER / folder).rglob("*.py")
     source = "".join(file.read_text() for file in files)
-    assert [name for name in [*RAY_OFF, *tuning._TUNE_ENVIRONMENT] if f'"{name}"' not in source] == []
+    assert [name for name in [*RAY_OFF, *environment._TUNE_ENVIRONMENT] if f'"{name}"' not in source] == []
     usage_reporter = RAY_FOLDER / "dashboard/modules/usage_stats/usage_stats_head.py"
     assert "~/ray_bootstrap_config.yaml" in usage_reporter.read_text()
 

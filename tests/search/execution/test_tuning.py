@@ -24,3 +24,7 @@ def test_only_a_workers_first_trial_costs_a_message(seen):
     assert [trial["state"] for trial in seen["healthy"]] == ["complete", "complete"]
     [worker] = {trial["worker"] for trial in seen["healthy"]}
     assert seen["announcements"] == [worker.rpartition(":")[2]]
+
+
+def test_no_setting_of_tune_is_added_to_the_environment_while_rays_threads_may_read_it(seen):
+    assert not [name for name in seen["added_variables"] if name.startswith("TUNE_")]

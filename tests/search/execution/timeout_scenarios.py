@@ -67,13 +67,16 @@ def run_job(scratch, trainable, startup_seconds, n_trials=1, **settings):
 
 
 def main(scratch):
-    EmbeddedRay(scratch).start(1)
+    embedded_ray = EmbeddedRay(scratch)
+    variables_before_ray = set(os.environ)
+    embedded_ray.start(1)
     seen = {
         "endless": run_job(scratch, slow_to_import_and_endless, math.inf, trial_timeout=TIMEOUT),
         "imported": (scratch / "imported").exists(),
         "never_imported": run_job(scratch, never_imported, 2.0, trial_timeout=TIMEOUT),
         "healthy": run_job(scratch, counting_announcements, math.inf, n_trials=2),
         "announcements": (scratch / "announcements").read_text().split(),
+        "added_variables": sorted(set(os.environ) - variables_before_ray),
     }
     (scratch / "seen.json").write_text(json.dumps(seen))
 
