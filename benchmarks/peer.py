@@ -76,7 +76,16 @@ def cart32(x: pd.DataFrame, y: pd.Series, has_classes: bool, seconds: float) -> 
     return lambda rows: answers(model, has_classes)(pd.get_dummies(rows))
 
 
-PEERS = {peer.__name__: peer for peer in (autogluon, flaml, catboost, lightgbm, cart32)}
+def ebm(x: pd.DataFrame, y: pd.Series, has_classes: bool, seconds: float) -> Predict:
+    from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
+
+    kind = ExplainableBoostingClassifier if has_classes else ExplainableBoostingRegressor
+    # Its default of 14 bags would take hours on the larger tables together, where bagging adds least.
+    model = kind(outer_bags=14 if len(x) <= 5000 else 4, n_jobs=CORES)
+    return answers(model.fit(x, y), has_classes)
+
+
+PEERS = {peer.__name__: peer for peer in (autogluon, flaml, catboost, lightgbm, cart32, ebm)}
 
 
 def read(folder: Path, target: str, has_classes: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
