@@ -56,6 +56,8 @@ class Dataset:
     """By backbone. They are computed for each run of a job, and not saved."""
     repeats: NDArray[np.int32] | None = None
     """Where rows have weights: how often each trains or validates."""
+    validation_is_given: bool = False
+    """Whether the validation rows are a table of the user's, on which no model may be fitted."""
 
     def seen_through(self, backbone: str) -> "Dataset":
         """Return the dataset with that backbone's features as inputs. A mirror image trains when its original does."""
@@ -81,6 +83,10 @@ class Dataset:
     def validation_rows(self, fold: int) -> NDArray[np.intp]:
         """Return the rows that validate the model of `fold`, each as often as its weight says."""
         return self._repeated(np.flatnonzero(self.folds == fold))
+
+    def all_rows(self) -> NDArray[np.intp]:
+        """Return every row, each as often as its weight says."""
+        return self._repeated(np.arange(len(self.examples.y)))
 
     def _repeated(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
         return rows if self.repeats is None else np.repeat(rows, self.repeats[rows])
@@ -110,7 +116,7 @@ class Dataset:
     def save(self, folder: Path) -> None:
         """Write everything but the features into `folder`, which must be new."""
         self.examples.save(folder)
-        split: dict[str, Any] = {"folds": self.folds}
+        split: dict[str, Any] = {"folds": self.folds, "validation_is_given": self.validation_is_given}
         if self.repeats is not None:
             split["repeats"] = self.repeats
         np.savez(folder / "split.npz", **split)
@@ -121,4 +127,10 @@ class Dataset:
         """Read what `save` wrote."""
         problem = Problem.from_json(json.loads((folder / "problem.json").read_text()))
         with np.load(folder / "split.npz") as split:
-            return cls(problem, Examples.load(folder), split["folds"], repeats=split.get("repeats"))
+            return cls(
+                problem,
+                Examples.load(folder),
+                split["folds"],
+                repeats=split.get("repeats"),
+                validation_is_given=bool(split.get("validation_is_given", False)),
+            )

@@ -16,6 +16,10 @@ class Feature:
     has_missing: bool = False
     relevance: float = 0.0
     """The share of the target's variance that this column explains alone, on training rows."""
+    monotone: int = 0
+    """1 if a higher value must never lower the answer, -1 if it must never raise it, and otherwise 0."""
+    holds_codes: bool = False
+    """Whether it is the category that says which declared code, if any, stood in a gap of the column before it."""
 
 
 @dataclass(frozen=True)

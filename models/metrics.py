@@ -21,8 +21,15 @@ _LEAST_PROBABILITY = 1e-15
 
 def log_loss(y: Array, predicted: Array) -> float:
     """Return the mean negative logarithm of the right class's probability."""
+    return float(row_losses(y, predicted).mean())
+
+
+def row_losses(y: Array, predicted: Array) -> Array:
+    """Return each row's log loss, or its mean squared error over the targets."""
+    if y.ndim == 2:
+        return np.asarray(np.square(predicted - y).mean(axis=1))
     right = np.where(y >= 0, predicted[np.arange(len(y)), y], 0.0)
-    return float(-np.log(np.maximum(right, _LEAST_PROBABILITY)).mean())
+    return np.asarray(-np.log(np.maximum(right, _LEAST_PROBABILITY)))
 
 
 def accuracy(y: Array, predicted: Array) -> float:

@@ -67,6 +67,14 @@ class Rung:
 
 
 @dataclass(frozen=True)
+class Refit:
+    """The model that a trial fitted on all rows, with its number of parameters and of leaves."""
+
+    member: SavedMember
+    size: tuple[int, int]
+
+
+@dataclass(frozen=True)
 class TrialResult:
     """A complete trial's models and figures.
 
@@ -81,6 +89,8 @@ class TrialResult:
         curve: The first model's learning curve.
         metrics: Further figures to log. Those of the training are the first model's.
         artifacts: The first model's files to log, by name.
+        refit: The model that stands for the trial as a pick, if it is not the first fold's.
+        notes: What its learner has to say of that model.
     """
 
     members: tuple[SavedMember, ...]
@@ -93,6 +103,8 @@ class TrialResult:
     curve: tuple[CurvePoint, ...]
     metrics: dict[str, float]
     artifacts: dict[str, Any]
+    refit: Refit | None = None
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

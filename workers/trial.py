@@ -12,6 +12,7 @@ import torch
 
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.models.base.learner import Fit, FitContext, Mapper, SerialMapper
+from treetune.models.base.refitting import RefittingLearner
 from treetune.models.explain.measuring import measure
 from treetune.models.metrics import ORACLE_ACCURACY, Array, accuracy, all_scores, get_metric
 from treetune.models.model import Model
@@ -23,7 +24,7 @@ from treetune.models.training.loop import Checkpoint, DivergedError
 from treetune.models.training.neural_tree import NeuralTree, count_parameters
 from treetune.models.training.rows import TrainingData, chunk_size_for
 from treetune.models.training.scaling import Scaling
-from treetune.workers.messages import CurvePoint, Rung, TrialOrder, TrialResult
+from treetune.workers.messages import CurvePoint, Refit, Rung, TrialOrder, TrialResult
 
 MakeMapper = Callable[[TrainingData, Scaling, int], Mapper]
 """Given a fold's rows, the scaling that made them, and the fold's number."""
@@ -80,12 +81,15 @@ class Trial:
 
     def run(self) -> TrialResult:
         """Train a model on each fold, and score them together."""
-        return self._device.run(self._train_folds)
+        return self._device.run(self._train)
 
-    def _train_folds(self) -> TrialResult:
+    def _train(self) -> TrialResult:
         order = self._order
         seconds = max(min(order.seconds, order.deadline.seconds_left), order.least_seconds)
         deadline = Deadline().within(seconds)
+        learner = self._family.learner(order.config, self._dataset.problem)
+        if isinstance(learner, RefittingLearner):
+            return self._train_across_folds(learner, deadline)
         n_folds = self._dataset.n_folds
         folds: list[_Fold] = []
         for number in range(n_folds):
@@ -93,45 +97,75 @@ class Trial:
             if len(folds) <= len(_RUNGS) and len(folds) < n_folds:
                 errors = [self._error(fold.model, fold.validation) for fold in folds]
                 self._pass_rung(statistics.mean(errors), folds[0].model)
-        return self._result(folds)
+        return self._result(folds, folds[0].fit)
 
     def _train_fold(self, number: int, deadline: Deadline) -> _Fold:
         began = time.perf_counter()
         dataset = self._dataset
-        torch.manual_seed(int(np.random.SeedSequence([self._order.seed, number]).generate_state(1)[0]))
+        self._seed(number)
         learner = self._family.learner(self._order.config, dataset.problem)
         scaling = learner.scaling()
         scaling.fit(dataset, number)
         data = scaling.training_data(dataset, number, self._device)
-        rows = dataset.validation_rows(number)
-        validation = Examples(dataset.examples.x[rows], dataset.examples.y[rows])
-
-        context = self._fit_context(number, data, scaling, validation, deadline)
+        context = self._fit_context(number, data, scaling, deadline)
         fit = learner.fit(data, context)
         context.artifacts.update(fit.artifacts)
-        model = self._model(scaling, fit.tree)
+        return self._scored_fold(number, scaling, fit, time.perf_counter() - began)
 
-        trained = time.perf_counter()
+    def _train_across_folds(self, learner: RefittingLearner[Any], deadline: Deadline) -> TrialResult:
+        """Have one learner fit all folds and the model that ships. It stops by itself, so there are no rungs."""
+        began = time.perf_counter()
+        dataset = self._dataset
+        self._seed(0)
+        scaling = learner.scaling()  # it keeps the user's units, so it has nothing to fit
+        data = [scaling.training_data(dataset, number) for number in range(dataset.n_folds)]
+        whole = None if dataset.validation_is_given else scaling.all_rows(dataset)
+        context = replace(self._fit_context(0, data[0], scaling, deadline), observe=self._extend_curve)
+        fitted = learner.fit_across(data, whole, context)
+        self._artifacts.update(fitted.shipped.artifacts)
+
+        seconds_a_fold = (time.perf_counter() - began) / dataset.n_folds
+        folds = [
+            self._scored_fold(number, scaling, Fit(tree), seconds_a_fold) for number, tree in enumerate(fitted.folds)
+        ]
+        result = self._result(folds, fitted.shipped)
+        if whole is None:
+            return result
+        model = self._model(scaling, fitted.shipped.tree)
+        return replace(result, refit=Refit(self._member(model, {}), _size(model)))
+
+    def _seed(self, fold: int) -> None:
+        torch.manual_seed(int(np.random.SeedSequence([self._order.seed, fold]).generate_state(1)[0]))
+
+    def _validation(self, fold: int) -> Examples:
+        rows = self._dataset.validation_rows(fold)
+        return Examples(self._dataset.examples.x[rows], self._dataset.examples.y[rows])
+
+    def _scored_fold(self, number: int, scaling: Scaling, fit: Fit, trained_seconds: float) -> _Fold:
+        model = self._model(scaling, fit.tree)
+        validation = self._validation(number)
+        began = time.perf_counter()
         predictions = model.predict(validation.x)
         if not np.isfinite(predictions).all():
             raise DivergedError("Training diverged: some predictions are not finite. Lower learning_rate.")
-        seconds_per_row = (time.perf_counter() - trained) / len(rows)
-        is_first = number == 0
-        figures = measure(model, dataset.problem, validation, predictions, seconds_per_row, trained - began, is_first)
+        seconds_per_row = (time.perf_counter() - began) / len(predictions)
+        problem = self._dataset.problem
+        figures = measure(model, problem, validation, predictions, seconds_per_row, trained_seconds, number == 0)
         return _Fold(model, fit, validation, predictions, seconds_per_row, figures)
 
-    def _fit_context(
-        self, number: int, data: TrainingData, scaling: Scaling, validation: Examples, deadline: Deadline
-    ) -> FitContext:
+    def _extend_curve(self, tree: NeuralTree, checkpoint: Checkpoint) -> None:
+        self._curve.append((checkpoint.progress, checkpoint.train_loss, checkpoint.val_loss))
+
+    def _fit_context(self, number: int, data: TrainingData, scaling: Scaling, deadline: Deadline) -> FitContext:
         """Gather what a learner gets for a fold. Only the first fold's curve and artifacts are kept."""
 
         def observe(tree: NeuralTree, checkpoint: Checkpoint) -> None:
             if number == 0:
-                self._curve.append((checkpoint.progress, checkpoint.train_loss, checkpoint.val_loss))
+                self._extend_curve(tree, checkpoint)
             # With several folds, whole folds are the rungs.
             while self._dataset.n_folds == 1 and self._rung_is_due(checkpoint.progress):
                 model = self._model(scaling, tree)
-                self._pass_rung(self._error(model, validation), model)
+                self._pass_rung(self._error(model, self._validation(number)), model)
 
         def training_images(index: torch.Tensor) -> torch.Tensor:
             rows = self._dataset.training_rows(number)[index.numpy()]
@@ -145,7 +179,7 @@ class Trial:
             deadline,
             observe,
             max_params=max_params,
-            rows_to_score=_SCORING_PASSES * len(validation.y) + self._order.n_test_rows,
+            rows_to_score=_SCORING_PASSES * data.validation.n + self._order.n_test_rows,
             artifacts=self._artifacts if number == 0 else {},
             backbone_weights=self._features.weights.tobytes() if self._features else None,
             training_images=training_images,
@@ -175,7 +209,7 @@ class Trial:
         predict = model.predict_heads if self._metric.name == ORACLE_ACCURACY else model.predict
         return self._metric.error(examples.y, predict(examples.x))
 
-    def _result(self, folds: list[_Fold]) -> TrialResult:
+    def _result(self, folds: list[_Fold], shipped: Fit) -> TrialResult:
         first = folds[0]
         task = self._dataset.problem.task
         y = self._dataset.validation_targets()
@@ -183,24 +217,25 @@ class Trial:
         heads = None
         if task == "classification" and (self._family.has_heads or self._metric.name == ORACLE_ACCURACY):
             heads = np.concatenate([fold.model.predict_heads(fold.validation.x) for fold in folds])
-        metrics = first.fit.metrics | self._other_inferences(folds, y, predictions) | self._device.metrics()
+        metrics = shipped.metrics | self._other_inferences(folds, y, predictions) | self._device.metrics()
         seconds_per_row = sum(map(_seconds_per_row_on_cpu, folds))
         return TrialResult(
-            members=tuple(map(self._member, folds)),
+            members=tuple(self._member(fold.model, fold.figures) for fold in folds),
             predictions=predictions,
             scores=all_scores(task, y, predictions, heads),
-            fold_sizes=tuple((count_parameters(fold.model), fold.model.tree.n_leaves) for fold in folds),
+            fold_sizes=tuple(_size(fold.model) for fold in folds),
             frozen_params={first.model.backbone.key: self._frozen_params} if first.model.backbone else {},
             latency_ms=_latency_ms(first.model, first.validation.x[:1]),
             seconds_per_row=seconds_per_row,
             curve=tuple(self._curve),
             metrics=metrics,
             artifacts=self._artifacts,
+            notes=shipped.notes,
         )
 
-    def _member(self, fold: _Fold) -> SavedMember:
-        answers = fold.model.predict(self._dataset.examples.x[self._dataset.sample_rows()])
-        return replace(fold.model.to_saved(), figures=fold.figures, sample_answers=answers.tolist())
+    def _member(self, model: Model, figures: dict[str, Any]) -> SavedMember:
+        answers = model.predict(self._dataset.examples.x[self._dataset.sample_rows()])
+        return replace(model.to_saved(), figures=figures, sample_answers=answers.tolist())
 
     def _other_inferences(self, folds: list[_Fold], y: Array, served: Array) -> dict[str, float]:
         """Score the tree's other ways to answer, against the targets `y` and against the `served` answers."""
@@ -212,6 +247,10 @@ class Trial:
                 metrics[f"val_{name}_accuracy"] = accuracy(y, predicted)
                 metrics[f"val_{name}_fidelity"] = accuracy(served.argmax(axis=1), predicted)
         return metrics
+
+
+def _size(model: Model) -> tuple[int, int]:
+    return count_parameters(model), model.tree.n_leaves
 
 
 def _seconds_per_row_on_cpu(fold: _Fold) -> float:

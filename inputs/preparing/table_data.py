@@ -65,7 +65,7 @@ def prepare_table(
     split = split_table(rows, schema, roles, n_folds, for_ensemble, seed, notes)
     problem = Problem(schema.target.task, schema.target.output_names, len(split.folds), _features(schema, split))
     notes += _leak_warnings(schema, problem)
-    dataset = _weighted_dataset(problem, split, roles.weight)
+    dataset = _weighted_dataset(problem, split, roles)
     test_examples = None if test is None else read_test_table(test, schema, notes, roles.weight)
     notes += class_warnings(schema.target, split.examples, test_examples)
     sampled = rows.table.cells.iloc[dataset.sample_rows()]
@@ -176,10 +176,12 @@ def _leak_warnings(schema: TableSchema, problem: Problem) -> list[str]:
     ]
 
 
-def _weighted_dataset(problem: Problem, split: TableSplit, weight_column: str | None) -> Dataset:
+def _weighted_dataset(problem: Problem, split: TableSplit, roles: Roles) -> Dataset:
     repeats = None if split.weights is None else as_repeats(split.weights, split.examples.y)
-    dataset = Dataset(problem, split.examples, split.folds, repeats=repeats)
+    dataset = Dataset(
+        problem, split.examples, split.folds, repeats=repeats, validation_is_given=roles.validation is not None
+    )
     for fold in range(dataset.n_folds):
         if not len(dataset.validation_rows(fold)) or not len(dataset.training_rows(fold)):
-            raise InputError(f"So few rows have a weight that a fold is left without any. Check {weight_column!r}.")
+            raise InputError(f"So few rows have a weight that a fold is left without any. Check {roles.weight!r}.")
     return dataset

@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
@@ -14,6 +14,7 @@ from treetune.models.settings.space import Params, Space
 
 if TYPE_CHECKING:
     from treetune.models.base.learner import Learner
+    from treetune.models.metrics import Array
     from treetune.models.report import ScoredTrial, Section
 
 MAX_PARAMETERS = 100_000_000
@@ -37,6 +38,23 @@ class FamilyPick:
     noun: str
     manual: str = ""
     quick_pins: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Rival:
+    """A complete trial that competes for its family's own pick.
+
+    Args:
+        error: Its validation error, by the job's metric.
+        params: The size of the model that it would ship.
+        metrics: Its learner's own figures.
+        row_losses: Returns each validation row's log loss or squared error, in the same order for every trial.
+    """
+
+    error: float
+    params: int
+    metrics: Mapping[str, float]
+    row_losses: Callable[[], "Array"]
 
 
 class Family(ABC, Generic[ConfigT]):
@@ -97,6 +115,10 @@ class Family(ABC, Generic[ConfigT]):
     def frozen_backbone(self, config: ConfigT) -> FrozenBackbone | None:
         """Name the network whose features, computed once a job, the learner gets in place of the images."""
         return None
+
+    def choose(self, rivals: Sequence[Rival]) -> int:
+        """Return the index of the trial that becomes the family's own pick. `rivals` has the most accurate first."""
+        return 0
 
     def report_sections(self, trials: Sequence["ScoredTrial"]) -> list["Section"]:
         """Return the family's own sections of the search's report.

@@ -99,11 +99,13 @@ class Fit:
         tree: The tree, with the weights that ship.
         metrics: The family's own figures, by name.
         artifacts: JSON documents by file name.
+        notes: Sentences for whoever is offered this tree as a pick.
     """
 
     tree: NeuralTree
     metrics: dict[str, float] = field(default_factory=dict)
     artifacts: dict[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
 
 class Learner(ABC, Generic[ConfigT]):

@@ -4,9 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor
 
-from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
 from treetune.models.base.learner import Fit, FitContext, Learner
 from treetune.models.readable.config import ReadableConfig
@@ -14,22 +12,8 @@ from treetune.models.readable.explaining import ReadableExplainer
 from treetune.models.readable.learning.fitting import TreeFitter
 from treetune.models.readable.rules import rules_from_json
 from treetune.models.readable.tree import ReadableTree
-from treetune.models.training.encoder import Encoder
+from treetune.models.training.encoder import Encoder, IdentityEncoder
 from treetune.models.training.rows import Rows, TrainingData
-
-
-class IdentityEncoder(Encoder):
-    """The encoder that changes nothing, because the rules are in the user's units."""
-
-    keeps_units = True
-    worth_caching = False
-
-    def fit(self, training: Examples) -> None:
-        """Learn nothing."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        """Return the rows as they are."""
-        return x
 
 
 class ReadableLearner(Learner[ReadableConfig]):

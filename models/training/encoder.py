@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-from torch import nn
+from torch import Tensor, nn
 
 from treetune.inputs.dataset import Examples
 
@@ -21,3 +21,17 @@ class Encoder(nn.Module, ABC):
     @abstractmethod
     def fit(self, training: Examples) -> None:
         """Fill the buffers from training rows."""
+
+
+class IdentityEncoder(Encoder):
+    """The encoder that changes nothing, for a model that is written in the user's units."""
+
+    keeps_units = True
+    worth_caching = False
+
+    def fit(self, training: Examples) -> None:
+        """Learn nothing."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Return the rows as they are."""
+        return x

@@ -59,6 +59,10 @@ class Scaling(nn.Module):
             return TrainingData(_encode_images(train, encoder, device), _encode_images(validation, encoder, device))
         return TrainingData(_encode_table(train, self.encoder, device), _encode_table(validation, self.encoder, device))
 
+    def all_rows(self, dataset: Dataset) -> Rows:
+        """Return every row of a table, encoded and on the CPU."""
+        return _encode_table(self._raw_rows(dataset.examples, dataset.all_rows()), self.encoder, Device())
+
     def decode(self, output: Tensor) -> Tensor:
         """Turn a tree's output into probabilities, or into values in the user's units."""
         if self.task == "classification":

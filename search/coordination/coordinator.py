@@ -45,6 +45,8 @@ class Coordinator:
         self._record = self._store.read_record()
         self._summary = self._store.read_summary()
         self._dataset = Dataset.load(self._folder.dataset)
+        if self._record.spec.validation:  # a job of format 1 says so only in its spec
+            self._dataset = replace(self._dataset, validation_is_given=True)
         self._test = Examples.load(self._folder.test_data) if self._folder.test_data.exists() else None
         self._plan = make_plan(self._record.spec, self._dataset.problem)
         self._budget = self._make_budget()

@@ -345,6 +345,8 @@ def _ended_with_result(record: TrialRecord, result: TrialResult, metric: Metric)
     record.error = metric.as_error(result.scores[metric.name])
     record.scores = result.scores
     record.fold_sizes = list(result.fold_sizes)
+    record.refit_size = result.refit.size if result.refit else None
+    record.notes = list(result.notes)
     record.frozen_params = result.frozen_params
     record.params, _ = total_size([record], all_folds=False)
     record.metrics = result.metrics

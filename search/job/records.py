@@ -73,11 +73,19 @@ class TrialRecord(BaseModel):
     params: int = 0
     fold_sizes: list[tuple[int, int]] = []
     """The parameters and leaves of each fold's model; they differ where training grows the tree."""
+    refit_size: tuple[int, int] | None = None
+    """The same of the model that it fitted on all rows, if it did."""
     frozen_params: dict[str, int] = {}
     latency_ms: float = 0.0
     seconds_per_row: float = 0.0
     """To predict with the models of all folds."""
     metrics: dict[str, float] = {}
+    notes: list[str] = []
+
+    @property
+    def own_size(self) -> tuple[int, int]:
+        """The parameters and leaves of the one model that stands for a complete trial."""
+        return self.refit_size or self.fold_sizes[0]
 
     @cached_property
     def registered_family(self) -> str:
@@ -99,7 +107,7 @@ class TrialRecord(BaseModel):
 
 def total_size(records: Sequence[TrialRecord], all_folds: bool) -> tuple[int, int]:
     """Count the parameters and leaves of these trials as one model, which holds each frozen backbone once."""
-    sizes = [size for record in records for size in record.fold_sizes[: None if all_folds else 1]]
+    sizes = [size for record in records for size in (record.fold_sizes if all_folds else [record.own_size])]
     frozen = {key: params for record in records for key, params in record.frozen_params.items()}
     n_params = sum(params for params, _ in sizes) + sum(frozen.values())
     return n_params, sum(leaves for _, leaves in sizes)
@@ -154,6 +162,13 @@ class Pick(Scores):
     trials: list[int]
     shares: list[float] = []
     """Each trial's weight."""
+    refitted: bool = False
+    """Whether it was fitted on all rows, so that its validation scores are a cross-validated estimate."""
+    terms: int | None = None
+    """Of an additive model."""
+    cells: int | None = None
+    """The numbers that an additive model prints."""
+    notes: list[str] = []
 
 
 class FamilyStanding(BaseModel):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.models.metrics import ORACLE_ACCURACY, Array, Metric, all_scores
@@ -59,9 +60,15 @@ def save_picks(
             latency_ms=total_latency_ms(trials, selection.all_folds),
             trials=[trial.number for trial in trials],
             shares=[selection.shares[trial.number] for trial in trials],
+            **({} if selection.all_folds else _facts_of_one_model(trials[0])),
             **_scores(metric, selection.scores, test_scores).model_dump(),
         )
     return picks
+
+
+def _facts_of_one_model(trial: TrialRecord) -> dict[str, Any]:
+    counts: dict[str, int] = {name: int(trial.metrics[name]) for name in ("terms", "cells") if name in trial.metrics}
+    return {"refitted": trial.refit_size is not None, "notes": trial.notes, **counts}
 
 
 def _test_scores(

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from treetune.models.metrics import ORACLE_ACCURACY, Array, Metric, all_scores, log_loss
-from treetune.models.registry import family_picks
+from treetune.models.base.family import Rival
+from treetune.models.metrics import ORACLE_ACCURACY, Array, Metric, all_scores, log_loss, row_losses
+from treetune.models.registry import family_for_pick, family_picks
 from treetune.search.job.records import TrialRecord, total_size
 from treetune.search.planning.limits import Limits
 from treetune.search.results.ensemble import select_ensemble
@@ -23,7 +24,7 @@ _TIE_BREAK = 1e-6
 
 @dataclass(frozen=True)
 class Selection:
-    """The trials of one pick: all their folds as an ensemble, or one trial's first fold."""
+    """The trials of one pick: all their folds as an ensemble, or the one model that stands for a trial."""
 
     shares: dict[int, float]
     """By trial number."""
@@ -64,7 +65,10 @@ def select_picks(
     for pick in family_picks():
         competing = [record for record in ranked if record.own_pick == pick]
         if competing:
-            chosen[pick] = competing[0]
+            rivals = [_rival(record, predictions, y) for record in competing]
+            chosen[pick] = competing[family_for_pick(pick).choose(rivals)]
+            if limits.one_model:  # the whole search was for this pick
+                chosen["single"] = chosen[pick]
     alone = {name: Selection({record.number: 1.0}, False, record.scores) for name, record in chosen.items()}
     # Adding heads always helps an oracle, so under that metric there is nothing to select.
     candidates = [] if limits.one_model or metric.name == ORACLE_ACCURACY else ranked[:_ENSEMBLE_CANDIDATES]
@@ -72,6 +76,10 @@ def select_picks(
     if ensemble is None or metric.as_error(ensemble.scores[metric.name]) > single.rank[0] * (1 + 1e-9):
         ensemble = alone["single"]
     return {"best": ensemble, **alone}
+
+
+def _rival(record: TrialRecord, predictions: Callable[[int], Array], y: Array) -> Rival:
+    return Rival(record.rank[0], record.params, record.metrics, lambda: row_losses(y, predictions(record.number)))
 
 
 def _ensemble(

@@ -50,7 +50,7 @@ class Job(ABC):
 
     @abstractmethod
     def read_trial(self, number: int) -> "SavedModel":
-        """Return the first fold's model of a complete trial."""
+        """Return the model that a complete trial fitted on all rows, or else that of its first fold."""
 
     @abstractmethod
     def read_samples(self) -> "Samples":

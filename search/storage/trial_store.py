@@ -16,6 +16,8 @@ from treetune.models.saved import SavedModel
 from treetune.search.system.workspace import JobFolder
 from treetune.workers.messages import TrialResult
 
+_REFIT = "refit"
+
 
 def store_trial(folder: Path, result: TrialResult, schema: Schema, problem: Problem) -> None:
     """Write a trial's models and validation predictions to `folder`, which appears whole or not at all."""
@@ -23,6 +25,8 @@ def store_trial(folder: Path, result: TrialResult, schema: Schema, problem: Prob
     n_folds = len(result.members)
     try:
         SavedModel(schema, problem, result.members, (1 / n_folds,) * n_folds).write(draft)
+        if result.refit:
+            SavedModel(schema, problem, (result.refit.member,), (1.0,)).write(draft / _REFIT)
         np.save(draft / "predictions.npy", result.predictions, allow_pickle=False)
         draft.rename(folder)
     finally:
@@ -49,8 +53,9 @@ class StoredTrials:
         return np.asarray(np.load(self.job.trial(number) / "predictions.npy"), dtype=np.float64)
 
     def one_model(self, number: int) -> SavedModel:
-        """Return the model of a trial's first fold."""
-        saved = SavedModel.read(self.job.trial(number))
+        """Return the model that a trial fitted on all rows, or else that of its first fold."""
+        folder = self.job.trial(number)
+        saved = SavedModel.read(folder / _REFIT if (folder / _REFIT).exists() else folder)
         return self._with_backbones(replace(saved, members=saved.members[:1], shares=(1.0,)))
 
     def ensemble(self, shares: Mapping[int, float]) -> SavedModel:

@@ -260,7 +260,7 @@ def _trial_metrics(record: TrialRecord) -> dict[str, float]:
     if record.error is not None:
         metrics |= {"val_error": record.error, "params": record.params}
     if record.fold_sizes:
-        _, n_leaves = record.fold_sizes[0]
+        _, n_leaves = record.own_size
         metrics |= {"leaves": n_leaves, "latency_ms": record.latency_ms}
     return metrics
 

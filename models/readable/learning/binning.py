@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treetune.inputs.problem import Problem
-from treetune.models.readable.learning.decimals import shortest_within
+from treetune.models.tabular.decimals import shortest_within
 
 Floats = NDArray[np.float64]
 Index = NDArray[np.intp]

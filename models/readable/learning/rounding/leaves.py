@@ -3,12 +3,12 @@
 import numpy as np
 
 from treetune.models.readable.learning.binning import Floats
-from treetune.models.readable.learning.decimals import to_precision
 from treetune.models.readable.learning.hard_tree import Leaf
 from treetune.models.readable.learning.objective import Objective, RoutedNode
 from treetune.models.readable.learning.rounding.questions import as_summand
 from treetune.models.readable.learning.sample import TargetScale
 from treetune.models.readable.rules import Formula, LeafRule
+from treetune.models.tabular.decimals import to_precision
 
 _LOSS_A_LEAF = 0.004  # the share of a leaf's entropy that rounding its percentages may add
 _MIN_ENTROPY = 0.05

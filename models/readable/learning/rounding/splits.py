@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from treetune.models.readable.learning.binning import BinnedData, Floats, Index
-from treetune.models.readable.learning.decimals import to_significant
 from treetune.models.readable.learning.hard_tree import DecisionNode
 from treetune.models.readable.learning.objective import Objective
 from treetune.models.readable.learning.splits.kinds import ConjunctiveSplit, ObliqueSplit
 from treetune.models.readable.rules import TIE
+from treetune.models.tabular.decimals import to_significant
 
 _MAX_WEIGHT_DIGITS = 4
 _MAX_THRESHOLD_DIGITS = 6

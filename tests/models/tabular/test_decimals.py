@@ -1,6 +1,6 @@
 import pytest
 
-from treetune.models.readable.learning.decimals import shortest_within, to_precision
+from treetune.models.tabular.decimals import shortest_within, to_precision
 
 
 @pytest.mark.parametrize(("low", "high", "shortest"), [(-3, 70, 0), (17.2, 23.9, 20), (0.121, 0.127, 0.124)])
