@@ -87,6 +87,10 @@ class Column:
     spelling: Spelling = Spelling()
     date_order: str = ""
     date_parts: tuple[str, ...] = ()
+    codes: tuple[str, ...] = ()
+    """The declared gaps that training saw in this number or category, as the user typed them."""
+    codes_name: str = ""
+    """The name of `code_column`, where the table has a column of its usual name."""
 
     @property
     def reading(self) -> str:
@@ -102,7 +106,14 @@ class Column:
             findings.append("day first" if self.date_order == "dmy" else "month first")
         if self.date_parts:
             findings.append(f"as {'/'.join(self.date_parts)}")
+        if self.codes:
+            findings.append(f"{'codes' if len(self.codes) > 1 else 'code'} {'/'.join(self.codes)}")
         return ", ".join(findings)
+
+    @property
+    def code_column(self) -> "Column":
+        """The category that says which of `codes` stood in a cell. It is a gap wherever none did."""
+        return Column(self.codes_name or f"{self.name} (code)", "category", levels=self.codes)
 
     @property
     def features(self) -> list["Column"]:
@@ -112,10 +123,12 @@ class Column:
                 Column(f"{self.name} ({part})", "number", origin=YEAR_ORIGIN if part == "year" else 0.0)
                 for part in self.date_parts
             ]
-        return [] if self.kind == "ignored" else [self]
+        if self.kind == "ignored":
+            return []
+        return [self, self.code_column] if self.codes else [self]
 
     def encode(self, cells: pd.Series, conventions: Conventions, trust_saved_mark: bool) -> list[NDArray[np.float64]]:
-        """Return the values of each of `features`: numbers, or codes of categories with -1 for a new one.
+        """Return the values of each of `features` but `code_column`: numbers, or categories with -1 for a new one.
 
         NaN is a gap. `trust_saved_mark` is as in `Spelling.read`.
         """

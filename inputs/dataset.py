@@ -100,9 +100,14 @@ class Dataset:
         return np.arange(min(len(self.folds), _N_SAMPLES))
 
     def digest(self) -> str:
-        """Hash the inputs and the targets."""
-        digest = hashlib.sha256(repr(self.examples.x.shape).encode())
-        for array in (self.examples.x, self.examples.y):
+        """Hash the inputs and the targets.
+
+        Codes count as gaps, so that a model that tells them apart can be compared with one that does not.
+        """
+        codes = [place for place, feature in enumerate(self.problem.features) if feature.holds_codes]
+        x = np.delete(self.examples.x, codes, axis=1) if codes else self.examples.x
+        digest = hashlib.sha256(repr(x.shape).encode())
+        for array in (x, self.examples.y):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 

@@ -11,6 +11,7 @@ from treetune.inputs.cells import describe_rows, without_declared_gaps
 from treetune.inputs.columns import Column, Spelling
 from treetune.inputs.errors import InputError, listing
 from treetune.inputs.files.grid import ExpectedNames
+from treetune.inputs.parsing.codes import match_codes
 from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.numbers import find_run_together
 from treetune.inputs.tables import RawTable, TableSource, find_column, read_table
@@ -36,7 +37,7 @@ class TableSchema:
 
     @property
     def used(self) -> list[Column]:
-        """The columns of the input matrix, where a date is several numbers."""
+        """The columns of the input matrix, where a date is several numbers and a column's codes follow it."""
         return [feature for column in self.columns for feature in column.features]
 
     @property
@@ -63,24 +64,29 @@ class TableSchema:
         """
         table = table if isinstance(table, RawTable) else self.read(table)
         names = [column.name for column in self.inputs]
-        cells = self._cells(table, names, "The data lacks columns that the model needs").iloc[rows]
+        typed = _columns_named(table, names, "The data lacks columns that the model needs").iloc[rows]
+        cells = self._without_gaps(typed, table)
         notes = [] if notes is None else notes
         conventions = Conventions(table, notes)
         trust_saved_mark = self._mixes_marks
         matrix = np.empty((len(cells), len(self.used)), dtype=np.float32)
         place = 0
-        for column, (_, column_cells) in zip(self.inputs, cells.items(), strict=True):
+        for number, column in enumerate(self.inputs):
+            column_cells = cells.iloc[:, number]
             if column.kind == "number":
                 column_cells = _without_run_together(column_cells, notes)
-            for values in column.encode(column_cells, conventions, trust_saved_mark):
+            features = column.encode(column_cells, conventions, trust_saved_mark)
+            if column.codes:
+                features.append(match_codes(typed.iloc[:, number], column.codes))
+            for values in features:
                 matrix[:, place] = values
                 place += 1
         return matrix
 
     def encode_targets(self, table: RawTable, what: str = "data") -> tuple[NDArray[Any], NDArray[np.bool_]]:
         """Read a table's targets as `Target.encode` does. Messages call the table `what`."""
-        cells = self._cells(table, list(self.target.names), f"The {what} lacks the target")
-        return self.target.encode(cells, Conventions(table, []), self._mixes_marks)
+        cells = _columns_named(table, list(self.target.names), f"The {what} lacks the target")
+        return self.target.encode(self._without_gaps(cells, table), Conventions(table, []), self._mixes_marks)
 
     @property
     def _mixes_marks(self) -> bool:
@@ -88,12 +94,8 @@ class TableSchema:
         spellings = [*(column.spelling for column in self.columns), *self.target.spellings]
         return len({spelling.decimal for spelling in spellings} - {""}) > 1
 
-    def _cells(self, table: RawTable, names: list[str], complaint: str) -> pd.DataFrame:
-        found = [find_column(table.cells, name) for name in names]
-        lacking = [repr(name) for name, column in zip(names, found, strict=True) if column is None]
-        if lacking:
-            raise InputError(f"{complaint}: {listing(lacking)}. It has {listing([*table.cells], 8)}.")
-        return without_gaps(table.cells[found], (*self.missing, *table.dialect.missing))
+    def _without_gaps(self, cells: pd.DataFrame, table: RawTable) -> pd.DataFrame:
+        return without_gaps(cells, (*self.missing, *table.dialect.missing))
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,14 @@ def without_gaps(cells: pd.DataFrame, missing: tuple[str, ...]) -> pd.DataFrame:
     if not missing:
         return cells
     return pd.concat([without_declared_gaps(column, missing) for _, column in cells.items()], axis="columns")
+
+
+def _columns_named(table: RawTable, names: list[str], complaint: str) -> pd.DataFrame:
+    found = [find_column(table.cells, name) for name in names]
+    lacking = [repr(name) for name, column in zip(names, found, strict=True) if column is None]
+    if lacking:
+        raise InputError(f"{complaint}: {listing(lacking)}. It has {listing([*table.cells], 8)}.")
+    return table.cells[found]
 
 
 def _without_run_together(cells: pd.Series, notes: list[str]) -> pd.Series:

@@ -9,7 +9,7 @@ from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
 from treetune.inputs.schema import Schema, schema_from_json, schema_to_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "model.json"
 
 

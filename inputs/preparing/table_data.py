@@ -1,20 +1,23 @@
 """From a user's table to a dataset."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from treetune.inputs.cells import as_texts, describe_rows
-from treetune.inputs.columns import ColumnKind
+from treetune.inputs.columns import Column, ColumnKind
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.inputs.dialect import NO_HEADER
 from treetune.inputs.errors import InputError, listing
 from treetune.inputs.files.grid import ExpectedNames
 from treetune.inputs.guessing import guess_column
+from treetune.inputs.parsing.codes import codes_in
 from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.numbers import find_run_together
 from treetune.inputs.preparing.labelled_rows import LabelledRows, read_labelled_rows, require_column
@@ -24,7 +27,7 @@ from treetune.inputs.preparing.roles import Roles, as_repeats
 from treetune.inputs.preparing.table_splits import TableSplit, split_table
 from treetune.inputs.problem import Feature, Problem, Task
 from treetune.inputs.schema import TableSchema, without_gaps
-from treetune.inputs.tables import TableSource, find_column, read_table
+from treetune.inputs.tables import RawTable, TableSource, find_column, read_table
 from treetune.inputs.targets import infer_target
 
 _GIVES_TARGET_AWAY = 0.98
@@ -61,14 +64,16 @@ def prepare_table(
     roles = roles or Roles()
     roles.check(n_folds)
     notes: list[str] = []
-    schema, rows = _read_training_data(source, targets, task, kinds or {}, roles, missing, notes)
+    schema, typed, y = _read_training_data(source, targets, task, kinds or {}, roles, missing, notes)
+    emptied = replace(typed, cells=without_gaps(typed.cells, schema.missing))
+    rows = LabelledRows(emptied, Examples(schema.encode(typed), y))
     split = split_table(rows, schema, roles, n_folds, for_ensemble, seed, notes)
     problem = Problem(schema.target.task, schema.target.output_names, len(split.folds), _features(schema, split))
     notes += _leak_warnings(schema, problem)
     dataset = _weighted_dataset(problem, split, roles)
     test_examples = None if test is None else read_test_table(test, schema, notes, roles.weight)
     notes += class_warnings(schema.target, split.examples, test_examples)
-    sampled = rows.table.cells.iloc[dataset.sample_rows()]
+    sampled = typed.cells.iloc[dataset.sample_rows()]
     samples = {column.name: as_texts(sampled[column.name]).tolist() for column in schema.inputs}
     return PreparedData(schema, dataset, test_examples, tuple(dict.fromkeys(notes)), samples)
 
@@ -91,7 +96,8 @@ def _read_training_data(
     roles: Roles,
     missing: Sequence[str],
     notes: list[str],
-) -> tuple[TableSchema, LabelledRows]:
+) -> tuple[TableSchema, RawTable, NDArray[Any]]:
+    """Return the schema, the rows that are kept as they were typed, and their targets."""
     table = read_table(source, ExpectedNames([part for name in targets for part in (name, *name.split(","))]))
     notes += table.notes
     missing = tuple(dict.fromkeys([*missing, *table.dialect.missing]))
@@ -113,14 +119,29 @@ def _read_training_data(
     is_kept = is_labelled & is_whole
     if not is_kept.all():
         cells = cells[is_kept]
-    table = replace(table, cells=cells)
+        table = replace(table, cells=table.cells[is_kept])
 
     input_names = [name for name in cells if name not in target_names]
-    columns = tuple(guess_column(cells[name], kinds.get(name), conventions, notes) for name in input_names)
+    guessed = [guess_column(cells[name], kinds.get(name), conventions, notes) for name in input_names]
+    columns = _with_codes(guessed, table.cells, missing)
     schema = TableSchema(columns, target, missing, tuple(cells), table.dialect.header != NO_HEADER)
     if not schema.used:
         raise InputError(" ".join(["No column is left to predict the target from.", *notes]))
-    return schema, LabelledRows(table, Examples(schema.encode(table), y))
+    return schema, table, y
+
+
+def _with_codes(columns: list[Column], typed: pd.DataFrame, missing: Sequence[str]) -> tuple[Column, ...]:
+    """Give each number and category the codes that stand in it, under a name that no other column has."""
+    taken = set(typed.columns)
+    coded = []
+    for column in columns:
+        if column.kind in ("number", "category"):
+            column = replace(column, codes=codes_in(typed[column.name], missing))
+        if column.codes and column.code_column.name in taken:
+            names = (f"{column.name} (code {number})" for number in itertools.count(2))
+            column = replace(column, codes_name=next(name for name in names if name not in taken))
+        coded.append(column)
+    return tuple(coded)
 
 
 def _target_names(frame: pd.DataFrame, targets: Sequence[str]) -> list[str]:
@@ -160,8 +181,15 @@ def _features(schema: TableSchema, split: TableSplit) -> tuple[Feature, ...]:
     rows = np.flatnonzero(split.ranks_columns)
     rows = rows[:: math.ceil(len(rows) / _RANKING_ROWS)]
     scores = relevance(examples.x[rows], examples.y[rows], [bool(column.levels) for column in schema.used])
+    code_columns = {column.code_column.name for column in schema.columns if column.codes}
     return tuple(
-        Feature(column.name, len(column.levels), bool(np.isnan(values).any()), round(float(score), 6))
+        Feature(
+            column.name,
+            len(column.levels),
+            has_missing=bool(np.isnan(values).any()),
+            relevance=round(float(score), 6),
+            holds_codes=column.name in code_columns,
+        )
         for column, values, score in zip(schema.used, examples.x.T, scores, strict=True)
     )
 

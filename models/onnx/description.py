@@ -21,7 +21,8 @@ def _describe_input(schema: Schema) -> dict[str, Any]:
     if isinstance(schema, ImageSchema):
         channels, height, width = schema.shape
         return {"type": "uint8", "shape": ["batch", height, width, channels]}
-    columns = [_describe_column(column) for column in schema.used]
+    owners = {column.code_column.name: {"codes_of": column.name} for column in schema.columns if column.codes}
+    columns = [_describe_column(column) | owners.get(column.name, {}) for column in schema.used]
     return {"type": "float32", "shape": ["batch", len(columns)], "columns": columns}
 
 

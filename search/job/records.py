@@ -17,7 +17,7 @@ from treetune.search.job.warnings import JobWarning, WarningKind
 TrialState = Literal["complete", "pruned", "failed"]
 JobState = Literal["queued", "running", "finished", "cancelled", "interrupted", "failed"]
 
-JOB_FORMAT_VERSION = 1
+JOB_FORMAT_VERSION = 2
 ENSEMBLE = "ensemble"
 """The `family` of a pick that is the mean of several models."""
 
