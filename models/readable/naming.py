@@ -4,11 +4,11 @@ docs/readable.md lists the objects and their fields.
 """
 
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
 from typing import Any
 
 from treetune.inputs.columns import Column
 from treetune.inputs.targets import Target
+from treetune.models.base.notation import plus_origin
 from treetune.models.readable.rules import Condition, Formula, LeafRule, Question, Rule, Rules, Summand
 
 Json = dict[str, Any]
@@ -16,7 +16,7 @@ Json = dict[str, Any]
 
 def named_rules(rules: Rules, columns: Sequence[Column], target: Target) -> Json:
     """Return the rules as `explain --json` gives them."""
-    fills = {columns[index].name: _plus_origin(fill, columns[index]) for index, fill in rules.fills}
+    fills = {columns[index].name: plus_origin(fill, columns[index]) for index, fill in rules.fills}
     root = _Namer(columns, target).rule(rules.root, enumerate(rules.support, start=1))
     return {"missing_numbers": fills, "root": root}
 
@@ -55,7 +55,7 @@ class _Namer:
         if condition.kind == "missing":
             return {"column": column.name, "op": "is not missing" if negated else "is missing"}
         if condition.kind == "at_most":
-            return {"column": column.name, "op": ">" if negated else "<=", "value": _plus_origin(condition.cut, column)}
+            return {"column": column.name, "op": ">" if negated else "<=", "value": plus_origin(condition.cut, column)}
         values: list[str | None] = [column.levels[code] for code in condition.codes]
         if condition.missing:
             values.append(None)
@@ -81,8 +81,3 @@ class _Namer:
     def _formula(self, formula: Formula) -> Json:
         terms = [self._summand(summand) for summand in formula.summands]
         return {"constant": formula.bias, "terms": terms, "limits": list(formula.limits) if formula.limits else None}
-
-
-def _plus_origin(number: float, column: Column) -> float:
-    """Add back what was taken from a column whose values crowd together. In decimals, so that no digits appear."""
-    return float(Decimal(repr(number)) + Decimal(repr(column.origin)))

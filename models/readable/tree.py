@@ -99,12 +99,19 @@ class ReadableTree(NeuralTree):
         """Return the index of each row's leaf, in the order of `walk`. [B, columns] -> [B]"""
         return self._route(self.inputs(x), self._zero_and_numbers())
 
+    def answers_of(self, x: Tensor) -> Tensor:
+        """Say whether each split's question holds, wherever the row goes. [B, columns] -> [B, splits]"""
+        return self._answers(self.inputs(x), self._zero_and_numbers())
+
     def _zero_and_numbers(self) -> Tensor:
         return F.pad(self.numbers, (1, 0))
 
-    def _route(self, values: Tensor, numbers: Tensor) -> Tensor:
+    def _answers(self, values: Tensor, numbers: Tensor) -> Tensor:
         summands = values[:, self.split_inputs] * numbers[self.split_numbers]  # [B, splits, threshold and terms]
-        yes = summands.sum(2) <= TIE * summands[..., 1:].abs().sum(2)
+        return summands.sum(2) <= TIE * summands[..., 1:].abs().sum(2)
+
+    def _route(self, values: Tensor, numbers: Tensor) -> Tensor:
+        yes = self._answers(values, numbers)
         return (yes.float() @ self.turns - self.n_yeses).argmax(1)  # 0 for the leaf whose every turn is taken
 
 

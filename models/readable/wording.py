@@ -1,13 +1,11 @@
 """Named rules as lines of text, which a person can follow and a program can parse."""
 
-import json
 from collections.abc import Iterable, Iterator
-from decimal import Decimal
 
+from treetune.models.base.notation import name_text, number_text, quoted
 from treetune.models.explanation import counted
 from treetune.models.readable.naming import Json, leaves_below
 
-_KEYWORDS = {"and", "else", "if", "in", "is", "missing", "not"}
 _INDENT = "  "
 
 
@@ -20,7 +18,7 @@ def reading_notes(rules: Json) -> list[str]:
     """Say what the lines leave unsaid, for each form that occurs in them."""
     text = "\n".join(rule_lines(rules))
     leaves = leaves_below(rules["root"])
-    fills = [f"{_name(name)} = {_number(fill)}" for name, fill in rules["missing_numbers"].items()]
+    fills = [f"{name_text(name)} = {number_text(fill)}" for name, fill in rules["missing_numbers"].items()]
     notes = []
     if fills:
         notes.append(f'Except in the test "is missing", a missing number counts as: {", ".join(fills)}.')
@@ -39,7 +37,7 @@ def question_text(question: Json) -> str:
     """Write what a split asks."""
     if "all" in question:
         return " and ".join(map(_condition, question["all"]))
-    return f"{_sum(question['sum'])} <= {_number(question['at_most'])}"
+    return f"{_sum(question['sum'])} <= {number_text(question['at_most'])}"
 
 
 def answer_lines(leaf: Json) -> list[str]:
@@ -47,7 +45,7 @@ def answer_lines(leaf: Json) -> list[str]:
     if "classes" in leaf:
         return [_percentages(leaf)]
     if "targets" in leaf:
-        return [f"{_name(target['name'])} = {_formula(target)}" for target in leaf["targets"]]
+        return [f"{name_text(target['name'])} = {_formula(target)}" for target in leaf["targets"]]
     if "scores" in leaf:
         return [f"score of {_label(score)} = {_formula(score)}" for score in leaf["scores"]]
     return [f"log-odds of {_label(leaf['log_odds'])} = {_formula(leaf['log_odds'])}"]
@@ -79,18 +77,18 @@ def _indented(lines: Iterable[str]) -> Iterator[str]:
 
 
 def _percentages(leaf: Json) -> str:
-    parts = [f"{_label(listed)} {_number(listed['percent'])}%" for listed in leaf["classes"]]
+    parts = [f"{_label(listed)} {number_text(listed['percent'])}%" for listed in leaf["classes"]]
     if leaf["other_classes_percent"]:
-        parts.append(f"the other classes share {_number(leaf['other_classes_percent'])}% equally")
+        parts.append(f"the other classes share {number_text(leaf['other_classes_percent'])}% equally")
     return ", ".join(parts)
 
 
 def _formula(formula: Json) -> str:
-    text = _sum(formula["terms"], start=_number(formula["constant"]))
+    text = _sum(formula["terms"], start=number_text(formula["constant"]))
     if not formula["limits"]:
         return text
     low, high = formula["limits"]
-    return f"{text}, kept from {_number(low)} to {_number(high)}"
+    return f"{text}, kept from {number_text(low)} to {number_text(high)}"
 
 
 def _sum(terms: list[Json], start: str = "") -> str:
@@ -102,7 +100,7 @@ def _sum(terms: list[Json], start: str = "") -> str:
         elif weight < 0:
             text = "-"
         if abs(weight) != 1:
-            text += f"{_number(abs(weight))} * "
+            text += f"{number_text(abs(weight))} * "
         text += _term_without_weight(term)
     return text
 
@@ -112,40 +110,19 @@ def _term_without_weight(term: Json) -> str:
         return f"[{_condition(term['condition'])}]"
     origin = term["minus"]
     if origin:
-        return f"({_name(term['column'])} {'-' if origin > 0 else '+'} {_number(abs(origin))})"
-    return _name(term["column"])
+        return f"({name_text(term['column'])} {'-' if origin > 0 else '+'} {number_text(abs(origin))})"
+    return name_text(term["column"])
 
 
 def _condition(condition: Json) -> str:
-    start = f"{_name(condition['column'])} {condition['op']}"
+    start = f"{name_text(condition['column'])} {condition['op']}"
     if "values" in condition:
-        values = ", ".join("missing" if value is None else _quoted(value) for value in condition["values"])
+        values = ", ".join("missing" if value is None else quoted(value) for value in condition["values"])
         return f"{start} {{{values}}}"
     if "value" in condition:
-        return f"{start} {_number(condition['value'])}"
+        return f"{start} {number_text(condition['value'])}"
     return start
 
 
 def _label(of_class: Json) -> str:
-    return _quoted(str(of_class["label"]))
-
-
-def _name(name: str) -> str:
-    """Write a name bare if it is one plain word, and otherwise between backticks with JSON's escapes."""
-    if name.isidentifier() and name.isprintable() and name not in _KEYWORDS:
-        return name
-    escaped = _quoted(name)[1:-1].replace('\\"', '"').replace("`", "\\u0060")
-    return f"`{escaped}`"
-
-
-def _quoted(text: str) -> str:
-    """Write a JSON string that cannot steer a terminal."""
-    quoted = json.dumps(text, ensure_ascii=False)
-    return "".join(character if character.isprintable() else json.dumps(character)[1:-1] for character in quoted)
-
-
-def _number(value: float) -> str:
-    """Write a number without trailing zeros, and with an exponent only if it is very small or very large."""
-    if value and not 1e-6 <= abs(value) < 1e15:
-        return repr(value)
-    return format(Decimal(repr(value + 0.0)).normalize(), "f")  # adding zero turns -0.0 into 0.0
+    return quoted(str(of_class["label"]))
