@@ -44,6 +44,8 @@ class SavedModel:
     """Each member's weight in the mean."""
     backbones: dict[str, bytes] = field(default_factory=dict)
     """Weights by key, held once however many members use them."""
+    provenance: dict[str, Any] | None = field(default=None, compare=False)
+    """The job that made it, and how it compared with that job's other models. It changes no answer."""
 
     def write(self, folder: Path) -> None:
         """Write the weights and then the manifest into `folder`, which is made if it does not exist."""
@@ -57,6 +59,7 @@ class SavedModel:
             "schema": schema_to_json(self.schema),
             "problem": asdict(self.problem),
             "backbones": list(self.backbones),
+            "provenance": self.provenance,
             "members": [_member_entry(member, share) for member, share in zip(self.members, self.shares, strict=True)],
         }
         (folder / MANIFEST).write_text(json.dumps(manifest))
@@ -72,6 +75,14 @@ class SavedModel:
             return _read_model(folder)
         except (OSError, json.JSONDecodeError, KeyError, TypeError) as error:
             raise InputError(f"{folder} holds no whole treetune model: {error}") from error
+
+
+def add_provenance(folder: Path, provenance: dict[str, Any]) -> None:
+    """Give the model in `folder` its provenance. Whoever reads the model meanwhile finds it whole."""
+    manifest = json.loads((folder / MANIFEST).read_text())
+    draft = folder / f".{MANIFEST}"
+    draft.write_text(json.dumps({**manifest, "provenance": provenance}))
+    draft.replace(folder / MANIFEST)
 
 
 def _member_entry(member: SavedMember, share: float) -> dict[str, Any]:
@@ -99,7 +110,8 @@ def _read_model(folder: Path) -> SavedModel:
     keys = manifest.get("backbones", [])
     backbones = {key: _backbone_file(folder, number).read_bytes() for number, key in enumerate(keys)}
     problem = Problem.from_json(manifest["problem"])
-    return SavedModel(schema_from_json(manifest["schema"]), problem, members, shares, backbones)
+    schema = schema_from_json(manifest["schema"])
+    return SavedModel(schema, problem, members, shares, backbones, manifest.get("provenance"))
 
 
 def _read_member(entry: dict[str, Any], weights_file: Path) -> SavedMember:
