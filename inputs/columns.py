@@ -27,6 +27,8 @@ class Spelling:
     unit: str = ""
     is_fraction: bool = False
     """Whether all were within ±1, so that 12% in new data means 0.12."""
+    is_yes_or_no: bool = False
+    """Whether they were the words of `TRUTHS`, which stand for 1 and 0."""
 
     def read(
         self, cells: pd.Series, conventions: Conventions, remedy: str, trust_saved_mark: bool = False
@@ -102,6 +104,8 @@ class Column:
             findings.append(f"in {self.spelling.unit}")
         if self.spelling.decimal == ",":
             findings.append("decimal comma")
+        if self.spelling.is_yes_or_no:
+            findings.append("yes as 1, no as 0")
         if self.date_order:
             findings.append("day first" if self.date_order == "dmy" else "month first")
         if self.date_parts:

@@ -40,6 +40,11 @@ class Problem:
         return len(self.outputs)
 
     @property
+    def is_constrained(self) -> bool:
+        """Whether any column is monotone."""
+        return any(feature.monotone for feature in self.features)
+
+    @property
     def input_kind(self) -> InputKind:
         """Whether the inputs are a table or images."""
         return "table" if self.image_shape is None else "image"

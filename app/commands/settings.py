@@ -59,11 +59,15 @@ def _as_setting(name: str, value: Any) -> Any:
     setting = SETTINGS[name]
     if setting.split is None:
         return value
-    assignments = {}
+    assignments: dict[str, str] = {}
     for text in value:
         key, equals, assigned = setting.split(text)
         if not equals:
             raise InputError(f"{setting.flag_for(name)} takes {setting.metavar}, not {text!r}.")
+        if setting.refuses_two_values and assignments.get(key, assigned) != assigned:
+            raise InputError(
+                f"{setting.flag_for(name)} gives {key!r} both {assignments[key]} and {assigned}. Give one."
+            )
         assignments[key] = assigned
     return assignments
 

@@ -18,6 +18,7 @@ def introduction(summary: JobSummary) -> str:
     for kind in ("number", "category", "date", "ignored"):
         lines += _column_lines(data, kind)
     lines.append(f"Searching {', '.join(summary.families)} by {summary.metric} on {validation}.")
+    lines += [summary.monotone.text] if summary.monotone else []
     return "\n".join(lines)
 
 

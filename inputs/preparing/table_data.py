@@ -17,6 +17,7 @@ from treetune.inputs.dialect import NO_HEADER
 from treetune.inputs.errors import InputError, listing
 from treetune.inputs.files.grid import ExpectedNames
 from treetune.inputs.guessing import guess_column
+from treetune.inputs.monotone import Direction, as_ordered, check_target, sign_of
 from treetune.inputs.parsing.codes import codes_in
 from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.numbers import find_run_together
@@ -43,6 +44,7 @@ def prepare_table(
     kinds: Mapping[str, ColumnKind] | None = None,
     roles: Roles | None = None,
     missing: Sequence[str] = (),
+    monotone: Mapping[str, Direction] | None = None,
     n_folds: int | None = None,
     for_ensemble: bool = True,
     seed: int = 0,
@@ -57,6 +59,7 @@ def prepare_table(
         kinds: How to read columns, where that is not to be guessed.
         roles: The file and the columns that say how rows are used.
         missing: More spellings of a gap.
+        monotone: The columns along which the answer may move one way only.
         n_folds: How many folds, or None to choose by the table's size.
         for_ensemble: Whether an ensemble is wanted, which makes folds worth their time on larger tables.
         seed: That of the split.
@@ -65,10 +68,12 @@ def prepare_table(
     roles.check(n_folds)
     notes: list[str] = []
     schema, typed, y = _read_training_data(source, targets, task, kinds or {}, roles, missing, notes)
+    schema, signs = _with_monotone(schema, typed.cells, monotone or {}, notes)
     emptied = replace(typed, cells=without_gaps(typed.cells, schema.missing))
     rows = LabelledRows(emptied, Examples(schema.encode(typed), y))
     split = split_table(rows, schema, roles, n_folds, for_ensemble, seed, notes)
-    problem = Problem(schema.target.task, schema.target.output_names, len(split.folds), _features(schema, split))
+    features = _features(schema, split, signs)
+    problem = Problem(schema.target.task, schema.target.output_names, len(split.folds), features)
     notes += _leak_warnings(schema, problem)
     dataset = _weighted_dataset(problem, split, roles)
     test_examples = None if test is None else read_test_table(test, schema, notes, roles.weight)
@@ -144,6 +149,30 @@ def _with_codes(columns: list[Column], typed: pd.DataFrame, missing: Sequence[st
     return tuple(coded)
 
 
+def _with_monotone(
+    schema: TableSchema, cells: pd.DataFrame, monotone: Mapping[str, Direction], notes: list[str]
+) -> tuple[TableSchema, dict[int, int]]:
+    """Return the schema with each monotone column as one number, and `Feature.monotone` by that number's place."""
+    directions: dict[str, Direction] = {}
+    for given, direction in monotone.items():
+        check_target(schema.target)
+        name = require_column(cells, given, "column for --monotone called")
+        if name in schema.target.names:
+            raise InputError(f"--monotone names the target, {name!r}. Name the input columns that it should follow.")
+        if directions.setdefault(name, direction) != direction:
+            raise InputError(f"--monotone gives {name!r} both up and down. Give one of them.")
+    columns: list[Column] = []
+    signs = {}
+    place = 0
+    for column in schema.columns:
+        if column.name in directions:
+            column = replace(as_ordered(column, notes), codes=column.codes, codes_name=column.codes_name)
+            signs[place] = sign_of(directions[column.name], schema.target)
+        columns.append(column)
+        place += len(column.features)
+    return replace(schema, columns=tuple(columns)), signs
+
+
 def _target_names(frame: pd.DataFrame, targets: Sequence[str]) -> list[str]:
     if not targets:
         raise InputError(f"Name the column to predict with --target. Columns: {listing([*frame], 25)}.")
@@ -176,7 +205,7 @@ def _whole_rows(cells: pd.DataFrame, notes: list[str]) -> NDArray[np.bool_]:
     return is_whole
 
 
-def _features(schema: TableSchema, split: TableSplit) -> tuple[Feature, ...]:
+def _features(schema: TableSchema, split: TableSplit, signs: Mapping[int, int]) -> tuple[Feature, ...]:
     examples = split.examples
     rows = np.flatnonzero(split.ranks_columns)
     rows = rows[:: math.ceil(len(rows) / _RANKING_ROWS)]
@@ -188,9 +217,10 @@ def _features(schema: TableSchema, split: TableSplit) -> tuple[Feature, ...]:
             len(column.levels),
             has_missing=bool(np.isnan(values).any()),
             relevance=round(float(score), 6),
+            monotone=signs.get(place, 0),
             holds_codes=column.name in code_columns,
         )
-        for column, values, score in zip(schema.used, examples.x.T, scores, strict=True)
+        for place, (column, values, score) in enumerate(zip(schema.used, examples.x.T, scores, strict=True))
     )
 
 

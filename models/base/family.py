@@ -82,6 +82,13 @@ class Family(ABC, Generic[ConfigT]):
     """
     parent_pins: ClassVar[Params] = {}
     """The values of the parent's parameters that this form stands for. Pinning another rules the form out."""
+    keeps_monotone: ClassVar[bool] = False
+    """Whether its models follow `Feature.monotone` by construction, in every inference and every head.
+
+    A job with monotone columns searches no other family.
+    """
+    monotone_pins: ClassVar[Params] = {}
+    """The values that parameters must have for `keeps_monotone` to hold. Such a job pins them, and refuses others."""
 
     @property
     def public_name(self) -> str:

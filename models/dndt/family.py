@@ -26,6 +26,7 @@ class DNDTFamily(Family[DNDTConfig]):
 
     name = "dndt"
     config_type = DNDTConfig
+    keeps_monotone = True
     presets: ClassVar[dict[str, Params]] = {
         "paper-tree": {"mode": "tree", "cuts": 1, "temperature": 0.1, "anneal": 1.0, "gumbel": False},
         "paper-forest": {

@@ -11,6 +11,7 @@ from treetune.models.base.learner import Fit, FitContext, Learner
 from treetune.models.dndt.binning import SoftBinning
 from treetune.models.dndt.config import DNDTConfig
 from treetune.models.dndt.explaining import DNDTExplainer
+from treetune.models.dndt.monotone import LeafOrder
 from treetune.models.dndt.trees import DNDT, BinnedTrees, JointForest, VotingForest
 from treetune.models.dndt.usage import ColumnUsage, column_usage
 from treetune.models.tabular.encoders import RankEncoder
@@ -57,6 +58,9 @@ class DNDTLearner(Learner[DNDTConfig]):
         trees = self.build(structure)
         context.require_size(trees)
         self._initialise(trees, y.cpu())
+        if self.problem.is_constrained:
+            signs = torch.tensor([feature.monotone for feature in self.problem.features])
+            trees.leaf_order = LeafOrder(signs[trees.columns], trees.binning.n_cuts, self.problem.task)
         context.train(trees, data, self.config)
 
         usage = column_usage(trees, data.train, len(self.problem.features))

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from treetune.inputs.problem import Task
 from treetune.models.base.family import MAX_PARAMETERS
 from treetune.models.dndt.binning import SoftBinning, kronecker
+from treetune.models.dndt.monotone import LeafOrder
 from treetune.models.training.neural_tree import NeuralTree, row_losses
 from treetune.models.training.rows import Batch
 
@@ -50,6 +51,7 @@ class BinnedTrees(NeuralTree):
         self._final_temperature = final_temperature
         self.register_buffer("columns", columns)
         self.weight = nn.Parameter(0.01 * torch.randn(n_trees, leaves_per_tree, n_outputs))
+        self.leaf_order: LeafOrder | None = None
 
     @property
     def n_trees(self) -> int:
@@ -78,6 +80,12 @@ class BinnedTrees(NeuralTree):
         if self._final_temperature is not None:
             ratio = self._final_temperature / self._first_temperature
             self.binning.temperature.fill_(self._first_temperature * ratio**progress)
+
+    @torch.no_grad()
+    def project(self) -> None:
+        """Put the leaves' scores back into `leaf_order`, if the trees have one."""
+        if self.leaf_order is not None:
+            self.weight.copy_(self.leaf_order(self.weight))
 
     def rate_factor(self, parameter_name: str) -> float:
         """Return a parameter's multiple of the learning rate. Cuts get less: they lie in [0, 1], and scores do not.

@@ -24,6 +24,7 @@ class ReadableFamily(Family[ReadableConfig]):
         "readable", "readable tree", manual="readable.md", quick_pins={"rounds": 1, "teacher_rows": 8_000}
     )
     parent = "ant"
+    keeps_monotone = True
     parent_pins: ClassVar[Params] = {"transformer": "none", "router": "linear", "solver": "linear", "embedding": "none"}
 
     def space(self, problem: Problem) -> Space:

@@ -92,6 +92,7 @@ def train(
         module.set_progress(schedule.progress)
         losses.append(device.retrying(partial(compute_gradients, module, data.train, index)))
         optimizer.step(schedule.learning_rate)
+        module.project()
         device.keep_pace()
         schedule.advance()
 

@@ -37,6 +37,9 @@ class Trainee(nn.Module, ABC):
             progress: The share of training done, from 0 to 1.
         """
 
+    def project(self) -> None:
+        """Bring the weights back within their constraints. The loop calls it after each step."""
+
     @property
     def warming_up(self) -> bool:
         """Whether the loss is not yet the real one, so that this epoch must not be chosen as the best."""

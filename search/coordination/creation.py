@@ -12,7 +12,7 @@ from pathlib import Path
 from treetune.inputs.errors import InputError
 from treetune.inputs.preparing.prepared import PreparedData
 from treetune.inputs.schema import schema_to_json
-from treetune.search.coordination.reading import describe_data, local_paths, prepare_data
+from treetune.search.coordination.reading import describe_data, describe_monotone, local_paths, prepare_data
 from treetune.search.job.capacity import NodeCapacity
 from treetune.search.job.records import FamilyStanding, JobRecord, JobSummary
 from treetune.search.job.spec import Frames, JobSpec
@@ -95,6 +95,7 @@ def draft_job(job: JobRecord, frames: Frames | None = None, nodes: Sequence[Node
     summary = unread_summary(job)
     summary.metric = plan.metric.name
     summary.data = describe_data(prepared)
+    summary.monotone = describe_monotone(prepared, plan)
     summary.families = {own.family.public_name: FamilyStanding() for own in plan.all_plans}
     summary.replace_warnings("input", [*prepared.warnings, *plan.warnings, *backbones.warnings])
     weights = {backbone.key: fetched.weights for backbone, fetched in backbones.needed.items()}

@@ -8,6 +8,7 @@ from typing import Any
 from treetune.inputs.dialect import Dialect
 from treetune.inputs.errors import InputError, listing
 from treetune.inputs.files.images import holds_images
+from treetune.inputs.monotone import Promise
 from treetune.inputs.preparing.image_data import prepare_images
 from treetune.inputs.preparing.prepared import PreparedData
 from treetune.inputs.preparing.roles import Roles
@@ -16,11 +17,12 @@ from treetune.inputs.problem import Task
 from treetune.inputs.schema import TableSchema
 from treetune.inputs.tables import TableFile
 from treetune.models.metrics import get_metric
-from treetune.search.job.records import DataSummary
+from treetune.search.job.records import DataSummary, MonotoneSummary
 from treetune.search.job.remote_data import fetch, is_uri
 from treetune.search.job.spec import DATA_KEYS, JobSpec
+from treetune.search.planning.plan import Plan
 
-_TABLE_SETTINGS = ["target", "columns", *(field.name for field in (*fields(Dialect), *fields(Roles)))]
+_TABLE_SETTINGS = ["target", "columns", "monotone", *(field.name for field in (*fields(Dialect), *fields(Roles)))]
 
 
 def local_paths(spec: JobSpec, downloads: Path) -> dict[str, str | Path]:
@@ -59,6 +61,25 @@ def describe_data(prepared: PreparedData) -> DataSummary:
     )
 
 
+def describe_monotone(prepared: PreparedData, plan: Plan) -> MonotoneSummary | None:
+    """Sum up what every pick guarantees about monotone columns, if there are any."""
+    promise = Promise.of(prepared.schema, prepared.dataset.problem)
+    if promise is None:
+        return None
+    lines = ["In every pick, by construction:", *(f"  {sentence}" for sentence in promise.sentences)]
+    forms = listing([own.family.name for own in plan.all_plans])
+    lines.append(f"Only forms that can guarantee monotone columns are searched: {forms}.")
+    if plan.not_monotone:
+        lines[-1] += f" Left out: {listing([f'plain {name}' for name in plan.not_monotone])}."
+    return MonotoneSummary(
+        columns=dict(promise.columns),
+        positive=promise.positive,
+        searched=[own.family.name for own in plan.all_plans],
+        left_out=list(plan.not_monotone),
+        text="\n".join(lines),
+    )
+
+
 def _prepare_images(spec: JobSpec, sources: Mapping[str, Any], task: Task | None) -> PreparedData:
     for_tables = [name for name in _TABLE_SETTINGS if getattr(spec, name) not in (None, [], {}) or name in sources]
     if for_tables:
@@ -89,6 +110,7 @@ def _prepare_table(spec: JobSpec, sources: Mapping[str, Any], task: Task | None)
         kinds=spec.columns,
         roles=Roles(tables.get("validation"), spec.group, spec.time, spec.weight),
         missing=spec.missing,
+        monotone=spec.monotone,
         n_folds=spec.folds,
         for_ensemble=not spec.only_pick,
         seed=spec.seed,

@@ -140,6 +140,20 @@ class DataSummary(BaseModel):
         return "image" if self.image_shape else "table"
 
 
+class MonotoneSummary(BaseModel):
+    """What every pick guarantees about the monotone columns, and which forms were searched for it."""
+
+    columns: dict[str, str]
+    """`up` or `down`, by column."""
+    positive: str | None = None
+    """Of two classes, the one whose probability the directions are about."""
+    searched: list[str]
+    left_out: list[str]
+    """The families that suit the data, and in their plain form cannot guarantee it."""
+    text: str
+    """All of this in words."""
+
+
 class Scores(BaseModel):
     """A model's errors and accuracies. Those that were not measured are None."""
 
@@ -194,6 +208,7 @@ class JobSummary(BaseModel):
     trials: TrialCounts = TrialCounts()
     running: int = 0
     data: DataSummary = DataSummary()
+    monotone: MonotoneSummary | None = None
     families: dict[str, FamilyStanding] = {}
     picks: dict[str, Pick] = {}
     baselines: dict[str, Scores] = {}

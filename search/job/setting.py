@@ -27,6 +27,7 @@ class Setting:
         has_flag: False for a value too deep to type on a command line.
         repeats: Whether the flag is given once for each value.
         split: For a repeated flag whose values are KEY=VALUE: parts one as `str.partition` does.
+        refuses_two_values: Whether a KEY that is given two values is an error. Otherwise the last one holds.
         group: "file" for how to read a table, which the commands that only read one also take.
         for_estimators: Whether it is a parameter of the scikit-learn estimators.
     """
@@ -39,6 +40,7 @@ class Setting:
     has_flag: bool = True
     repeats: bool = False
     split: Callable[[str], tuple[str, str, str]] | None = None
+    refuses_two_values: bool = False
     group: Group = "job"
     for_estimators: bool = False
 
@@ -64,7 +66,7 @@ def split_pin(text: str) -> tuple[str, str, str]:
 
 
 def split_column_and_kind(text: str) -> tuple[str, str, str]:
-    """Part COL=KIND, where the column's name may hold "="."""
+    """Part COL=KIND or COL=DIRECTION, where the column's name may hold "="."""
     return text.rpartition("=")
 
 

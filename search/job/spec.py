@@ -144,6 +144,19 @@ class JobSpec(_PickSwitches, BaseModel):
             for_estimators=True,
         ),
     ] = {}
+    monotone: Annotated[
+        dict[str, Literal["up", "down"]],
+        Setting(
+            "In every pick, a higher value of this column never lowers (up) or never raises (down) the target, "
+            "or the positive class's probability.",
+            "COL=up|down",
+            manual="monotone.md",
+            refuses_two_values=True,
+            repeats=True,
+            split=split_column_and_kind,
+            for_estimators=True,
+        ),
+    ] = {}
     validation: Annotated[_Source, Setting("Validate on these rows.", "DATA", manual=_VALIDATION_ROWS)] = None
     group: Annotated[
         str | None,

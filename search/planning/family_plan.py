@@ -11,7 +11,7 @@ from treetune.inputs.problem import Problem
 from treetune.models.base.family import Family
 from treetune.models.settings.backbone import BACKBONE_FIELDS, FrozenBackbone
 from treetune.models.settings.config import TrainingConfig
-from treetune.models.settings.space import Params, Range, Space
+from treetune.models.settings.space import Choice, Params, Range, Space
 from treetune.search.job.spec import JobSpec
 from treetune.search.planning.drawing import at_random, draw, every_value, nearest
 from treetune.search.planning.ranges import narrowed_space
@@ -88,7 +88,19 @@ def plan_family(family: Family[Any], spec: JobSpec, problem: Problem, left_out: 
     def own(settings: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in _settings_of(family, settings).items() if name not in left_out}
 
-    return FamilyPlan(family, problem, narrowed_space(family, problem, own(spec.set), own(spec.space)), spec.max_params)
+    space = narrowed_space(family, problem, own(spec.set), own(spec.space))
+    if problem.is_constrained:
+        space |= _monotone_ranges(family, space)
+    return FamilyPlan(family, problem, space, spec.max_params)
+
+
+def _monotone_ranges(family: Family[Any], space: Space) -> Space:
+    """Pin what the family needs for monotone columns, unless the user's settings have ruled that out."""
+    for name, value in family.monotone_pins.items():
+        if name in space and nearest(space[name], value) != value:
+            key = f"{family.public_name}.{name}"
+            raise InputError(f"--monotone can be guaranteed only with {key}={value}. Drop the setting of {key}.")
+    return {name: Choice((value,)) for name, value in family.monotone_pins.items()}
 
 
 def given_parameters(family: Family[Any], spec: JobSpec) -> list[str]:

@@ -29,6 +29,8 @@ def plan_only_pick(pick_name: str, spec: JobSpec, problem: Problem, metric: Metr
         raise InputError(f"{makes} for {kinds}, and not {problem.input_kind}s. Drop it.")
     if not family.supports(problem):
         raise InputError(f"{makes}, which cannot do this {problem.task}. Drop it.")
+    if problem.is_constrained and not family.keeps_monotone:
+        raise InputError(f"{makes}, which cannot guarantee --monotone. Drop one of them.")
     if metric.name == ORACLE_ACCURACY and not family.has_heads:
         raise InputError(f"{makes} with one answer, which has no {metric.name}. Choose another metric.")
 
@@ -95,6 +97,8 @@ def _obstacle(form: Family[Any], parent: FamilyPlan, given: list[str]) -> str | 
     """Say what keeps a form from being searched beside its parent, if anything does."""
     if not form.supports(parent.problem):
         return f"it cannot be made for {parent.problem.input_kind}s"
+    if parent.problem.is_constrained and not form.keeps_monotone:
+        return "it cannot guarantee --monotone"
     for name in given:
         is_contradicted = name in form.parent_pins and form.parent_pins[name] not in every_value(parent.space[name])
         if name == PRESET or is_contradicted:

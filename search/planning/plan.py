@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from treetune.inputs.errors import InputError
+from treetune.inputs.errors import InputError, listing
 from treetune.inputs.problem import Problem
 from treetune.models.base.family import Family
 from treetune.models.metrics import DEFAULT_METRICS, ORACLE_ACCURACY, Metric, get_metric
-from treetune.models.registry import get_family, public_families
+from treetune.models.registry import forms_of, get_family, public_families
 from treetune.search.job.spec import JobSpec
-from treetune.search.planning.family_plan import FamilyPlan, plan_family
+from treetune.search.planning.family_plan import FamilyPlan, given_parameters, plan_family
 from treetune.search.planning.limits import Limits
 from treetune.search.planning.pick_plans import (
     parameters_of_forms_alone,
@@ -32,6 +32,7 @@ class Plan:
         limits: What every pick must stay within.
         is_random: Whether configs are drawn evenly.
         is_timed: Whether the clock alone ends the search.
+        not_monotone: The families that are left out, but for their forms, since they cannot keep a column monotone.
     """
 
     metric: Metric
@@ -41,6 +42,7 @@ class Plan:
     limits: Limits
     is_random: bool
     is_timed: bool
+    not_monotone: tuple[str, ...] = ()
 
     @property
     def side_plans(self) -> list[FamilyPlan]:
@@ -90,6 +92,7 @@ def make_plan(spec: JobSpec, problem: Problem) -> Plan:
         Limits.of(spec),
         is_random=spec.sampler == "random",
         is_timed=spec.trials is None,
+        not_monotone=tuple(planner.not_monotone),
     )
 
 
@@ -104,6 +107,7 @@ class _Planner:
         self.families: dict[str, FamilyPlan] = {}
         self.pick_plans: dict[str, FamilyPlan] = {}
         self.refusals: list[str] = []
+        self.not_monotone: list[str] = []
 
     def add_only_pick(self, pick: str) -> None:
         plan = plan_only_pick(pick, self._spec, self._problem, self._metric)
@@ -134,6 +138,9 @@ class _Planner:
         plan = plan_family(family, self._spec, problem, left_out=parameters_of_forms_alone(family))
         beside = plan_picks_beside(plan, self._spec)
         self.pick_plans |= beside
+        if problem.is_constrained and not family.keeps_monotone:
+            self._leave_out_as_not_monotone(family, beside)
+            return
         try:
             plan.require_feasible(self._spec.seed)
         except InputError as error:
@@ -148,6 +155,19 @@ class _Planner:
             self.pick_plans[family.pick.name] = plan
         if not family.pick or family.name in self._spec.families:
             self.families[family.name] = plan
+
+    def _leave_out_as_not_monotone(self, family: Family[Any], beside: dict[str, FamilyPlan]) -> None:
+        """Leave a family out, or refuse the settings that ask for more of it than the forms in `beside` give."""
+        of_forms = {name for plan in beside.values() for name in plan.family.parameter_names()}
+        stray = [name for name in given_parameters(family, self._spec) if name not in of_forms]
+        keeping = listing([name for name, other in public_families().items() if other.keeps_monotone])
+        cannot = f"{family.name} cannot guarantee --monotone"
+        if stray:
+            raise InputError(f"{family.name}.{stray[0]} is set, but {cannot}. Drop the setting.")
+        if family.name in self._spec.families and (not beside or set(self._spec.families) == {family.name}):
+            forms = [f", or give --{form.name}" for form in forms_of(family.name) if form.keeps_monotone]
+            raise InputError(f"{cannot}. Choose --families from {keeping}{''.join(forms)}.")
+        self.not_monotone.append(family.name)
 
     def _drop_side_plans(self, n_kept: int) -> None:
         """Keep as many as there are trials left, once each family has had one."""
