@@ -13,6 +13,7 @@ _FOLDERS = (
     "ant",
     "prototree",
     "readable",
+    "scorecard",
 )
 FAMILIES: dict[str, Family[Any]] = {name: import_module(f"treetune.models.{name}.family").FAMILY for name in _FOLDERS}
 

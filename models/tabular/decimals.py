@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 _FLOAT_DIGITS = 16
 
 
@@ -26,3 +28,8 @@ def to_precision(value: float, error: float) -> float:
     """Round at the coarsest decimal place that cannot move `value` by more than `error`."""
     places = -math.floor(math.log10(2 * error))
     return round(float(value), places) + 0.0  # adding zero turns -0.0 into 0.0
+
+
+def as_written(value: np.float32) -> float:
+    """Return the decimal that a float32 stands for: 0.3, and not 0.30000001."""
+    return float(str(value))

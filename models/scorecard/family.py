@@ -1,0 +1,57 @@
+"""The scorecard's search space."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+from treetune.inputs.problem import Problem
+from treetune.models.base.family import Family, FamilyPick, Rival
+from treetune.models.scorecard.config import ScorecardConfig
+from treetune.models.settings.space import Choice, Float, Params, Space
+
+if TYPE_CHECKING:
+    from treetune.models.base.learner import Learner
+    from treetune.models.report import ScoredTrial, Section
+
+
+class ScorecardFamily(Family[ScorecardConfig]):
+    """A sum of hard DNDTs of one or two columns, whose printed tables are the model. It is a form of DNDT."""
+
+    name = "scorecard"
+    config_type = ScorecardConfig
+    pick = FamilyPick("scorecard", "scorecard", manual="scorecard.md")
+    parent = "dndt"
+    parent_pins: ClassVar[Params] = {"mode": "joint"}
+    keeps_monotone = True
+
+    def space(self, problem: Problem) -> Space:
+        return {
+            "smoothing": Float(0.5, 3.0, log=True),
+            "jumps": Float(0.0, 0.9),
+            "column_bins": Choice((64, 128, 256)),
+            "pair_bins": Choice((12, 24, 40)),
+        }
+
+    def starters(self, problem: Problem) -> list[Params]:
+        return [{}]
+
+    def least_parameters(self, config: ScorecardConfig, problem: Problem) -> int:
+        return 1 if problem.task == "classification" and problem.n_outputs == 2 else problem.n_outputs
+
+    def choose(self, rivals: Sequence[Rival]) -> int:
+        """Choose by the rule that chose each trial's size."""
+        configs = [ScorecardConfig(size_price=rival.metrics["size_price"]) for rival in rivals]
+        priced = [config.priced_error(rival.error, rival.params) for config, rival in zip(configs, rivals, strict=True)]
+        return priced.index(min(priced))
+
+    def report_sections(self, trials: Sequence["ScoredTrial"]) -> list["Section"]:
+        from treetune.models.scorecard.reporting import size_sections
+
+        return size_sections(trials)
+
+    def learner(self, config: ScorecardConfig, problem: Problem) -> "Learner[ScorecardConfig]":
+        from treetune.models.scorecard.learner import ScorecardLearner
+
+        return ScorecardLearner(config, problem)
+
+
+FAMILY = ScorecardFamily()

@@ -1,0 +1,196 @@
+"""The coarse model that comes closest to a teacher's answers, at a price for each leaf."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from treetune.models.scorecard.config import ScorecardConfig
+from treetune.models.scorecard.learning.likelihood import Gaussian, Likelihood, Matrix
+from treetune.models.scorecard.learning.monotone import is_constrained, made_monotone
+from treetune.models.scorecard.learning.newton import Design, NewtonStep, scores_of
+from treetune.models.scorecard.learning.sample import Sample
+from treetune.models.scorecard.learning.segmentation import best_groups
+from treetune.models.scorecard.learning.slots import Floats, Index, SlottedColumn
+from treetune.models.scorecard.learning.terms import Term
+
+_ITERATIONS = 12
+_LOOSER_PRIOR = 30.0  # the teacher's answers have no noise, so the prior only has to fill leaves without rows
+_LEAST_VARIANCE = 3.0
+_EMPTY_WEIGHT = 1e-3
+_FIRST_PAIR_BINS = 4
+_LEAST_LOSS = 1e-3  # of a row, so that a table without noise has a price too
+
+
+@dataclass(eq=False)
+class _Piece:
+    """One of the teacher's terms, and what the card has made of it.
+
+    Args:
+        fine: The teacher's term, whose bins are those that can be merged.
+        leaves: The leaf of `fine` that each row reaches.
+        groups: For each axis, the card's bin of each of the teacher's bins of values.
+        coarse: The card's term.
+        gain: By how much the loss would rise without it, were the other terms left as they are.
+    """
+
+    fine: Term
+    leaves: Index
+    groups: list[Index]
+    coarse: Term
+    gain: float = np.inf
+
+    def expanded(self) -> Floats:
+        """Return the card's table on the teacher's bins, as a grid."""
+        grid = self.coarse.grid
+        for axis, binning in enumerate(self.fine.binnings):
+            grid = grid.take(binning.with_gaps(self.groups[axis]), axis)
+        return grid
+
+
+class Student:
+    """A card for one set of training rows. It starts as the teacher, and each `shrink` goes on from the last.
+
+    Args:
+        teacher: Its terms, the base first.
+        columns: All that they read.
+        sample: The training rows.
+        likelihood: The loss.
+        config: The caps on terms, pairs and cuts.
+    """
+
+    def __init__(
+        self,
+        teacher: Sequence[Term],
+        columns: Sequence[SlottedColumn],
+        sample: Sample,
+        likelihood: Likelihood,
+        config: ScorecardConfig,
+    ) -> None:
+        self._columns = columns
+        self._slots = sample.slots
+        self._config = config
+        self._scores = scores_of(teacher, sample.slots)
+        if isinstance(likelihood, Gaussian):
+            likelihood = Gaussian.of_residuals(self._scores - sample.y)
+        self._likelihood = likelihood
+        # An RMSE changes by half the share that its squares do.
+        loss = likelihood.loss(self._scores, sample.y) * (2 if isinstance(likelihood, Gaussian) else 1)
+        self._total_error = max(loss, _LEAST_LOSS * len(sample.y))
+        self._y = likelihood.mean(self._scores.copy())
+        self._teachers_curvature = likelihood.curvature(self._y)
+        self._base = teacher[0]
+        self._pieces = []
+        for term in teacher[1:]:
+            groups = [np.arange(binning.n_values) for binning in term.binnings]
+            loosened = replace(term, variance=max(_LOOSER_PRIOR * term.variance, _LEAST_VARIANCE))
+            self._pieces.append(_Piece(loosened, term.leaves_of(sample.slots), groups, loosened))
+
+    def shrink(self, price: float) -> list[Term]:
+        """Place every term's cuts again, refit the points, and return the card's terms.
+
+        Args:
+            price: The share by which each leaf must lower the error.
+        """
+        # Pairs go first, so that what a dropped one held of a single column passes to that column's term.
+        for piece in reversed(self._pieces):
+            self._update(piece, price * self._total_error)
+        self._pieces = self._within_caps([piece for piece in self._pieces if piece.gain])
+        self._refit()
+        if any(is_constrained(piece.fine.binnings, self._columns) for piece in self._pieces):
+            # The joint step knows no directions. The free terms go last, to make up for what restoring them changes.
+            for piece in sorted(self._pieces, key=lambda own: not is_constrained(own.fine.binnings, self._columns)):
+                self._update(piece, price=None)
+        return [self._base, *(piece.coarse for piece in self._pieces)]
+
+    def _update(self, piece: _Piece, price: float | None) -> None:
+        """Replace a term by the best one under a quadratic model of the loss. Without a price, its cuts stay."""
+        before = piece.expanded()
+        target, weights = self._newton_target(piece, before)
+        binnings = piece.fine.binnings
+        if price is not None:
+            wanted = made_monotone(target, weights, binnings, self._columns)
+            piece.groups = self._best_groups(piece, wanted, weights, price)
+
+        merged = tuple(binning.merged(groups) for binning, groups in zip(binnings, piece.groups, strict=True))
+        leaf_weights = _merged(weights, piece)
+        means = made_monotone(_merged(target * weights, piece) / leaf_weights, leaf_weights, merged, self._columns)
+        table = means.reshape(-1, means.shape[-1])
+        leaf_weights = leaf_weights.reshape(table.shape)
+        level = np.average(table, axis=0, weights=leaf_weights)
+        table = table - level
+        piece.gain = float((leaf_weights * np.square(table)).sum()) / 2
+        if price is not None and (piece.gain <= price * len(table) or min(means.shape[:-1]) == 1):
+            piece.gain = 0.0
+            table = np.zeros_like(table)
+
+        piece.coarse = replace(piece.fine, binnings=merged, table=table)
+        self._base = replace(self._base, table=self._base.table + level)
+        change = (piece.expanded() + level - before).reshape(-1, len(level))
+        self._scores += change.astype(np.float32).take(piece.leaves, axis=0)
+
+    def _newton_target(self, piece: _Piece, current: Floats) -> tuple[Floats, Floats]:
+        """Return the best table on the teacher's bins, and the curvature of the loss in each of its entries."""
+        mean = self._likelihood.mean(self._scores)
+        # The larger curvature keeps the step short where the card is sure and the teacher is not.
+        curvature = np.maximum(self._likelihood.curvature(mean), self._teachers_curvature)
+        gradient = _totals(self._likelihood.gradient(mean, self._y), piece).reshape(current.shape)
+        weights = _totals(curvature, piece).reshape(current.shape) + _EMPTY_WEIGHT
+        return current - gradient / weights, weights
+
+    def _best_groups(self, piece: _Piece, target: Floats, weights: Floats, price: float) -> list[Index]:
+        """Merge along each axis in turn, given the other's bins. A cut in a pair adds a whole line of leaves."""
+        binnings = piece.fine.binnings
+        groups = list(piece.groups)
+        is_pair = len(binnings) == 2
+        is_first = piece.coarse is piece.fine
+        for turn, axis in enumerate([0, 1, 0] if is_pair else [0]):
+            sums = (target * weights).swapaxes(0, axis)
+            line_weights = weights.swapaxes(0, axis)
+            n_leaves_a_bin = 1
+            if is_pair:
+                others = binnings[1 - axis].with_gaps(groups[1 - axis])
+                sums = _merged_along(sums, others, 1)
+                line_weights = _merged_along(line_weights, others, 1)
+                n_leaves_a_bin = sums.shape[1]
+                if is_first and not turn:  # the other axis still has all the teacher's bins
+                    n_leaves_a_bin = min(n_leaves_a_bin, _FIRST_PAIR_BINS)
+            n_values = binnings[axis].n_values
+            line_weights = line_weights[:n_values].reshape(n_values, -1)
+            values = sums[:n_values].reshape(n_values, -1) / line_weights
+            is_ordered = binnings[axis].is_ordered
+            most_bins = self._config.max_cuts + 1
+            groups[axis] = best_groups(values, line_weights, is_ordered, price * n_leaves_a_bin, most_bins)
+        return groups
+
+    def _within_caps(self, pieces: list[_Piece]) -> list[_Piece]:
+        """Drop the terms that gain least, down to the most pairs and terms that are allowed."""
+        ranked = sorted(pieces, key=lambda piece: -piece.gain)
+        extra_pairs = [piece for piece in ranked if len(piece.groups) == 2][self._config.max_pairs :]
+        kept = [piece for piece in ranked if piece not in extra_pairs][: self._config.max_terms]
+        return [piece for piece in pieces if piece in kept]
+
+    def _refit(self) -> None:
+        terms = [self._base, *(piece.coarse for piece in self._pieces)]
+        step = NewtonStep(terms, Design(terms, self._slots), self._likelihood, self._y)
+        (self._base, *refitted), self._scores = step.take(_ITERATIONS)
+        for piece, term in zip(self._pieces, refitted, strict=True):
+            piece.coarse = term
+
+
+def _totals(by_row: Matrix, piece: _Piece) -> Floats:
+    """Add up the rows in each of the teacher's leaves. [rows, scores] -> [leaves, scores]"""
+    n_leaves = len(piece.fine.table)
+    return np.column_stack([np.bincount(piece.leaves, column, n_leaves) for column in by_row.T])
+
+
+def _merged(grid: Floats, piece: _Piece) -> Floats:
+    """Add up a grid over the teacher's bins into one over the card's."""
+    for axis, binning in enumerate(piece.fine.binnings):
+        grid = _merged_along(grid, binning.with_gaps(piece.groups[axis]), axis)
+    return grid
+
+
+def _merged_along(grid: Floats, groups: Index, axis: int) -> Floats:
+    members = (groups[:, None] == np.arange(groups.max() + 1)).astype(np.float64)
+    return np.asarray(grid.swapaxes(axis, -1) @ members).swapaxes(axis, -1)

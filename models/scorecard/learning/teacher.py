@@ -1,0 +1,169 @@
+"""The smooth additive model that a card imitates. The data sets how smooth each term is, by empirical Bayes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from treetune.models.scorecard.config import ScorecardConfig
+from treetune.models.scorecard.learning.likelihood import LEAST_NOISE, Gaussian, Likelihood, Matrix
+from treetune.models.scorecard.learning.newton import Design, NewtonStep, scores_of
+from treetune.models.scorecard.learning.pairs import coarser, rank_pairs
+from treetune.models.scorecard.learning.slots import Floats, Index, SlottedColumn
+from treetune.models.scorecard.learning.terms import Binning, Posterior, Slots, Term
+
+BASE_VARIANCE = 100.0
+_MAIN_STEPS = 7
+_PAIR_STEPS = 3
+_ITERATIONS = 10
+_PROBES = 8
+_PAIRED_COLUMNS = 32
+_LEAST_VARIANCE = 1e-7
+_MOST_VARIANCE = 1e4
+_LEAST_PAIR_FREEDOM = 0.3
+_PRIOR_FREEDOM = 0.0
+
+
+class Teacher:
+    """The smooth model of one set of training rows.
+
+    Args:
+        columns: All that it may read.
+        slots: The training rows.
+        y: Their classes as 0 or 1, or their standardised targets.
+        likelihood: The loss. A Gaussian's noise is estimated along the way.
+        config: How far it is smoothed, and on how fine a grid.
+        rng: Draws the probes that count degrees of freedom.
+
+    Attributes:
+        terms: The base, then one for each column, then the pairs.
+        likelihood: With the latest estimate of the noise.
+    """
+
+    def __init__(
+        self,
+        columns: Sequence[SlottedColumn],
+        slots: Slots,
+        y: Matrix,
+        likelihood: Likelihood,
+        config: ScorecardConfig,
+        rng: np.random.Generator,
+    ) -> None:
+        self._columns = columns
+        self._slots = slots
+        self._y = y
+        self._config = config
+        self._rng = rng
+        self._tried_pairs: set[frozenset[int]] = set()
+        self._scores = np.zeros_like(y)
+        self.likelihood = likelihood
+        mains = [Term.empty((Binning.finest(place, column),), y.shape[1]) for place, column in enumerate(columns)]
+        self.terms = [Term.empty((), y.shape[1], BASE_VARIANCE), *mains]
+
+    def fit_columns(self) -> None:
+        """Fit the terms of one column."""
+        self._fit(_MAIN_STEPS)
+
+    def add_pairs(self, n_pairs: int) -> bool:
+        """Add up to `n_pairs` that the residuals call for, and fit all terms again. Say whether there were any."""
+        binnings = self._paired_binnings()
+        if len(binnings) < 2:
+            return False
+        mean = self.likelihood.mean(self._scores)
+        gradient = self.likelihood.gradient(mean, self._y)
+        variance = self._gradient_variance(self.likelihood.curvature(mean))
+        pairs: list[Term] = []
+        for first, second in rank_pairs(binnings, self._slots, gradient, variance):
+            # This order makes the prior's band narrowest.
+            both = sorted([binnings[first], binnings[second]], key=lambda own: (own.is_ordered, -own.n_bins))
+            places = frozenset(binning.place for binning in both)
+            if places not in self._tried_pairs and len(pairs) < n_pairs:
+                self._tried_pairs.add(places)
+                pairs.append(Term.empty(tuple(both), self._y.shape[1]))
+        if pairs:
+            self.terms = [*self.terms, *self._with_first_variances(pairs, gradient, self.likelihood.curvature(mean))]
+            self._fit(_PAIR_STEPS)
+        return bool(pairs)
+
+    def _fit(self, n_steps: int) -> None:
+        """Take turns in moving the tables and estimating their priors, and end with the tables."""
+        design = Design(self.terms, self._slots)
+        freedoms = [np.inf] * len(self.terms)
+        for number in range(n_steps):
+            step = NewtonStep(self.terms, design, self.likelihood, self._y)
+            self.terms, self._scores = step.take(_ITERATIONS)
+            if number == n_steps - 1:
+                break
+            noises = design.split(design.totals(self._gradient_variance(step.curvature)))
+            freedoms = list(map(self._degrees_of_freedom, step.posteriors, noises))
+            self.terms = list(map(self._with_new_prior, self.terms, freedoms))
+            if isinstance(self.likelihood, Gaussian):
+                self.likelihood = Gaussian.of_residuals(self._scores - self._y, sum(freedoms) / self._y.shape[1])
+        useful = zip(self.terms, freedoms, strict=True)
+        self.terms = [term for term, freedom in useful if len(term.binnings) < 2 or freedom > _LEAST_PAIR_FREEDOM]
+        self._scores = scores_of(self.terms, self._slots)
+
+    def _paired_binnings(self) -> list[Binning]:
+        """Return coarser bins for the columns that matter most."""
+        mains = self.terms[1 : 1 + len(self._columns)]
+        counts = [np.bincount(slots, minlength=len(main.table)) for slots, main in zip(self._slots, mains, strict=True)]
+        spreads = [_spread(main.table, rows) for main, rows in zip(mains, counts, strict=True)]
+        places = np.argsort(-np.array(spreads), kind="stable")[:_PAIRED_COLUMNS]
+        return [coarser(mains[place], counts[place], self._config.pair_bins) for place in places]
+
+    def _with_first_variances(self, pairs: list[Term], gradient: Matrix, curvature: Matrix) -> list[Term]:
+        """Estimate each new pair's prior as if it were the only one."""
+        design = Design(pairs, self._slots)
+        by_row = (gradient, curvature, self._gradient_variance(curvature))
+        started = []
+        for pair, *totals in zip(pairs, *(design.split(design.totals(part)) for part in by_row), strict=True):
+            leaf_gradient, leaf_curvature, noise = totals
+            for _ in range(2):
+                posterior = Posterior(pair, leaf_curvature)
+                alone = replace(pair, table=-posterior.solve(leaf_gradient))
+                pair = replace(pair, variance=self._mackay_variance(alone, self._degrees_of_freedom(posterior, noise)))
+            started.append(pair)
+        return started
+
+    def _gradient_variance(self, curvature: Matrix) -> Matrix:
+        """Return how far each row's gradient would scatter. A regression's noise need not be the same in all rows."""
+        if not isinstance(self.likelihood, Gaussian):
+            return curvature
+        squares = np.square(self._scores - self._y) + np.float32(LEAST_NOISE)
+        return np.asarray(curvature * squares / squares.mean(0))
+
+    def _degrees_of_freedom(self, posterior: Posterior, noise: Floats) -> float:
+        """Estimate how much of its rows' noise a term follows, by Hutchinson's estimate of the trace."""
+        n_probes = max(_PROBES // noise.shape[1], 1)
+        signs = 2.0 * self._rng.integers(2, size=(*noise.shape, n_probes)) - 1
+        probes = np.sqrt(noise)[..., None] * signs
+        return float((probes * posterior.solve(probes)).sum()) / n_probes
+
+    def _with_new_prior(self, term: Term, freedom: float) -> Term:
+        if not term.binnings:
+            return term
+        variance = self._mackay_variance(term, freedom)
+        if len(term.binnings) == 1 and term.binnings[0].is_ordered:
+            term = replace(term, binnings=(self._with_room_for_jumps(term),))
+        return replace(term, variance=variance)
+
+    def _mackay_variance(self, term: Term, freedom: float) -> float:
+        """Return MacKay's update of the prior's scale, drawn towards 0 by `smoothing`."""
+        roughness = term.variance * float(np.vdot(term.table, term.prior_gradient()))
+        variance = roughness / (self._config.smoothing * freedom + _PRIOR_FREEDOM + _LEAST_VARIANCE)
+        return min(max(variance, _LEAST_VARIANCE), _MOST_VARIANCE)
+
+    def _with_room_for_jumps(self, main: Term) -> Binning:
+        """Move a share of the walk's variance to where the term changes, so that a jump need not roughen the rest."""
+        [binning] = main.binnings
+        even = self._columns[binning.place].distances
+        steps = np.linalg.norm(np.diff(main.table[: binning.n_values], axis=0), axis=1)
+        if even is None or not steps.sum():
+            return binning
+        share = self._config.jumps
+        return replace(binning, distances=(1 - share) * even + share * steps / steps.sum())
+
+
+def _spread(table: Floats, rows_by_leaf: Index) -> float:
+    centred = table - np.average(table, axis=0, weights=rows_by_leaf)
+    return float(rows_by_leaf @ np.square(centred).sum(1))
