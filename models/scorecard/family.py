@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
+from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
 from treetune.models.base.family import Family, FamilyPick, Rival
 from treetune.models.scorecard.config import ScorecardConfig
@@ -18,7 +19,7 @@ class ScorecardFamily(Family[ScorecardConfig]):
 
     name = "scorecard"
     config_type = ScorecardConfig
-    pick = FamilyPick("scorecard", "scorecard", manual="scorecard.md")
+    pick = FamilyPick("scorecard", "scorecard", manual="scorecard.md", time_share=0.4)
     parent = "dndt"
     parent_pins: ClassVar[Params] = {"mode": "joint"}
     keeps_monotone = True
@@ -36,6 +37,11 @@ class ScorecardFamily(Family[ScorecardConfig]):
 
     def least_parameters(self, config: ScorecardConfig, problem: Problem) -> int:
         return 1 if problem.task == "classification" and problem.n_outputs == 2 else problem.n_outputs
+
+    def check(self, config: ScorecardConfig, problem: Problem, max_params: int | None) -> None:
+        size = 3 * self.least_parameters(config, problem)
+        if max_params is not None and size > max_params:
+            raise InputError(f"a base and two bins need {size:,} parameters, and --max-params is {max_params:,}.")
 
     def choose(self, rivals: Sequence[Rival]) -> int:
         """Choose by the rule that chose each trial's size."""

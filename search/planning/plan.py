@@ -7,7 +7,7 @@ from treetune.inputs.errors import InputError, listing
 from treetune.inputs.problem import Problem
 from treetune.models.base.family import Family
 from treetune.models.metrics import DEFAULT_METRICS, ORACLE_ACCURACY, Metric, get_metric
-from treetune.models.registry import forms_of, get_family, public_families
+from treetune.models.registry import family_picks, forms_of, get_family, public_families
 from treetune.search.job.spec import JobSpec
 from treetune.search.planning.family_plan import FamilyPlan, given_parameters, plan_family
 from treetune.search.planning.limits import Limits
@@ -144,7 +144,7 @@ class _Planner:
         try:
             plan.require_feasible(self._spec.seed)
         except InputError as error:
-            if beside:  # a form with a pick is far smaller, and stands in
+            if beside and self._spec.max_params:  # a form with a pick is far smaller, and stands in
                 self.families[family.name] = next(iter(beside.values()))
             elif family.name in self._asked_for:
                 raise
@@ -171,7 +171,8 @@ class _Planner:
 
     def _drop_side_plans(self, n_kept: int) -> None:
         """Keep as many as there are trials left, once each family has had one."""
-        beside = [pick for pick, plan in self.pick_plans.items() if plan not in self.families.values()]
+        planned = [pick for pick in family_picks() if pick in self.pick_plans]
+        beside = [pick for pick in planned if self.pick_plans[pick] not in self.families.values()]
         for pick in beside[n_kept:]:
             dropped = self.pick_plans.pop(pick)
             refuse_own_settings(dropped.family, self._spec, f"--trials {self._spec.trials} leaves it no room")

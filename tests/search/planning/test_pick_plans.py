@@ -36,7 +36,7 @@ x = customers(n_rows=60)
 y = x.pop("churn")
 quick = {"epochs": 2, "trees": 2}
 both = {"dndt": quick, "stump": quick}
-beside = TreeSearchClassifier(trials=2, families="dndt,stump", set=both, pick="stump", folds=1)
+beside = TreeSearchClassifier(trials=3, families="dndt,stump", set=both, pick="stump", folds=1)
 alone = TreeSearchClassifier(trials=1, stump=True, set={"stump": quick}, folds=1)
 print(json.dumps({
     "help": {each.opts[0]: each.help for each in typer.main.get_command(app).commands["search"].params}["--stump"],
@@ -56,7 +56,7 @@ def test_a_new_family_with_a_pick_gets_its_switch_its_trials_and_its_pick():
     assert done.returncode == 0, done.stderr
     seen = json.loads(done.stdout)
     assert seen["help"] == "Spend the whole budget on one decision stump."
-    assert seen["default"] == [["treenet", "dndt", "ant"], ["readable", "stump"]]
+    assert seen["default"] == [["treenet", "dndt", "ant"], ["scorecard", "readable", "stump"]]
     assert seen["alone"] == [["stump"], ["stump"]]
     assert seen["others"] == [["ant"], ["readable"]]
     assert "stump.trees is a setting of the decision stump, but --trials 3 leaves it no room" in seen["no room"]

@@ -31,10 +31,11 @@ def search(n_trials, outcome=lambda family, config: {}, **options):
     return records, proposals
 
 
-def test_a_default_search_has_a_short_readable_trial_second_and_few_after():
-    records, proposals = search(34)
-    assert [record.number for record in records if record.own_pick == "readable"] == [1, 17, 33]
-    assert proposals[1].time_factor < 1
+def test_a_default_search_has_a_short_trial_for_each_own_pick_early_and_few_after():
+    records, proposals = search(35)
+    assert [record.number for record in records if record.own_pick == "readable"] == [2, 18, 34]
+    assert [record.number for record in records if record.own_pick == "scorecard"] == [1, 17, 33]
+    assert proposals[1].time_factor < proposals[2].time_factor < 1
 
 
 def test_against_the_clock_only_the_leading_family_gets_longer_trials():
@@ -83,13 +84,14 @@ def families_of(records):
 
 def test_counted_trials_take_the_families_in_turn_and_timed_ones_begin_with_the_most_starters():
     assert sorted(families_of(search(4, trials=4)[0])) == ["ant", "dndt", "treenet"]
-    assert families_of(search(4, budget="60s")[0]) == ["treenet"] * 3
+    assert families_of(search(5, budget="60s")[0]) == ["treenet"] * 3
 
 
 def test_a_family_that_is_far_behind_loses_its_other_starters():
     def tries_the_last_starter(error):
-        records, _ = search(14, lambda family, config: {"error": error if family == "dndt" else 1.0}, **options)
-        return any(r.config["trees"] == 128 and r.config["temperature"] == 0.05 for r in records if r.family == "dndt")
+        records, _ = search(15, lambda family, config: {"error": error if family == "dndt" else 1.0}, **options)
+        forests = [record.config for record in records if record.registered_family == "dndt"]
+        return any(config["trees"] == 128 and config["temperature"] == 0.05 for config in forests)
 
     options = {"families": "treenet,dndt", "budget": "60s"}
     assert tries_the_last_starter(1.01)
