@@ -4,16 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from treetune.api import SearchResult, cancel, delete, load, promote, resume, rollback, run, status, submit
+    from treetune.api import SearchResult, cancel, delete, export, load, promote, resume, rollback, run, status, submit
     from treetune.estimators import TreeSearchClassifier, TreeSearchRegressor
     from treetune.inputs.dialect import Dialect
     from treetune.inputs.errors import InputError
     from treetune.inputs.tables import TableFile
-    from treetune.search.errors import ClusterError, ReplayError, SearchFailedError
+    from treetune.search.errors import ClusterError, ExportError, ReplayError, SearchFailedError
 
 __all__ = [
     "ClusterError",
     "Dialect",
+    "ExportError",
     "InputError",
     "ReplayError",
     "SearchFailedError",
@@ -23,6 +24,7 @@ __all__ = [
     "TreeSearchRegressor",
     "cancel",
     "delete",
+    "export",
     "load",
     "promote",
     "resume",
@@ -37,6 +39,7 @@ _MODULES = {
     "InputError": "inputs.errors",
     "TableFile": "inputs.tables",
     "ClusterError": "search.errors",
+    "ExportError": "search.errors",
     "ReplayError": "search.errors",
     "SearchFailedError": "search.errors",
     "TreeSearchClassifier": "estimators",

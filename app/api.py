@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from treetune.inputs.tables import TableSource
     from treetune.models.predictor import Predictor
     from treetune.search.promotion.registry import Promotion
+    from treetune.search.shipping.exporting import Export
 
 
 class SearchResult(JobSummary):
@@ -159,6 +160,50 @@ def load(model: str | Path) -> "Predictor":
     from treetune.models.predictor import Predictor  # only now, so that a wrong name is told before torch loads
 
     return Predictor(saved)
+
+
+def export(
+    model: str | Path,
+    out: str | Path,
+    *,
+    onnx: bool = False,
+    sql: str | None = None,
+    keep: Sequence[str] = (),
+    base_score: float | None = None,
+    points_to_double: float | None = None,
+    base_odds: float | None = None,
+    favour: object = None,
+) -> "Export":
+    """Write a model as a folder that treetune and plain MLflow can use. A scorecard also gets a spreadsheet.
+
+    Args:
+        model: As for `load`.
+        out: A new or empty folder.
+        onnx: Add an ONNX graph, checked against onnxruntime.
+        sql: Add the model as one query for "sqlite", "postgresql", "duckdb" or "ansi".
+        keep: Columns of the table that the query gives first, such as a key.
+        base_score: Add whole points to the spreadsheet, with this score at the base odds. Default: 600.
+        points_to_double: The whole points that double the odds.
+        base_odds: The odds, to 1, at the base score.
+        favour: The class that more whole points favour. Default: the commoner one.
+
+    Returns:
+        An object with `folder`, the paths `graph`, `query` and `workbook` (each None unless it was written), and
+        `cautions`: what the query needs of the table that it reads.
+
+    Raises:
+        InputError: The folder is taken, or the model cannot be written in a form that was asked for.
+        ExportError: The graph or the query does not give the model's answers.
+    """
+    from treetune.models.base.point_scale import PointScale
+    from treetune.search.control.references import read_model
+    from treetune.search.shipping.exporting import export_model, require_room
+
+    folder = Path(out).expanduser()
+    require_room(folder)
+    scale = PointScale.asked_for(base_score, points_to_double, base_odds, favour)
+    kept = [keep] if isinstance(keep, str) else keep
+    return export_model(read_model(model), folder, onnx, sql=sql, keep=kept, scale=scale)
 
 
 def promote(

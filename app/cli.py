@@ -11,7 +11,7 @@ from treetune.commands.addresses import address_options
 from treetune.commands.common import complain
 from treetune.commands.options import Command, taking
 from treetune.inputs.errors import InputError
-from treetune.search.errors import ClusterError, ReplayError
+from treetune.search.errors import ClusterError, ExportError, ReplayError
 
 app = typer.Typer(
     help="Architecture search for neural trees.",
@@ -62,7 +62,7 @@ def main() -> None:
     except InputError as error:
         complain(error)
         sys.exit(2)
-    except (ClusterError, ReplayError) as error:
+    except (ClusterError, ExportError, ReplayError) as error:
         complain(error)
         sys.exit(1)
     except Exception as error:

@@ -7,6 +7,8 @@ FILE = "file"
 """An image's name. It comes first."""
 ERROR = "error"
 """Why an image cannot be read. It comes last, and only if some image cannot."""
+SCORE_TIE = 1e-12
+"""In a model of printed numbers, classes whose scores are this close tie. The first of them is the prediction."""
 
 
 def prediction_columns(target: Target) -> list[str]:

@@ -19,3 +19,7 @@ class LeaseLostError(ClusterError):
 
 class ReplayError(RuntimeError):
     """A logged model does not answer as it did in the search."""
+
+
+class ExportError(RuntimeError):
+    """An exported graph or query does not answer as its model does."""

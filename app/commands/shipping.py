@@ -14,28 +14,51 @@ def export(
     model: ModelName,
     out: Annotated[Path, Option(metavar="FOLDER", help="A new or empty folder.")],
     onnx: Annotated[bool, Option("--onnx", help="Add an ONNX graph, checked against onnxruntime.")] = False,
+    sql: Annotated[
+        str | None,
+        Option(
+            metavar="DIALECT", help="Add the readable tree or scorecard as SQL: sqlite, postgresql, duckdb or ansi."
+        ),
+    ] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COL", help="A column that the query gives first, such as a key. Repeatable.")
+    ] = None,
+    base_score: Annotated[
+        float | None, Option(metavar="X", help="Add whole points to a scorecard's spreadsheet. Default: 600.")
+    ] = None,
+    points_to_double: Annotated[
+        float | None, Option(metavar="X", help="The whole points that double the odds. Default: 20.")
+    ] = None,
+    base_odds: Annotated[float | None, Option(metavar="X", help="The odds at the base score. Default: 50.")] = None,
+    favour: Annotated[
+        str | None, Option(metavar="LABEL", help="The class that more points favour. Default: the commoner one.")
+    ] = None,
 ) -> None:
-    """Write a model as a folder that treetune and plain MLflow can use."""
+    """Write a model as a folder that treetune and plain MLflow can use. A scorecard also gets a spreadsheet."""
+    from treetune.models.base.point_scale import PointScale
     from treetune.search.control.references import read_model
-    from treetune.search.shipping.exporting import ONNX_FOLDER, export_model, require_room
+    from treetune.search.shipping.exporting import export_model, require_room
 
     out = out.expanduser()
     require_room(out)
+    scale = PointScale.asked_for(base_score, points_to_double, base_odds, favour)
     saved = read_model(model)
-    # Only now, so that a wrong name is told before torch loads.
-    from treetune.models.onnx.export import GRAPH, OnnxError, require_onnx
-
     if onnx:
+        # Only now, so that a wrong name is told before torch loads.
+        from treetune.models.onnx.export import require_onnx
+
         require_onnx()
         print(f"Writing {len(saved.members)} model(s) as ONNX, which takes seconds for each...", file=sys.stderr)
-    try:
-        gap = export_model(saved, out, onnx)
-    except OnnxError as error:
-        complain(f"{error} Nothing was written. Export another pick, or leave out --onnx.")
-        raise typer.Exit(1) from error
+    written = export_model(saved, out, onnx, sql=sql, keep=keep or (), scale=scale)
     print(f"{model} is in {out}")
-    if gap is not None:
-        print(f"Its ONNX graph is {out / ONNX_FOLDER / GRAPH}. onnxruntime's answers differed by at most {gap:.1e}.")
+    if written.graph:
+        print(f"Its ONNX graph is {written.graph}. onnxruntime's answers differed by at most {written.graph_gap:.1e}.")
+    if written.workbook:
+        print(f"Its spreadsheet is {written.workbook}")
+    if written.query:
+        print(f"Its query is {written.query}, which reads a table named data.")
+    for caution in written.cautions:
+        complain(caution, label="Note")
 
 
 def serve(

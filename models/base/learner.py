@@ -11,7 +11,9 @@ from torch import Tensor
 
 from treetune.inputs.problem import Problem
 from treetune.models.base.explainer import Explainer
+from treetune.models.base.workbook import WorkbookWriter
 from treetune.models.settings.config import ConfigT, TrainingConfig
+from treetune.models.sql.writer import SqlWriter
 from treetune.models.training.deadline import Deadline
 from treetune.models.training.encoder import Encoder
 from treetune.models.training.loop import Checkpoint, train
@@ -116,6 +118,10 @@ class Learner(ABC, Generic[ConfigT]):
 
     explainer: ClassVar[type[Explainer[Any]] | None] = None
     """The class that explains its models, if they can be explained."""
+    sql_writer: ClassVar[type[SqlWriter[Any]] | None] = None
+    """The class that writes its models as SQL, if they can be."""
+    workbook_writer: ClassVar[type[WorkbookWriter[Any]] | None] = None
+    """The class that lays its models out as a spreadsheet, if they are tables."""
 
     def __init__(self, config: ConfigT, problem: Problem) -> None:
         self.config = config

@@ -11,6 +11,7 @@ from treetune.models.readable.config import ReadableConfig
 from treetune.models.readable.explaining import ReadableExplainer
 from treetune.models.readable.learning.fitting import TreeFitter
 from treetune.models.readable.rules import rules_from_json
+from treetune.models.readable.sql import ReadableSql
 from treetune.models.readable.tree import ReadableTree
 from treetune.models.training.encoder import Encoder, IdentityEncoder
 from treetune.models.training.rows import Rows, TrainingData
@@ -20,6 +21,7 @@ class ReadableLearner(Learner[ReadableConfig]):
     """Fits a readable tree, or builds one from its stored rules."""
 
     explainer = ReadableExplainer
+    sql_writer = ReadableSql
 
     def encoder(self) -> Encoder:
         return IdentityEncoder()

@@ -7,6 +7,8 @@ from treetune.models.base.learner import Fit, FitContext
 from treetune.models.base.refitting import CrossValidatedFit, RefittingLearner
 from treetune.models.scorecard.card import scorecard_from_json
 from treetune.models.scorecard.config import ScorecardConfig
+from treetune.models.scorecard.exports.sql import ScorecardSql
+from treetune.models.scorecard.exports.workbook import ScorecardWorkbook
 from treetune.models.scorecard.forest import ScorecardForest
 from treetune.models.scorecard.learning.fitting import CardFitter
 from treetune.models.scorecard.reporting import SIZES
@@ -15,6 +17,9 @@ from treetune.models.training.rows import Rows, TrainingData
 
 class ScorecardLearner(RefittingLearner[ScorecardConfig]):
     """Fits scorecards, or builds one from its stored card."""
+
+    sql_writer = ScorecardSql
+    workbook_writer = ScorecardWorkbook
 
     def build(self, structure: dict[str, Any]) -> ScorecardForest:
         return ScorecardForest(scorecard_from_json(structure), self.problem)

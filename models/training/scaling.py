@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.inputs.problem import Problem
+from treetune.models.outputs import SCORE_TIE
 from treetune.models.training.device import Device
 from treetune.models.training.encoder import Encoder
 from treetune.models.training.rows import Batch, Rows, TrainingData, chunk_size_for
@@ -66,7 +67,8 @@ class Scaling(nn.Module):
     def decode(self, output: Tensor) -> Tensor:
         """Turn a tree's output into probabilities, or into values in the user's units."""
         if self.task == "classification":
-            return output.double().softmax(-1)
+            scores = output.double()
+            return (_with_ties(scores) if self.encoder.keeps_units else scores).softmax(-1)
         return output.double() * self.std + self.mean
 
     def _raw_rows(self, examples: Examples, rows: NDArray[np.intp]) -> Rows:
@@ -81,6 +83,12 @@ class Scaling(nn.Module):
             return torch.from_numpy(examples.x[chosen]), target
 
         return Rows(len(rows), fetch, chunk_size_for(examples.x[0].size))
+
+
+def _with_ties(scores: Tensor) -> Tensor:
+    """Raise scores to the highest where only rounding parts them, as it does 0.1 + 0.2 and 0.3."""
+    highest = scores.amax(-1, keepdim=True)
+    return torch.where(scores >= highest - SCORE_TIE, highest, scores)
 
 
 def _encode_table(raw: Rows, encoder: Encoder, device: Device) -> Rows:

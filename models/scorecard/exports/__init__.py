@@ -1,0 +1,1 @@
+"""The card in other forms: as SQL, and as a spreadsheet."""

@@ -1,0 +1,74 @@
+"""The last steps of a query, from a model's outputs to the columns that `predict` gives."""
+
+from treetune.inputs.targets import Label, Target
+from treetune.models.outputs import SCORE_TIE
+from treetune.models.sql.dialects import SqlDialect
+from treetune.models.sql.literals import Lines, case, long_sum
+from treetune.models.sql.steps import Aliases, Step
+from treetune.models.sql.writer import ModelSteps
+
+_LEAST_EXPONENT = -700
+"""PostgreSQL's EXP fails where the result would round to 0, and so does its division."""
+
+
+def write_answers(
+    model: ModelSteps, target: Target, aliases: Aliases, dialect: SqlDialect
+) -> tuple[list[Step], list[Lines]]:
+    """Return any further steps, and the expression of each prediction and then of each probability."""
+    outputs = model.outputs
+    if model.meaning == "values":
+        return [], [[output] for output in outputs]
+    labels = [_label(label, dialect) for label in target.labels]
+    if model.meaning == "log_odds":
+        prediction = [f"CASE WHEN {outputs[0]} > {SCORE_TIE} THEN {labels[1]} ELSE {labels[0]} END"]
+        return [], [prediction, _logistic(outputs[0], of_class=0), _logistic(outputs[0], of_class=1)]
+
+    steps, top = _highest(outputs, aliases, dialect)
+    tying = f"{top} - {SCORE_TIE}"
+    winners = [f"WHEN {output} >= {tying} THEN {label}" for output, label in zip(outputs, labels, strict=True)]
+    prediction = case(winners[:-1], labels[-1])
+    if model.meaning == "probabilities":
+        return steps, [prediction, *([output] for output in outputs)]
+
+    winner = aliases.claim("winner")
+    weights = {
+        aliases.claim(f"weight of {name}"): [
+            f"CASE WHEN {score} - {top} > {_LEAST_EXPONENT} THEN EXP({score} - {top}) ELSE 0 END"
+        ]
+        for score, name in zip(outputs, target.output_names, strict=True)
+    }
+    total = aliases.claim("total weight")
+    steps += [
+        Step("weights", "The first class with the highest score, and exp(score).", {winner: prediction, **weights}),
+        Step("weighed", "What the weights are divided by.", {total: long_sum([[weight] for weight in weights])}),
+    ]
+    return steps, [[winner], *([f"{weight} / {total}"] for weight in weights)]
+
+
+def _logistic(log_odds: str, of_class: int) -> Lines:
+    """Write the probability of the first or the second class, given the second one's log-odds."""
+    certain = [
+        f"WHEN {log_odds} > {-_LEAST_EXPONENT} THEN {of_class}",
+        f"WHEN {log_odds} < {_LEAST_EXPONENT} THEN {1 - of_class}",
+    ]
+    return case(certain, f"1 / (1 + EXP({'-' if of_class else ''}{log_odds}))")
+
+
+def _highest(values: list[str], aliases: Aliases, dialect: SqlDialect) -> tuple[list[Step], str]:
+    """Find the highest of `values`, in as many rounds as the dialect needs, and return its alias with those steps."""
+    steps: list[Step] = []
+    size = dialect.most_compared
+    while len(values) > 1:
+        groups = [values[start : start + size] for start in range(0, len(values), size)]
+        columns = {aliases.claim("highest"): [dialect.greatest(group) if group[1:] else group[0]] for group in groups}
+        steps.append(Step(f"highest_{len(steps) + 1}", "The highest of the classes.", columns))
+        values = list(columns)
+    return steps, values[0]
+
+
+def _label(label: Label, dialect: SqlDialect) -> str:
+    if isinstance(label, str):
+        return dialect.string(label)
+    if isinstance(label, float):
+        return f"CAST({label!r} AS {dialect.double})"
+    return str(label).upper()  # a whole number, TRUE or FALSE
