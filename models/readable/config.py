@@ -6,6 +6,8 @@ from typing import Literal
 from treetune.models.settings.checks import require_positive, require_within
 from treetune.models.settings.config import TrainingConfig
 
+MOST_LEAVES = 1024
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReadableConfig(TrainingConfig):
@@ -18,9 +20,12 @@ class ReadableConfig(TrainingConfig):
     """Tells a stored config from a soft ANT's."""
 
     max_leaves: int = 32
+    """A search raises it for many classes, unless the user has set it."""
+    splits: Literal["auto", "plain", "and", "oblique"] = "auto"
+    """One test, also tests joined by "and", or also weighted sums. With "auto", cross-validation chooses."""
     split_features: int = 3
     """The most conditions or terms in a split."""
-    leaves: Literal["constant", "linear"] = "constant"
+    leaves: Literal["auto", "constant", "linear"] = "auto"
     leaf_features: int = 8
     """The most terms in each formula of a linear leaf."""
     min_leaf_rows: int = 5
@@ -42,7 +47,7 @@ class ReadableConfig(TrainingConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive(self, "leaf_features", "min_leaf_rows", "shrinkage", "sharpness", "rounds")
-        require_within(self, 2, 256, "max_leaves")
+        require_within(self, 2, MOST_LEAVES, "max_leaves")
         require_within(self, 1, 3, "split_features")
         require_within(self, 0, 1000, "penalty")
         require_within(self, 0, 10**6, "teacher_rows")

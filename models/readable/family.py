@@ -1,18 +1,21 @@
 """The readable tree's search space."""
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
-from treetune.models.base.family import Family, FamilyPick
-from treetune.models.readable.config import ReadableConfig
+from treetune.models.base.family import Family, FamilyPick, Rival
+from treetune.models.readable.config import MOST_LEAVES, ReadableConfig
+from treetune.models.readable.forms import Contender, choose_simplest
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
 
 if TYPE_CHECKING:
     from treetune.models.base.learner import Learner
 
 _RELAXATION_STEPS = 300
+_LEAVES_A_CLASS = 2
 
 
 class ReadableFamily(Family[ReadableConfig]):
@@ -29,7 +32,9 @@ class ReadableFamily(Family[ReadableConfig]):
 
     def space(self, problem: Problem) -> Space:
         epochs = _relaxation_epochs(problem)
+        max_leaves = _default_max_leaves(problem)
         return {
+            "max_leaves": Int(max_leaves, max_leaves),
             "penalty": Float(0.5, 8.0, log=True),
             "shrinkage": Float(1.0, 30.0, log=True),
             "sharpness": Float(3.0, 16.0, log=True),
@@ -46,6 +51,14 @@ class ReadableFamily(Family[ReadableConfig]):
             {"epochs": epochs, "penalty": 0.7, "teacher_rows": 32_000 if problem.n_rows > 5_000 else 16_000},
         ]
 
+    def choose(self, rivals: Sequence[Rival]) -> int:
+        return choose_simplest(
+            [
+                Contender(each.error, each.params, bool(each.metrics.get("oblique_splits")), each.row_losses)
+                for each in rivals
+            ]
+        )
+
     def least_parameters(self, config: ReadableConfig, problem: Problem) -> int:
         return problem.n_outputs
 
@@ -58,6 +71,12 @@ class ReadableFamily(Family[ReadableConfig]):
         from treetune.models.readable.learner import ReadableLearner
 
         return ReadableLearner(config, problem)
+
+
+def _default_max_leaves(problem: Problem) -> int:
+    """Return the usual limit, or one under which every class can have leaves of its own."""
+    n_classes = problem.n_outputs if problem.task == "classification" else 0
+    return min(max(ReadableConfig.max_leaves, _LEAVES_A_CLASS * n_classes), MOST_LEAVES)
 
 
 def _relaxation_epochs(problem: Problem) -> int:

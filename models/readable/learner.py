@@ -1,61 +1,79 @@
 """Builds and trains the readable tree. It uses the CPU, on any worker."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import torch
-
 from treetune.inputs.problem import Problem
-from treetune.models.base.learner import Fit, FitContext, Learner
+from treetune.models.base.learner import Fit, FitContext
+from treetune.models.base.refitting import CrossValidatedFit, RefittingLearner
 from treetune.models.readable.config import ReadableConfig
 from treetune.models.readable.explaining import ReadableExplainer
-from treetune.models.readable.learning.fitting import TreeFitter
-from treetune.models.readable.rules import rules_from_json
+from treetune.models.readable.learning.selection.cross_validation import CrossValidation
+from treetune.models.readable.rules import Rules, SplitRule, rules_from_json, walk
 from treetune.models.readable.sql import ReadableSql
 from treetune.models.readable.tree import ReadableTree
-from treetune.models.training.encoder import Encoder, IdentityEncoder
 from treetune.models.training.rows import Rows, TrainingData
 
+_LEARNING_TIME = 0.9  # the rest is for rounding and scoring
 
-class ReadableLearner(Learner[ReadableConfig]):
+
+class ReadableLearner(RefittingLearner[ReadableConfig]):
     """Fits a readable tree, or builds one from its stored rules."""
 
     explainer = ReadableExplainer
     sql_writer = ReadableSql
 
-    def encoder(self) -> Encoder:
-        return IdentityEncoder()
-
     def build(self, structure: dict[str, Any]) -> ReadableTree:
         return ReadableTree(rules_from_json(structure), self.problem)
 
-    def fit(self, data: TrainingData, context: FitContext) -> Fit:
-        data = data.on_host()
-        config = self.config
-        if context.max_params is not None:
-            config = _limited_to(context.max_params, config, self.problem)
-        fitter = TreeFitter(self.problem, config, data, context)
-        tree = fitter.fit()
-        tree.rules = replace(tree.rules, support=_count_rows_by_leaf(tree, data.train))
+    def fit_across(self, folds: Sequence[TrainingData], whole: Rows | None, context: FitContext) -> CrossValidatedFit:
+        configs = _configs_by_leaves(self.config, self.problem, context.max_params)
+        selection = CrossValidation(self.problem, configs, folds, whole, context.deadline.share(_LEARNING_TIME)).run()
+        rows = [fold.train for fold in folds] + ([] if whole is None else [whole])
+        trees = [self._module(rules, part) for rules, part in zip(selection.rules, rows, strict=True)]
+        for checkpoint in selection.curve:
+            context.observe(trees[0], checkpoint)
+
+        shipped = trees[0 if whole is None else -1]
+        notes = (*selection.notes, *self._notes_on_few_leaves(shipped, configs["constant"].max_leaves))
+        shipped.rules = replace(shipped.rules, notes=notes)
+        questions = [rule.question for rule in walk(shipped.rules.root) if isinstance(rule, SplitRule)]
+        metrics = selection.metrics | {"oblique_splits": sum(bool(question.summands) for question in questions)}
         # Its runs are listed as ANT's, and all of those have a growth.json. It takes no such steps.
-        return Fit(tree, fitter.metrics, {"growth.json": []})
+        return CrossValidatedFit(trees[: len(folds)], Fit(shipped, metrics, {"growth.json": []}, notes))
+
+    def _module(self, rules: Rules, rows: Rows) -> ReadableTree:
+        tree = ReadableTree(rules, self.problem)
+        tree.rules = replace(rules, support=tree.count_rows(x for x, _ in rows.chunks()))
+        return tree
+
+    def _notes_on_few_leaves(self, tree: ReadableTree, max_leaves: int) -> list[str]:
+        n_classes = self.problem.n_outputs if self.problem.task == "classification" else 0
+        has_formulas = any(not isinstance(rule, SplitRule) and rule.formulas for rule in walk(tree.rules.root))
+        if max_leaves >= n_classes or has_formulas:
+            return []
+        return [
+            f"The tree may have {max_leaves} leaves and there are {n_classes} classes, so it never predicts some of "
+            "them. Raise ant.max_leaves, or --max-params if that is set."
+        ]
 
 
-def _limited_to(max_params: int, config: ReadableConfig, problem: Problem) -> ReadableConfig:
-    """Allow so few leaves, and if need be terms, that the largest tree has at most `max_params` parameters."""
+def _configs_by_leaves(config: ReadableConfig, problem: Problem, max_params: int | None) -> dict[str, ReadableConfig]:
+    """Allow each kind of leaf so few leaves, and if need be terms, that a tree has at most `max_params` parameters.
+
+    Linear leaves are left out if not even two with one term each would fit.
+    """
+    if max_params is None:
+        return {"constant": config, "linear": config}
     split_size = config.split_features + 1
-    terms_that_fit_two_leaves = (max_params - split_size) // (2 * problem.n_outputs) - 1
-    n_terms = 0 if config.leaves == "constant" else min(config.leaf_features, terms_that_fit_two_leaves)
-    leaf_size = problem.n_outputs * (1 + n_terms)
-    n_leaves = (max_params + split_size) // (split_size + leaf_size)  # there is one split fewer than leaves
-    return replace(
-        config,
-        max_leaves=min(config.max_leaves, n_leaves),
-        leaves=config.leaves if n_terms else "constant",
-        leaf_features=max(n_terms, 1),
-    )
 
+    def max_leaves(n_terms: int) -> int:
+        leaf_size = problem.n_outputs * (1 + n_terms)
+        return min(config.max_leaves, (max_params + split_size) // (split_size + leaf_size))  # one split fewer
 
-def _count_rows_by_leaf(tree: ReadableTree, rows: Rows) -> tuple[int, ...]:
-    leaves = torch.cat([tree.leaf_of(x) for x, _ in rows.chunks()])
-    return tuple(leaves.bincount(minlength=tree.n_leaves).tolist())
+    constant = replace(config, max_leaves=max_leaves(0))
+    n_terms = min(config.leaf_features, (max_params - split_size) // (2 * problem.n_outputs) - 1)
+    if n_terms < 1:
+        return {"constant": replace(constant, leaves="constant")}
+    return {"constant": constant, "linear": replace(config, max_leaves=max_leaves(n_terms), leaf_features=n_terms)}

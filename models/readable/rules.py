@@ -88,6 +88,8 @@ class Rules:
     """Each column of numbers that the rules use, with what a missing cell counts as."""
     support: tuple[int, ...] = ()
     """How many training rows reach each leaf, in the order of `walk`."""
+    notes: tuple[str, ...] = ()
+    """Sentences on how this tree was chosen, such as what plain splits would have cost."""
 
 
 def walk(rule: Rule) -> Iterator[Rule]:
@@ -113,7 +115,7 @@ def inputs_of(root: Rule) -> list[int | Condition]:
 def rules_from_json(fields: dict[str, Any]) -> Rules:
     """Rebuild the rules that `dataclasses.asdict` turned into `fields`."""
     fills = tuple((column, fill) for column, fill in fields["fills"])
-    return Rules(_rule(fields["root"]), fills, tuple(fields["support"]))
+    return Rules(_rule(fields["root"]), fills, tuple(fields["support"]), tuple(fields.get("notes", ())))
 
 
 def _rule(fields: dict[str, Any]) -> Rule:

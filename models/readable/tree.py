@@ -5,7 +5,7 @@ numbers. All splits are evaluated at once, and one matrix product finds the leaf
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -102,6 +102,11 @@ class ReadableTree(NeuralTree):
     def answers_of(self, x: Tensor) -> Tensor:
         """Say whether each split's question holds, wherever the row goes. [B, columns] -> [B, splits]"""
         return self._answers(self.inputs(x), self._zero_and_numbers())
+
+    def count_rows(self, chunks: Iterable[Tensor]) -> tuple[int, ...]:
+        """Count the rows that reach each leaf. Each chunk is [B, columns]."""
+        leaves = torch.cat([self.leaf_of(x) for x in chunks])
+        return tuple(leaves.bincount(minlength=self.n_leaves).tolist())
 
     def _zero_and_numbers(self) -> Tensor:
         return F.pad(self.numbers, (1, 0))

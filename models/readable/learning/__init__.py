@@ -1,4 +1,6 @@
-"""How the readable tree's splits and leaves are found. Start at `fitting`, which runs the steps.
+"""How the readable tree's splits and leaves are found.
+
+Start at `selection`, which chooses the form and the size, and at `fitting`, which runs the steps on one set of rows.
 
 What the steps work on:
 
@@ -14,5 +16,5 @@ The steps:
 - `teacher` makes up and labels more rows for a small table.
 - `alternation` fits each split again for the subtrees below it.
 - `relaxation` moves all weights together by gradient descent.
-- `rounding` turns the tree into rules with short numbers.
+- `rounding` turns the tree into rules with short numbers, and keeps them monotone.
 """

@@ -41,7 +41,7 @@ def improve_split(
         from_scratch: Also try splits that owe nothing to the node's own.
     """
     regret = objective.regret(node, rows)
-    reduced = ReducedProblem(objective.data, rows, regret, objective.price, objective.config.split_features, rng)
+    reduced = ReducedProblem(objective.data, rows, regret, objective.price, objective.config, rng)
     return best_split(node.split, reduced, rng, from_scratch=from_scratch)
 
 

@@ -3,11 +3,13 @@
 A column is one of the user's inputs. A feature is a column put into at most `N_BINS` bins.
 """
 
+import copy
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csc_array
 
 from treetune.inputs.problem import Problem
 from treetune.models.tabular.decimals import shortest_within
@@ -71,6 +73,7 @@ class BinnedData:
         features: What each column of `bins` stands for.
         bins: [rows, features]
         is_category: [features]
+        directions: [features], the `Feature.monotone` of a number and otherwise 0.
     """
 
     def __init__(self, x: NDArray[np.float32], n_real: int, n_training: int, problem: Problem) -> None:
@@ -98,6 +101,22 @@ class BinnedData:
         self.features = [feature for feature, _ in binned]
         self.bins = np.column_stack([bins.astype(np.uint8) for _, bins in binned])
         self.is_category = np.array([feature.kind == "category" for feature in self.features])
+        self.directions = np.zeros(len(self.features))
+        self.directions[: self.n_numbers] = [problem.features[column].monotone for column in number_columns]
+
+    def without_monotone(self) -> "BinnedData":
+        """Return the same rows without the numbers of monotone columns. Whether such a cell is missing stays."""
+        if not self.directions.any():
+            return self
+        kept = np.flatnonzero(self.directions == 0)
+        rest = copy.copy(self)
+        rest.numbers = self.numbers.take(kept[kept < self.n_numbers], axis=1)
+        rest.n_numbers = rest.numbers.shape[1]
+        rest.features = [self.features[feature] for feature in kept]
+        rest.bins = self.bins.take(kept, axis=1)
+        rest.is_category = self.is_category[kept]
+        rest.directions = self.directions[kept]
+        return rest
 
     def count_real(self, rows: Index) -> int:
         """Count the real training rows among `rows`, which must be in rising order."""
@@ -124,6 +143,14 @@ class BinnedData:
         cell_weights = None if weights is None else weights.repeat(len(self.features))
         sums = np.bincount(flat_bins.ravel(), cell_weights, len(self.features) * N_BINS)
         return sums.reshape(-1, N_BINS).astype(np.float64)
+
+    def histograms(self, rows: Index, values: Floats) -> Floats:
+        """Sum each column of `values`, which is [rows, values], in each bin. Return [features, bins, values]."""
+        n_features = len(self.features)
+        cells = (self.bins.take(rows, axis=0) + N_BINS * np.arange(n_features, dtype=np.int32)).ravel()
+        starts = n_features * np.arange(len(rows) + 1, dtype=np.int32)
+        membership = csc_array((np.ones(len(cells)), cells, starts), shape=(n_features * N_BINS, len(rows)))
+        return np.asarray(membership @ values).reshape(n_features, N_BINS, -1)
 
 
 def _most_relevant_columns(problem: Problem) -> list[int]:

@@ -1,22 +1,23 @@
 """Best-first growth: the leaf that gains most is split, again and again."""
 
+import heapq
+import itertools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
 from treetune.models.readable.learning.alternation import improve_split, refit_leaves
-from treetune.models.readable.learning.binning import Index
-from treetune.models.readable.learning.hard_tree import DecisionNode, Leaf, Subtree, replace_subtree
+from treetune.models.readable.learning.hard_tree import DecisionNode, Leaf, Subtree, count_leaves
 from treetune.models.readable.learning.objective import Objective, RoutedNode
-from treetune.models.readable.learning.splits.cart import cart_condition
+from treetune.models.readable.learning.splits.exact import exact_split
 from treetune.models.readable.learning.splits.kinds import ConjunctiveSplit, Split
+from treetune.models.readable.learning.splits.scan import lead_for_constants, leads_for_formulas
 from treetune.models.training.deadline import Deadline
 
-_MAX_ROWS_FOR_CART = 8_000
-_STARTS_FOR_MANY_OUTPUTS = 4
-_DIRECTION_UPDATES = 2
-_ALTERNATIONS = 3
+_MAX_DEPTH = 60  # trees are walked by recursion
+_TRIED_LEADS = 2
+_ALTERNATIONS = 2
 
 
 class _Stump(NamedTuple):
@@ -26,12 +27,14 @@ class _Stump(NamedTuple):
     cost: float
 
 
-class _Candidate(NamedTuple):
-    """A leaf, the stump that could replace it, and the cost that this would save."""
+class _Bud(NamedTuple):
+    """A leaf that may be split. Fitting is put off until it is the most promising, so at first its gain is a guess."""
 
     leaf: RoutedNode
-    stump: DecisionNode
+    depth: int
+    splits: list[Split]
     gain: float
+    stump: DecisionNode | None = None
 
 
 def single_leaf(objective: Objective) -> Leaf:
@@ -40,92 +43,112 @@ def single_leaf(objective: Objective) -> Leaf:
     return objective.leaves.fit(root.rows, root.mean, objective.price)
 
 
-def grow(tree: Subtree, n_leaves: int, objective: Objective, rng: np.random.Generator, deadline: Deadline) -> Subtree:
-    """Split leaves until there are `n_leaves`, no split pays its price, or time is up.
+class Growth:
+    """A tree that grows on demand, and can be had at every size that it has passed.
 
-    While growth is behind time, a leaf gets CART's split and no more thought.
+    Args:
+        start: The tree to grow from.
+        objective: Scores the leaves, and says which splits are allowed.
+        rng: For the search of splits with several terms.
+        as_cart: Whether to take CART's splits, which pay no price.
     """
-    unsearched = [routed for routed in objective.route_all(tree) if isinstance(routed.node, Leaf)]
-    n_new_splits = n_leaves - len(unsearched)
-    n_searches = len(unsearched) + 2 * n_new_splits
-    n_searched = 0
-    seconds = deadline.seconds_left
-    loss = float(objective.losses(tree, objective.data.training).sum())
-    objective.estimate_noise(loss)
 
-    candidates: list[_Candidate] = []
-    for _ in range(n_new_splits):
-        for leaf in unsearched:
-            n_searched += 1
-            # The first splits have the most rows, so they may take more than an even share of the time.
-            on_time = deadline.seconds_left >= seconds * (1 - (n_searched / n_searches) ** 0.5)
-            candidate = _best_candidate(leaf, objective, rng, thorough=on_time)
-            if candidate is not None:
-                candidates.append(candidate)
-        if not candidates:
-            break
-        best = candidates.pop(max(range(len(candidates)), key=lambda index: candidates[index].gain))
-        tree = replace_subtree(tree, best.leaf.node, best.stump)
-        unsearched = list(objective.route_children(best.stump, best.leaf))
-        loss -= best.gain
-        objective.estimate_noise(loss)
-        if not deadline.seconds_left:
-            break
-    return tree
+    def __init__(self, start: Subtree, objective: Objective, rng: np.random.Generator, as_cart: bool = False) -> None:
+        self._start = start
+        self._objective = objective
+        self._rng = rng
+        self._as_cart = as_cart
+        self._unsearched = [(routed, 0) for routed in objective.route_all(start) if isinstance(routed.node, Leaf)]
+        self._buds: list[tuple[float, int, _Bud]] = []
+        self._arrivals = itertools.count()
+        self._stumps: dict[Subtree, DecisionNode] = {}  # by the leaf that each replaces, in the order of growth
+        self._loss = float(objective.losses(start, objective.data.training).sum())
+        objective.estimate_noise(self._loss)
+
+    def tree(self, n_leaves: int, hurry: Deadline, stop: Deadline) -> Subtree:
+        """Return the tree of `n_leaves`, or of fewer if no more splits pay their price.
+
+        Args:
+            n_leaves: The most leaves.
+            hurry: From then on, a split gets one test and no more thought.
+            stop: From then on, no leaf is split.
+        """
+        n_splits = n_leaves - count_leaves(self._start)
+        while len(self._stumps) < n_splits and stop.seconds_left:
+            if not self._split_best_leaf(hurry):
+                break
+        stumps = dict(itertools.islice(self._stumps.items(), max(n_splits, 0)))
+        return _grafted(self._start, stumps)
+
+    def _split_best_leaf(self, hurry: Deadline) -> bool:
+        """Split one leaf, and say whether there was one to split."""
+        for leaf, depth in self._unsearched:
+            self._offer(self._scan(leaf, depth))
+        self._unsearched = []
+        while self._buds:
+            bud = heapq.heappop(self._buds)[2]
+            if bud.stump is None:
+                self._offer(self._fit(bud, thorough=bool(hurry.seconds_left)))
+                continue
+            self._stumps[bud.leaf.node] = bud.stump
+            self._unsearched = [(child, bud.depth + 1) for child in self._objective.route_children(bud.stump, bud.leaf)]
+            self._loss -= bud.gain
+            self._objective.estimate_noise(self._loss)
+            return True
+        return False
+
+    def _offer(self, bud: _Bud | None) -> None:
+        if bud is not None:
+            heapq.heappush(self._buds, (-bud.gain, next(self._arrivals), bud))
+
+    def _scan(self, routed: RoutedNode, depth: int) -> _Bud | None:
+        """Find the splits that are worth trying at a leaf, if there are any."""
+        objective = self._objective
+        has_rows = objective.data.count_real(routed.rows) >= 2 * objective.config.min_leaf_rows
+        if not (has_rows and objective.data.features and depth < _MAX_DEPTH and isinstance(routed.node, Leaf)):
+            return None
+        if self._as_cart:
+            exact = exact_split(routed.rows, objective)
+            return None if exact is None else _Bud(routed, depth, [exact.split], exact.gain)
+        leads = leads_for_formulas(routed.node, routed.rows, objective)[:_TRIED_LEADS] if objective.leaves.terms else []
+        lead = lead_for_constants(routed.rows, objective)  # a formula may also gain where its answers change
+        if lead is not None:
+            leads.append(lead)
+        if not leads:
+            return None
+        return _Bud(routed, depth, [ConjunctiveSplit((each.condition,)) for each in leads], leads[0].gain)
+
+    def _fit(self, bud: _Bud, *, thorough: bool) -> _Bud | None:
+        """Fit the leaves of each of a bud's splits, and keep the best. Return None if it does not pay its price."""
+        objective = self._objective
+        routed = bud.leaf
+        splits = bud.splits if thorough else bud.splits[:1]
+        stumps = [_fit_stump(DecisionNode(split, routed.node, routed.node), routed, objective) for split in splits]
+        best = min(stumps, key=lambda stump: stump.cost)
+        if self._as_cart:
+            return bud._replace(stump=best.node)
+        if thorough and objective.config.split_features > 1:
+            best = _improve_stump(best, routed, objective, self._rng)
+        gain = objective.cost(routed.node, routed.rows) - best.cost
+        return bud._replace(gain=gain, stump=best.node) if gain > 0 else None
 
 
-def _best_candidate(
-    routed: RoutedNode, objective: Objective, rng: np.random.Generator, *, thorough: bool
-) -> _Candidate | None:
-    """Search for the best way to split a leaf. Return None if it does not pay its price."""
-    leaf = routed.node
-    if not isinstance(leaf, Leaf) or objective.data.count_real(routed.rows) < 2 * objective.config.min_leaf_rows:
-        return None
-    starts = _starts(leaf, routed, objective) if thorough else [leaf]
-    stumps = []
-    for start in starts:
-        split = _cart_split(start, routed.rows, objective, rng)
-        stumps.append(_fit_stump(DecisionNode(split, leaf, leaf), routed, objective))
-    best = min(stumps, key=lambda stump: stump.cost)
-    if thorough:
-        best = _improve_stump(best, routed, objective, rng)
-    gain = objective.cost(leaf, routed.rows) - best.cost
-    return _Candidate(routed, best.node, gain) if gain > 0 else None
-
-
-def _starts(leaf: Leaf, routed: RoutedNode, objective: Objective) -> list[Leaf]:
-    """List the leaves whose residuals are each worth one of CART's splits."""
-    if leaf.weights is not None:  # a formula may gain where its errors change, or where its answers do
-        return [leaf, objective.leaves.constant(routed.mean)]
-    if objective.leaves.n_outputs > 2:  # each start draws another direction among the outputs
-        return [leaf] * _STARTS_FOR_MANY_OUTPUTS
-    return [leaf]
-
-
-def _cart_split(leaf: Leaf, rows: Index, objective: Objective, rng: np.random.Generator) -> Split:
-    """Return CART's split of a leaf's residuals, which are projected on one direction among the outputs."""
-    data = objective.data
-    rows = rows[:: math.ceil(len(rows) / _MAX_ROWS_FOR_CART)]
-    residuals = objective.leaves.residuals(leaf, rows)
-    residuals -= residuals.mean(0)
-    flat_bins = data.flat_bins(rows)
-    counts = data.histogram(flat_bins)
-    direction = rng.normal(size=residuals.shape[1]) * residuals.std(0) ** 2
-    condition = cart_condition(data, flat_bins, counts, residuals @ direction)
-    if residuals.shape[1] > 2:
-        for _ in range(_DIRECTION_UPDATES):
-            direction = data.holds(condition, rows) @ residuals  # the one in which the two sides differ
-            condition = cart_condition(data, flat_bins, counts, residuals @ direction)
-    return ConjunctiveSplit((condition,))
+def _grafted(tree: Subtree, stumps: dict[Subtree, DecisionNode]) -> Subtree:
+    """Put each stump in the place of its leaf, at any depth."""
+    tree = stumps.get(tree, tree)
+    if isinstance(tree, Leaf):
+        return tree
+    return DecisionNode(tree.split, _grafted(tree.yes, stumps), _grafted(tree.no, stumps))
 
 
 def _fit_stump(start: DecisionNode, routed: RoutedNode, objective: Objective) -> _Stump:
     """Fit the two leaves of `start` to the rows of `routed`. With too few rows on one side the cost is infinite."""
     yes, no = objective.route_children(start, routed)
-    node = DecisionNode(start.split, refit_leaves(yes, objective), refit_leaves(no, objective))
     if objective.has_too_few_rows(yes) or objective.has_too_few_rows(no):
-        return _Stump(node, math.inf)
-    return _Stump(node, objective.cost(node, routed.rows))
+        return _Stump(start, math.inf)
+    node = DecisionNode(start.split, refit_leaves(yes, objective), refit_leaves(no, objective))
+    cost = objective.cost(node.yes, yes.rows) + objective.cost(node.no, no.rows)
+    return _Stump(node, cost + objective.price * objective.size(node))
 
 
 def _improve_stump(best: _Stump, routed: RoutedNode, objective: Objective, rng: np.random.Generator) -> _Stump:

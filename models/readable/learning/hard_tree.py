@@ -34,11 +34,6 @@ class DecisionNode:
     yes: "Subtree"
     no: "Subtree"
 
-    @property
-    def size(self) -> float:
-        """How many terms it pays for, without its subtrees: those of its split, and one for the leaf that it adds."""
-        return self.split.size + 1
-
 
 Subtree = DecisionNode | Leaf
 

@@ -9,6 +9,7 @@ from treetune.models.readable.config import ReadableConfig
 from treetune.models.readable.learning.binning import BinnedData, Floats, Index
 from treetune.models.readable.learning.hard_tree import DecisionNode, Leaf, Subtree, nodes
 from treetune.models.readable.learning.leaves.fitter import LeafFitter
+from treetune.models.readable.learning.splits.kinds import size_with_categories
 
 _ROWS_AT_PLAIN_PRICE = 8_000
 _MIN_NOISE_VARIANCE = 1e-6
@@ -29,7 +30,7 @@ class Objective:
     """Sends rows down a tree and scores it.
 
     Args:
-        data: The rows' inputs.
+        data: The rows' inputs, as far as splits may ask about them.
         leaves: Holds the rows' targets, and fits and scores one leaf.
         config: Sets the price of a term, and the limits on a split.
     """
@@ -69,9 +70,13 @@ class Objective:
             losses[no] = self.losses(tree.no, rows[no])
         return losses
 
+    def size(self, node: Subtree) -> float:
+        """Return how many terms a node pays for, without its subtrees. A split pays one for the leaf that it adds."""
+        return node.size if isinstance(node, Leaf) else size_with_categories(node.split, self.data) + 1
+
     def cost(self, tree: Subtree, rows: Index) -> float:
         """Return the total loss of `rows`, plus the price of the tree's terms."""
-        n_terms = sum(node.size for node in nodes(tree))
+        n_terms = sum(map(self.size, nodes(tree)))
         return float(self.losses(tree, rows).sum() + self.price * n_terms)
 
     def regret(self, node: DecisionNode, rows: Index) -> Floats:

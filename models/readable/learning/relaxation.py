@@ -24,6 +24,7 @@ _MAX_SPLIT_TERMS = 3
 _FAR = 1e3  # a distance from the boundary at which a row gives a split no gradient
 _MAX_LOGIT = 30
 _REGRESSION_LEAF_RATE = 0.3
+_ROWS_TO_CHOOSE_AN_EPOCH = 2_000
 
 
 def relax(tree: Subtree, objective: Objective, config: ReadableConfig, deadline: Deadline) -> Subtree:
@@ -35,8 +36,8 @@ def relax(tree: Subtree, objective: Objective, config: ReadableConfig, deadline:
     targets = torch.from_numpy(objective.leaves.y).float()
     rows = Rows.of(soft.splits.inputs, leaf_inputs, targets)
     training = rows.take(torch.from_numpy(objective.data.training))
-    validation = rows.take(torch.from_numpy(objective.data.validation))
-    train(soft, TrainingData(training, validation), config, deadline)
+    # The loop keeps the best epoch, which the fold's validation rows must have no say in.
+    train(soft, TrainingData(training, training.sample(_ROWS_TO_CHOOSE_AN_EPOCH)), config, deadline)
     return _rebuilt(tree, soft.splits.hardened(), soft.leaves.hardened())
 
 

@@ -8,7 +8,7 @@ import torch
 from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
 from treetune.models.readable.learning.binning import Floats
-from treetune.models.training.rows import Rows, TrainingData
+from treetune.models.training.rows import Rows
 
 _TRAINING_ROWS_A_VALIDATION_ROW = 4
 
@@ -30,10 +30,12 @@ class Sample:
     scale: TargetScale
 
 
-def draw_sample(data: TrainingData, problem: Problem, max_rows: int) -> Sample:
-    """Take at most `max_rows` training rows, and validation rows in proportion."""
-    training = _examples(data.train, max_rows)
-    validation = _examples(data.validation, max_rows // _TRAINING_ROWS_A_VALIDATION_ROW)
+def draw_sample(training_rows: Rows, validation_rows: Rows | None, problem: Problem, max_rows: int) -> Sample:
+    """Take at most `max_rows` training rows, and validation rows, if there are any, in proportion."""
+    training = _examples(training_rows, max_rows)
+    validation = Examples(training.x[:0], training.y[:0])
+    if validation_rows is not None:
+        validation = _examples(validation_rows, max_rows // _TRAINING_ROWS_A_VALIDATION_ROW)
     if problem.task == "classification":
         return Sample(training, validation, TargetScale(np.zeros(problem.n_outputs), np.ones(problem.n_outputs)))
     spread = training.y.std(0)

@@ -4,7 +4,7 @@ import numpy as np
 
 from treetune.inputs.problem import Problem
 from treetune.models.readable.config import ReadableConfig
-from treetune.models.readable.learning.binning import Floats, Index, Term
+from treetune.models.readable.learning.binning import BinnedData, Floats, Index, Term
 from treetune.models.readable.learning.hard_tree import Leaf
 
 
@@ -12,6 +12,7 @@ class LeafFitter:
     """Fits constant leaves and scores any. A loss is a negative log-likelihood: for a regression, at unit variance.
 
     Args:
+        data: The features from which the terms are made.
         y: [rows, outputs], the classes' probabilities or standardised targets.
         problem: The task.
         config: Sets the shrinkage.
@@ -22,7 +23,8 @@ class LeafFitter:
         x: [rows, terms], their values, standardised by `x_mean` and `x_spread`.
     """
 
-    def __init__(self, y: Floats, problem: Problem, config: ReadableConfig) -> None:
+    def __init__(self, data: BinnedData, y: Floats, problem: Problem, config: ReadableConfig) -> None:
+        self.data = data
         self.y = y
         self.classifies = problem.task == "classification"
         self.n_outputs = problem.n_outputs
@@ -32,10 +34,22 @@ class LeafFitter:
         self.x_mean = np.empty(0)
         self.x_spread = np.empty(0)
         self._config = config
+        # Without a teacher, the work on constant leaves need not grow with the number of classes.
+        self._labels = y.argmax(1) if self.classifies and np.count_nonzero(y) == len(y) else None
+
+    def targets(self, rows: Index) -> Floats:
+        """Return the targets as [rows, outputs]. Of more than two classes, those that no row has may be left out."""
+        if self._labels is None or self.n_outputs == 2:
+            return self.y.take(rows, axis=0)
+        labels = self._labels.take(rows)
+        return np.asarray(labels[:, None] == np.flatnonzero(np.bincount(labels)), np.float64)
 
     def shrunk_mean(self, rows: Index, parent_mean: Floats) -> Floats:
         """Return the classes' shares or the mean targets of `rows`, drawn towards the parent's."""
-        total = np.ones(len(rows)) @ self.y.take(rows, axis=0)
+        if self._labels is None:
+            total = np.ones(len(rows)) @ self.y.take(rows, axis=0)
+        else:
+            total = np.bincount(self._labels.take(rows), minlength=self.n_outputs)
         mean: Floats = (total + self._config.shrinkage * parent_mean) / (len(rows) + self._config.shrinkage)
         return mean
 
@@ -57,6 +71,8 @@ class LeafFitter:
     def losses(self, leaf: Leaf, rows: Index) -> Floats:
         """Return the loss of each of `rows` at this leaf."""
         outputs = self._outputs(leaf, rows)
+        if self._labels is not None and leaf.weights is None:
+            return np.asarray(-log_softmax(outputs)[0].take(self._labels.take(rows)))
         y = self.y.take(rows, axis=0)
         if not self.classifies:
             losses = np.square(outputs - y) @ np.full(self.n_outputs, 0.5)

@@ -22,7 +22,13 @@ class _Step(NamedTuple):
 
 
 def select_forward(
-    x: Floats, target: Floats, row_weights: Floats, price: float, ridge: float, max_terms: int
+    x: Floats,
+    target: Floats,
+    row_weights: Floats,
+    price: float,
+    ridge: float,
+    max_terms: int,
+    signs: Floats | float = 0.0,
 ) -> tuple[Floats, Floats]:
     """Give each formula the term that lowers its loss most, again and again.
 
@@ -33,6 +39,7 @@ def select_forward(
         price: The loss, which is half the weighted squared error, that a term must save.
         ridge: The penalty on the squared weights.
         max_terms: The most terms in one formula.
+        signs: [terms]. One that is not 0 lets its term enter only with a weight of that sign.
 
     Returns:
         The biases as [formulas], and the weights as [terms, formulas].
@@ -48,7 +55,7 @@ def select_forward(
     steps: list[_Step] = []
     unused = np.full(covariance.shape, True)
     for _ in range(min(max_terms, x.shape[1])):
-        gains = unused * covariance**2 / (2 * np.maximum(variance, ridge))
+        gains = (unused & (signs * covariance >= 0)) * covariance**2 / (2 * np.maximum(variance, ridge))
         pivots = gains.argmax(1)
         pays = gains[formulas, pivots] > price + 1e-12
         if not pays.any():

@@ -26,7 +26,7 @@ class LeafRounder:
     """
 
     def __init__(self, objective: Objective, scale: TargetScale, tolerance: float) -> None:
-        self._data = objective.data
+        self._data = objective.leaves.data
         self._fitter = objective.leaves
         self._scale = scale
         self._tolerance = tolerance

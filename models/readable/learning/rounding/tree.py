@@ -26,9 +26,13 @@ def round_to_rules(tree: Subtree, objective: Objective, scale: TargetScale) -> R
     leaf_rounder = LeafRounder(objective, scale, term_tolerance)
 
     root = _as_rule(objective.route_root(tree), objective, split_tolerance, leaf_rounder)
+    return rules_with_fills(root, objective.data.fills)
+
+
+def rules_with_fills(root: Rule, fills: dict[int, float]) -> Rules:
+    """Return the rules, with what a missing number counts as in each column that they use."""
     used_columns = {used if isinstance(used, int) else used.column for used in inputs_of(root)}
-    fills = tuple((column, fill) for column, fill in objective.data.fills.items() if column in used_columns)
-    return Rules(root, fills)
+    return Rules(root, tuple((column, fill) for column, fill in fills.items() if column in used_columns))
 
 
 def _as_rule(routed: RoutedNode, objective: Objective, split_tolerance: float, leaf_rounder: LeafRounder) -> Rule:

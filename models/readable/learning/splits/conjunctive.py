@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from treetune.models.readable.learning.binning import N_BINS, OTHER_BIN, BinCondition, Floats
-from treetune.models.readable.learning.splits.kinds import ConjunctiveSplit
-from treetune.models.readable.learning.splits.reduced_problem import CATEGORY_SURCHARGE, ReducedProblem
+from treetune.models.readable.learning.splits.kinds import CATEGORY_SURCHARGE, ConjunctiveSplit
+from treetune.models.readable.learning.splits.reduced_problem import ReducedProblem
 
 
 def fresh_splits(reduced: ReducedProblem) -> Iterator[ConjunctiveSplit]:
@@ -27,7 +27,7 @@ def _extensions(split: ConjunctiveSplit, reduced: ReducedProblem) -> Iterator[Co
     sign = -1 if split.inverted else 1
     if split.conditions:
         yield split
-    while len(split.conditions) < reduced.max_terms:
+    while len(split.conditions) < reduced.max_conditions:
         condition, saving = _best_condition(sign * _regret_where_all_hold(split.conditions, reduced), reduced)
         if split.conditions and saving <= reduced.price:
             return

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from treetune.models.readable.learning.binning import BinCondition, BinnedData, Floats, Index, Mask, Term
+from treetune.models.readable.learning.binning import OTHER_BIN, BinCondition, BinnedData, Floats, Index, Mask, Term
 
 # Surcharges, as shares of a term's price.
 _WEIGHT_SURCHARGE = 0.5  # a weighted term has more ways to fit noise than a condition has, and is harder to read
 WEIGHTED_CONDITION_SURCHARGE = 1.5  # and a condition inside a sum is harder still
+CATEGORY_SURCHARGE = 0.4  # for each category that a condition lists
 
 
 @dataclass(frozen=True)
@@ -60,3 +61,12 @@ class ObliqueSplit:
 
 
 Split = ConjunctiveSplit | ObliqueSplit
+
+
+def size_with_categories(split: Split, data: BinnedData) -> float:
+    """Return how many terms a split pays for, with the surcharge for the categories that it lists."""
+    n_listed = 0
+    for condition in split.conditions:
+        if data.is_category[condition.feature]:
+            n_listed += int((condition.holds != condition.holds[OTHER_BIN]).sum())
+    return split.size + CATEGORY_SURCHARGE * n_listed

@@ -70,7 +70,7 @@ def _extensions(split: ObliqueSplit, reduced: ReducedProblem, rng: np.random.Gen
         split = _with_tuned_weights(split, reduced)
     split = _with_best_threshold(split, reduced)
     yield split
-    while len(split.terms) < reduced.max_terms:
+    while len(split.terms) < reduced.max_summands:
         longer = _with_added_term(split, reduced, rng)
         if longer is None:
             return

@@ -6,10 +6,10 @@ the no side, so the best split has the least total regret on its yes side.
 
 import numpy as np
 
-from treetune.models.readable.learning.binning import OTHER_BIN, BinnedData, Floats, Index
-from treetune.models.readable.learning.splits.kinds import Split
+from treetune.models.readable.config import ReadableConfig
+from treetune.models.readable.learning.binning import BinnedData, Floats, Index
+from treetune.models.readable.learning.splits.kinds import Split, size_with_categories
 
-CATEGORY_SURCHARGE = 0.4  # for each category that a condition lists, as a share of a term's price
 _SAMPLE_ROWS = 2_500
 
 
@@ -21,10 +21,12 @@ class ReducedProblem:
         rows: The training rows that reach the node.
         regret: Of each of them.
         price: The regret that each term must save.
-        max_terms: The most conditions or terms in a split.
+        config: Limits the splits.
         rng: Draws the sample.
 
     Attributes:
+        max_conditions: The most in a conjunction.
+        max_summands: The most in a sum. One alone is a plain test, which may cut between any two values.
         sample_rows: A few thousand of `rows` at most.
         sample_regret: Their regret, weighted so that every total is right on average.
         sample_bins: Their flat bins.
@@ -32,13 +34,20 @@ class ReducedProblem:
     """
 
     def __init__(
-        self, data: BinnedData, rows: Index, regret: Floats, price: float, max_terms: int, rng: np.random.Generator
+        self,
+        data: BinnedData,
+        rows: Index,
+        regret: Floats,
+        price: float,
+        config: ReadableConfig,
+        rng: np.random.Generator,
     ) -> None:
         self.data = data
         self.rows = rows
         self.regret = regret
         self.price = price
-        self.max_terms = max_terms
+        self.max_conditions = config.split_features
+        self.max_summands = config.split_features if config.splits == "oblique" else 1
         chances = _sampling_chances(regret)
         sampled = rng.random(len(rows)) < chances
         self.sample_rows = rows[sampled]
@@ -48,12 +57,8 @@ class ReducedProblem:
 
     def cost(self, split: Split) -> float:
         """Return the regret of all rows on the split's yes side, plus the price of its terms."""
-        n_listed_categories = 0
-        for condition in split.conditions:
-            if self.data.is_category[condition.feature]:
-                n_listed_categories += int((condition.holds != condition.holds[OTHER_BIN]).sum())
         regret = float(self.regret @ split.holds(self.data, self.rows))
-        return regret + self.price * (split.size + CATEGORY_SURCHARGE * n_listed_categories)
+        return regret + self.price * size_with_categories(split, self.data)
 
 
 def _sampling_chances(regret: Floats) -> Floats:

@@ -20,6 +20,7 @@ from treetune.models.training.loop import train
 from treetune.models.training.rows import Rows, TrainingData
 
 _MIN_STEPS = 400
+_HELD_OUT_SHARE = 0.1
 _MIN_EPOCHS = 15
 _ROWS_FOR_A_WIDE_NETWORK = 8_000
 _TRAINING_TIME = 0.8  # the rest is for making up rows and labelling them
@@ -34,7 +35,7 @@ class SoftLabels:
     made_up_x: NDArray[np.float32]
     made_up_y: Floats
     val_loss: float
-    """The teacher's own."""
+    """The teacher's own, on training rows that it held out."""
 
 
 def label_with_teacher(
@@ -43,8 +44,12 @@ def label_with_teacher(
     """Train a teacher on the sample, make up `n_made_up` more rows, and label both."""
     encoder = DenseEncoder(problem)
     encoder.fit(sample.training)
-    data = TrainingData(_encoded(sample.training, encoder), _encoded(sample.validation, encoder))
-    n_real = data.train.n
+    rows = _encoded(sample.training, encoder)
+    n_real = rows.n
+    # The fold's validation rows must have no say in when it stops.
+    order = torch.from_numpy(rng.permutation(n_real))
+    n_held_out = math.ceil(_HELD_OUT_SHARE * n_real)
+    data = TrainingData(rows.take(order[n_held_out:]).cached(), rows.take(order[:n_held_out]).cached())
     config = _training_config(n_real)
     teacher = TeacherNetwork(problem, config, width=128 if n_real >= _ROWS_FOR_A_WIDE_NETWORK else 64)
     val_loss = train(teacher, data, config, deadline.share(_TRAINING_TIME))

@@ -1,0 +1,1 @@
+"""How cross-validation chooses a tree's form, its size and its number of rounds."""
