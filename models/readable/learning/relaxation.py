@@ -29,7 +29,8 @@ _ROWS_TO_CHOOSE_AN_EPOCH = 2_000
 
 def relax(tree: Subtree, objective: Objective, config: ReadableConfig, deadline: Deadline) -> Subtree:
     """Return the tree with the same terms in each split and leaf, and weights that were trained together."""
-    if not any(isinstance(node, DecisionNode) and isinstance(node.split, ObliqueSplit) for node in nodes(tree)):
+    splits = [node.split for node in nodes(tree) if isinstance(node, DecisionNode)]
+    if not any(isinstance(split, ObliqueSplit) and len(split.terms) > 1 for split in splits):
         return tree
     soft = _SoftTree(tree, objective, config.sharpness)
     leaf_inputs = torch.from_numpy(objective.leaves.x).float()

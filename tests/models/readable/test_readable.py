@@ -51,7 +51,8 @@ def awkward(kind, n_rows, seed):
 @functools.cache
 def awkward_model(kind, leaves):
     """Train on awkward customers, once for all tests."""
-    return trained(awkward(kind, 1200, seed=0), TARGETS[kind], leaves=leaves, penalty=1.0, max_leaves=12)
+    frame = awkward(kind, 1200, seed=0)
+    return trained(frame, TARGETS[kind], splits="oblique", leaves=leaves, penalty=1.0, max_leaves=12)
 
 
 def outputs(predictor, frame):

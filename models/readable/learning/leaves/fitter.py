@@ -49,7 +49,7 @@ class LeafFitter:
         if self._labels is None:
             total = np.ones(len(rows)) @ self.y.take(rows, axis=0)
         else:
-            total = np.bincount(self._labels.take(rows), minlength=self.n_outputs)
+            total = np.bincount(self._labels.take(rows), minlength=self.n_outputs).astype(np.float64)
         mean: Floats = (total + self._config.shrinkage * parent_mean) / (len(rows) + self._config.shrinkage)
         return mean
 

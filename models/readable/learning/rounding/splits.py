@@ -14,9 +14,9 @@ from treetune.models.readable.learning.splits.kinds import ConjunctiveSplit, Obl
 from treetune.models.readable.rules import TIE
 from treetune.models.tabular.decimals import to_significant
 
-_MAX_WEIGHT_DIGITS = 4
+_MAX_WEIGHT_DIGITS = 3
 _MAX_THRESHOLD_DIGITS = 6
-_ROWS_CHECKED_FOR_TIES = 20_000
+_ROWS_CHECKED_FOR_TIES = 10_000
 
 
 class _ShortSplit(NamedTuple):
@@ -82,9 +82,7 @@ def _short_splits(
 ) -> Iterator[_ShortSplit]:
     """Yield roundings of the weights, each with thresholds that about `n_yes` rows meet. The shortest come first."""
     values = data.values(split.terms, rows)
-    # Ties are looked for in the whole table, whose other rows show what values new rows may have.
-    stride = 1 + len(data.training) // _ROWS_CHECKED_FOR_TIES
-    table_values = data.values(split.terms, data.training[::stride])
+    table_values = _plausible_values(split, data)
     for digits in range(1, _MAX_WEIGHT_DIGITS + 1):
         weights = np.array([to_significant(weight, digits) for weight in split.weights])
         totals = weights @ values - TIE * (np.abs(weights) @ np.abs(values))
@@ -97,6 +95,16 @@ def _short_splits(
                 regret=float(regret @ (totals <= threshold)),
                 has_inexact_ties=_are_inexact(weights, tied_values),
             )
+
+
+def _plausible_values(split: ObliqueSplit, data: BinnedData) -> Floats:
+    """Return values that the terms may take in new rows, as [terms, rows]: the table's, also in other combinations."""
+    stride = 1 + len(data.training) // _ROWS_CHECKED_FOR_TIES
+    values = data.values(split.terms, data.training[::stride])
+    if len(values) == 1:
+        return values
+    places = np.random.default_rng(0).integers(values.shape[1], size=(len(values), _ROWS_CHECKED_FOR_TIES))
+    return np.hstack([values, np.take_along_axis(values, places, 1)])
 
 
 def _are_inexact(weights: Floats, tied_values: Floats) -> bool:

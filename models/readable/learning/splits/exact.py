@@ -36,7 +36,9 @@ def _best_threshold(rows: Index, y: Floats, objective: Objective) -> list[ExactS
     if objective.leaves.classifies and y.shape[1] > 2:
         excess = _squared_excess_of_classes(y.argmax(1), order)
     else:
-        excess = sum(np.square(target.take(order).cumsum(1)) for target in (y - y.mean(0)).T)
+        excess = np.zeros(order.shape)
+        for target in (y - y.mean(0)).T:
+            excess += np.square(target.take(order).cumsum(1))
     gains = (excess * _gain_factors(n_yes, len(rows), objective))[:, :-1]
     gains *= values[:, 1:] > values[:, :-1]
     feature, last = divmod(int(gains.argmax()), len(rows) - 1)
