@@ -26,6 +26,8 @@ class SqlDialect:
     longest_name: ClassVar[int | None] = None
     """The number of bytes after which the database cuts a name off."""
     runs_in_sqlite: ClassVar[bool] = True
+    keeps_row_order: ClassVar[bool] = False
+    """Whether a table's rows are read in the order in which they were loaded."""
     first_step: ClassVar[str] = "AS"
     """What stands between the name of the step that reads the table and its SELECT."""
     fence: ClassVar[tuple[str, str]] = (", COUNT(*) OVER () AS n_rows", "")
@@ -118,6 +120,7 @@ class Sqlite(SqlDialect):
     name = "sqlite"
     title = "SQLite"
     double = "REAL"
+    keeps_row_order = True
     most_compared = 100
     fence = ("", " LIMIT -1 OFFSET 0")
     cautions = ()
@@ -246,6 +249,7 @@ class DuckDb(_TypedDialect):
     name = "duckdb"
     title = "DuckDB"
     double = "DOUBLE"
+    keeps_row_order = True
     fence = ("", "")
 
     def string(self, text: str) -> str:

@@ -15,6 +15,11 @@ from treetune.models.sql.literals import Lines, comment
 from treetune.models.sql.steps import TABLE, chain
 from treetune.models.sql.writer import SqlWriter
 
+_NO_ORDER = (
+    "The answers are in the order of the table, which need not be that of a file that was copied into it. "
+    "To match them with their rows, export with --keep and a key."
+)
+
 
 @dataclass(frozen=True)
 class Query:
@@ -68,6 +73,8 @@ def write_query(
     names = [*keep, *prediction_columns(schema.target), *probability_columns(schema.target)]
     _require_distinct(columns, [*schema.header, *columns], dialect)
     cautions = [*dialect.cautions, *reading.cautions, *_output_cautions(names, dialect)]
+    if not keep and not dialect.keeps_row_order:
+        cautions.append(_NO_ORDER)
     outputs = list(zip(map(dialect.identifier, names), [*([alias] for alias in kept), *answers], strict=True))
     body = chain([*reading.steps, *model.steps, *last_steps], outputs, dialect)
     head = _head(schema, dialect, cautions, needs_exp=model.meaning in ("log_odds", "scores"))

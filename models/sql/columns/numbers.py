@@ -42,6 +42,10 @@ class NumberReader(ColumnReader):
             for truth in (False, True):
                 words = [word for word, meaning in TRUTHS.items() if meaning == truth and word.isalpha()]
                 branches += when(self._is_among(text, words), str(int(truth)))
+        for code in self.reading.declared:
+            value = finite_value(code)
+            if "," in code and value is not None:  # it is a code in a column of any spelling
+                branches += when(self._is_among(text, spellings(code)), number(value))
         written = self._without_unit(text)
         if self.column.spelling.decimal == ",":
             written = f"REPLACE({written}, ',', '.')"
@@ -71,4 +75,5 @@ class NumberReader(ColumnReader):
 
 
 def _words(codes: Sequence[str]) -> list[str]:
-    return [spelling for code in codes if finite_value(code) is None for spelling in spellings(code)]
+    words = [code for code in codes if finite_value(code) is None]
+    return [spelling for word in words for spelling in (*spellings(word), word.strip().lower())]

@@ -124,14 +124,29 @@ def test_untidy_text_is_read_as_predict_reads_it(database, tmp_path):
         paid=["Y", "N"],
         share=["0", "0.25", "1", "-9", "not asked"],
     )
-    data = with_codes(training, ["y"], missing=("-9", "Not Asked"), kinds={"code": "category"})
+    data = with_codes(training, ["y"], missing=("-9,0", "Not Asked"), kinds={"code": "category"})
     towns = [" new\u00a0 york\t", "NEW\nYORK", "ZÜRICH", unicodedata.normalize("NFD", "Zürich"), "STRASSE", "NONE"]
     rows = with_target(
         town=[*towns, "n/a", "null", "", "(missing)", "(MISSING)", "(other)", "Oslo", "\ufeffNOT  ASKED", "-9.0"],
         gene=["aa", "Aa", "AA", "aA", " Aa ", "b", "?"],
         code=["007", "7", "7.0", "+7", "1e999", "2.50", "2,5", "-9,0", "8", "x", "NaN"],
         paid=["y", "TRUE", "0", "1.0", "No", "f", "maybe", "-"],
-        share=[" 0.25 ", ".5", "2.5E-1", "+1", "Yes", "false", "NA", "-inf", "-9.00", "NOT ASKED", "", "#N/A", "0"],
+        share=[
+            " 0.25 ",
+            ".5",
+            "2.5E-1",
+            "+1",
+            "Yes",
+            "false",
+            "NA",
+            "-inf",
+            "-9.00",
+            "-9,0",
+            "NOT ASKED",
+            "",
+            "#N/A",
+            "0",
+        ],
     )
     assert_answers_as_text(database, telling_card(data), rows, tmp_path)
 
@@ -263,6 +278,8 @@ def test_kept_columns_come_first_and_the_query_can_be_a_view(database, trained):
     rows = support.customers(seed=1, n_rows=30).assign(key=[f"{number:03}" for number in range(30)])
     database.load_typed(rows)
     query = model_as_sql(trained[1], database.name, keep=["key", "age"]).text
+    assert "--keep" not in query
+    assert ("--keep" in model_as_sql(trained[1], database.name).text) == (database.name == "postgresql")
     answers = database.run(f"SELECT * FROM ({query}) AS scored ORDER BY 1")
     expected = pd.concat([rows[["key", "age"]], trained[1].predict_frame(rows)], axis="columns")
     pd.testing.assert_frame_equal(answers, expected, check_dtype=False)
