@@ -12,6 +12,11 @@ from treetune.models.settings.dense_layout import D_CATEGORY, D_NUMBER, D_VALUE,
 _RANK_SPREAD = math.sqrt(12)  # gives evenly spread ranks a variance of one
 
 
+def spread_ranks(ranks: Tensor) -> Tensor:
+    """Centre ranks in [0, 1], and give them a variance of about one."""
+    return (ranks - 0.5) * _RANK_SPREAD
+
+
 class PeriodicBasis(nn.Module):
     """Cosines of learned frequency and phase, for each number."""
 
@@ -77,7 +82,7 @@ class TableEmbedding(nn.Module):
         """Embed rows that `DenseEncoder` has encoded. [B, encoded] -> [B, d_out]"""
         scaled, ranks, indicators, codes, values = x.split(self._widths, 1)
         if self._by_rank:
-            scaled = (ranks - 0.5) * _RANK_SPREAD
+            scaled = spread_ranks(ranks)
         parts = [scaled, indicators]
         if self.basis is not None:
             basis = self.basis(scaled.T.contiguous(), ranks.T.contiguous())

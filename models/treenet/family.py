@@ -49,6 +49,8 @@ class TreeNetFamily(Family[TreeNetConfig]):
     config_type = TreeNetConfig
     input_kinds = ("table", "image")
     has_heads = True
+    keeps_monotone = True
+    monotone_pins: ClassVar[Params] = {"activation": "relu"}  # SiLU dips before it rises
     economies = ECONOMIES
     presets: ClassVar[dict[str, Params]] = {QUICK: {"backbone": QUICK, "depth": 4, "dropout": 0.0}}
 

@@ -21,6 +21,41 @@ class HeadwiseLinear(nn.Module):
         return torch.baddbmm(self.bias, x.expand(len(self.weight), -1, -1), self.weight)
 
 
+class SignedLinear(HeadwiseLinear):
+    """A layer for monotone columns, whose outputs have the given signs if its inputs have.
+
+    A unit of sign 1 never falls as the columns move the way that must raise the answer, and one of sign -1 never
+    rises. A free one, of sign 0, does not see their values at all. So a weight between two signed units has the
+    product of their signs, one from a signed unit to a free one is 0, and one from a free unit may be anything.
+
+    Args:
+        n_heads: The number of copies. The output of a single one may be the input of all heads.
+        signs_in: The sign of each input, [d_in].
+        signs_out: The sign of each output, [d_out].
+    """
+
+    is_free: Tensor
+    signs: Tensor
+
+    def __init__(self, n_heads: int, signs_in: Tensor, signs_out: Tensor) -> None:
+        super().__init__(n_heads, len(signs_in), len(signs_out))
+        self.register_buffer("is_free", (signs_in[:, None] == 0).float(), persistent=False)
+        self.register_buffer("signs", signs_in[:, None] * signs_out, persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Apply each head's weights. [heads, B, d_in] or [B, d_in] -> [heads, B, d_out]"""
+        weight = self.weight * self.is_free + self.weight.abs() * self.signs
+        return torch.baddbmm(self.bias, x.expand(len(weight), -1, -1), weight)
+
+
+def hidden_signs(width: int) -> Tensor:
+    """Return the signs of a hidden layer of ReLUs, which keep them: a quarter rise, a quarter fall, and half are free.
+
+    Rising units give the answer convex bends and falling ones concave bends. The free ones decide where those lie.
+    """
+    return torch.tensor([1.0, 0.0, -1.0, 0.0])[torch.arange(width) % 4]
+
+
 class Branches(nn.Module):
     """Any modules side by side, each given the same input."""
 

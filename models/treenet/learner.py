@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -11,13 +12,14 @@ from treetune.models.base.learner import Fit, FitContext, Learner
 from treetune.models.settings.dense_layout import DenseLayout
 from treetune.models.tabular.embedding import TableEmbedding
 from treetune.models.tabular.encoders import DenseEncoder
+from treetune.models.tabular.monotone_embedding import MonotoneEmbedding, embedding_signs
 from treetune.models.training.encoder import Encoder
 from treetune.models.training.loop import train
 from treetune.models.training.rows import TrainingData
 from treetune.models.treenet.config import SPECIALISING_LOSSES, TreeNetConfig
 from treetune.models.treenet.convolutional import trunk_and_heads
 from treetune.models.treenet.explaining import TreeNetExplainer
-from treetune.models.treenet.layers import copy_first_head
+from treetune.models.treenet.layers import Branches, SignedLinear, copy_first_head, hidden_signs
 from treetune.models.treenet.network import Objective, TreeNet
 from treetune.models.treenet.wins import count_wins, dead_heads
 from treetune.models.vision.image_encoding import FeatureEncoder, ImageEncoder, augmented
@@ -46,6 +48,8 @@ class TreeNetLearner(Learner[TreeNetConfig]):
             trunk, heads = trunk_and_heads(config, self.problem, shape, weights)
             network = TreeNet(trunk, heads, config.heads, self.problem.task, objective)
             network.tuning_rate = _TUNING_RATE if config.frozen else 1.0
+        elif self.problem.is_constrained:
+            network = self._monotone_network(objective)
         else:
             network = self._table_network(objective)
         network.wins = structure.get("wins", [])
@@ -85,6 +89,22 @@ class TreeNetLearner(Learner[TreeNetConfig]):
             task=self.problem.task,
             objective=objective,
         )
+
+    def _monotone_network(self, objective: Objective) -> TreeNet:
+        """Build the shape of `_table_network` from signed layers, so that each head is monotone."""
+        config = self.config
+        problem = self.problem
+        stem = partial(MonotoneEmbedding, problem, config)
+        trunk = nn.Sequential(stem()) if config.share_depth else nn.Sequential()
+        heads = nn.Sequential() if config.share_depth else nn.Sequential(Branches(stem() for _ in range(config.heads)))
+        signs = [embedding_signs(problem, config), *[hidden_signs(config.width)] * config.depth]
+        for layer, (signs_in, signs_out) in enumerate(pairwise(signs)):
+            is_shared = layer < config.share_depth
+            linear = SignedLinear(1 if is_shared else config.heads, signs_in, signs_out)
+            (trunk if is_shared else heads).extend([linear, nn.ReLU(), nn.Dropout(config.dropout)])
+        output_signs = torch.tensor([-1.0, 1.0]) if problem.task == "classification" else torch.ones(problem.n_outputs)
+        heads.append(SignedLinear(config.heads, signs[-1], output_signs))
+        return TreeNet(trunk, heads, config.heads, problem.task, objective)
 
     def _describe_heads(self, wins: list[list[int]], n_rows: int) -> list[dict[str, Any]]:
         classes = self.problem.outputs if self.problem.task == "classification" else ["all"]
