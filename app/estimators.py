@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from treetune.arguments import naming_settings
 from treetune.inputs.cells import text_of
 from treetune.inputs.errors import InputError, unknown_name
+from treetune.inputs.monotone import Promise
 from treetune.inputs.preparing.splits import MIN_ROWS
 from treetune.inputs.problem import Task
 from treetune.inputs.targets import infer_target
@@ -136,6 +137,7 @@ class _TreeSearch(BaseEstimator):  # type: ignore[misc]
             self.job_ = None
             pick = found.pick
             messages = found.warnings
+        self.monotone_ = Promise.of(self.predictor_.schema, self.predictor_.saved.problem)
         self.family_ = pick.family
         self.val_error_ = pick.val_error
         for message in messages:

@@ -66,15 +66,15 @@ def describe_monotone(prepared: PreparedData, plan: Plan) -> MonotoneSummary | N
     promise = Promise.of(prepared.schema, prepared.dataset.problem)
     if promise is None:
         return None
-    lines = ["In every pick, by construction:", *(f"  {sentence}" for sentence in promise.sentences)]
-    forms = listing([own.family.name for own in plan.all_plans])
-    lines.append(f"Only forms that can guarantee monotone columns are searched: {forms}.")
+    lines = ["Monotone in every pick, by construction:", *(f"  {sentence}" for sentence in promise.sentences)]
+    searched = [own.family.name for own in plan.all_plans]
+    lines.append(f"Only forms that can guarantee this are searched: {listing(searched)}.")
     if plan.not_monotone:
         lines[-1] += f" Left out: {listing([f'plain {name}' for name in plan.not_monotone])}."
     return MonotoneSummary(
         columns=dict(promise.columns),
         positive=promise.positive,
-        searched=[own.family.name for own in plan.all_plans],
+        searched=searched,
         left_out=list(plan.not_monotone),
         text="\n".join(lines),
     )

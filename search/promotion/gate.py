@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from treetune.inputs.errors import InputError, listing
+from treetune.inputs.monotone import Promise
 from treetune.inputs.preparing.labelled import read_labelled
 from treetune.inputs.schema import Schema, TableSchema
 from treetune.inputs.targets import Target
@@ -31,8 +32,9 @@ def validation_tags(job: JobRecord, metric: str, scores: Scores) -> dict[str, st
 
 
 def check_schema(model: SavedModel, champion: SavedModel, title: str) -> None:
-    """Refuse a model unless whoever calls the champion, which messages call `title`, can call it and read it."""
+    """Refuse a model unless whoever calls the champion, which messages call `title`, can call it and rely on it."""
     faults = _input_faults(model.schema, champion.schema) + _output_faults(model.schema.target, champion.schema.target)
+    faults += _monotone_faults(model, champion)
     if faults:
         raise InputError(f"The model cannot stand in for {title}: {'; '.join(faults)}. Use --force, or another name.")
 
@@ -60,6 +62,20 @@ def _output_faults(new: Target, old: Target) -> list[str]:
     if new_labels != old_labels:
         return [f"its answers are {listing(new_labels) or 'numbers'} and not {listing(old_labels) or 'numbers'}"]
     return []
+
+
+def _monotone_faults(new: SavedModel, old: SavedModel) -> list[str]:
+    """List the champion's monotone columns that the model reads without that guarantee."""
+    promised = Promise.of(old.schema, old.problem)
+    if promised is None or not isinstance(new.schema, TableSchema):
+        return []
+    kept = Promise.of(new.schema, new.problem)
+    read = {column.name for column in new.schema.inputs}
+    return [
+        f"it was not searched with --monotone '{name}={direction}'"
+        for name, direction in promised.columns.items()
+        if name in read and (kept is None or kept.columns.get(name) != direction)
+    ]
 
 
 def check_no_worse(

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 import treetune
 from treetune.commands.options import taking
 from treetune.commands.settings import dialect_options, job_options
+from treetune.inputs.errors import InputError
 from treetune.search.job.spec import SETTINGS, make_spec
 
 
@@ -40,6 +41,19 @@ def test_flags_a_job_file_and_arguments_give_one_spec(tmp_path):
     ]
     assert specs[0].model_dump() == specs[1].model_dump() == specs[2].model_dump()
     assert (specs[0].only_pick, specs[0].max_params) == ("readable", 90)
+
+
+def test_monotone_columns_come_from_flags_and_the_job_file_with_one_direction_each(tmp_path):
+    (tmp_path / "job.yaml").write_text("monotone: {age: up}\n")
+    spec = spec_from_flags("--config", str(tmp_path / "job.yaml"), "--monotone=debt>=0=down")
+    assert spec.monotone == {"age": "up", "debt>=0": "down"}
+    for values, message in [
+        (["age"], r"takes COL=up\|down"),
+        (["age=rising"], "cannot be 'rising': it should be 'up' or 'down'"),
+        (["age=up", "age=down"], "'age' both up and down"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            spec_from_flags(*(f"--monotone={value}" for value in values))
 
 
 def test_a_flag_that_is_not_given_leaves_the_job_files_value(tmp_path):

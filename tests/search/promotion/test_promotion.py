@@ -105,6 +105,21 @@ def test_a_model_that_callers_could_not_use_is_refused():
             check_schema(model, old, "it")
 
 
+def test_a_model_must_keep_the_champions_monotone_columns():
+    free = tiny("binary")
+    age, *others = free.problem.features
+
+    def with_sign(sign):
+        features = (dataclasses.replace(age, monotone=sign), *others)
+        return dataclasses.replace(free, problem=dataclasses.replace(free.problem, features=features))
+
+    check_schema(with_sign(1), free, "it")
+    check_schema(with_sign(1), with_sign(1), "it")
+    for model in (free, with_sign(-1)):
+        with pytest.raises(treetune.InputError, match="not searched with --monotone 'age=up'"):
+            check_schema(model, with_sign(1), "it")
+
+
 def test_rows_without_the_target_cannot_settle_a_comparison():
     model, tags = tiny("binary"), {"treetune.metric": "log_loss"}
     with pytest.raises(treetune.InputError, match="churn"):
