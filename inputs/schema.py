@@ -11,7 +11,7 @@ from treetune.inputs.cells import describe_rows, without_declared_gaps
 from treetune.inputs.columns import Column, Spelling
 from treetune.inputs.errors import InputError, listing
 from treetune.inputs.files.grid import ExpectedNames
-from treetune.inputs.parsing.codes import match_codes
+from treetune.inputs.parsing.codes import match_codes, notes_on_respelled_codes
 from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.numbers import find_run_together
 from treetune.inputs.tables import RawTable, TableSource, find_column, read_table
@@ -76,6 +76,8 @@ class TableSchema:
             if column.kind == "number":
                 column_cells = _without_run_together(column_cells, notes)
             features = column.encode(column_cells, conventions, trust_saved_mark)
+            if column.kind == "number":
+                notes += notes_on_respelled_codes(column_cells, features[0], column.origin, self.missing)
             if column.codes:
                 features.append(match_codes(typed.iloc[:, number], column.codes))
             for values in features:

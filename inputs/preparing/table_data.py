@@ -70,7 +70,7 @@ def prepare_table(
     schema, typed, y = _read_training_data(source, targets, task, kinds or {}, roles, missing, notes)
     schema, signs = _with_monotone(schema, typed.cells, monotone or {}, notes)
     emptied = replace(typed, cells=without_gaps(typed.cells, schema.missing))
-    rows = LabelledRows(emptied, Examples(schema.encode(typed), y))
+    rows = LabelledRows(emptied, Examples(schema.encode(typed, notes), y))
     split = split_table(rows, schema, roles, n_folds, for_ensemble, seed, notes)
     features = _features(schema, split, signs)
     problem = Problem(schema.target.task, schema.target.output_names, len(split.folds), features)

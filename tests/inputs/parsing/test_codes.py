@@ -44,6 +44,16 @@ def test_a_code_that_training_never_saw_in_the_column_is_a_plain_gap(data, tmp_p
     np.testing.assert_array_equal(x[:, :5], [[gap, gap, 1, gap, gap], [30, gap, gap, gap, gap], [30, gap, gap, gap, 0]])
 
 
+def test_a_code_in_another_spelling_is_warned_of(data):
+    respelled = coded().astype({"income": str}).replace({"income": {"-999.0": "(999)"}})
+    with_warning = prepare_table(respelled, ["churn"], missing=["-999"])
+    assert "also give --missing '(999)'" in with_warning.warnings[0]
+    notes = []
+    data.schema.encode(respelled, notes)
+    assert "not as the gap -999." in notes[0]
+    assert not data.warnings
+
+
 def test_the_codes_take_another_name_if_the_table_has_theirs():
     frame = coded().rename(columns={"age": "income (code)"})
     features = prepare_table(frame, ["churn"], missing=["-7"]).dataset.problem.features
