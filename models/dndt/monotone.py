@@ -47,6 +47,6 @@ class LeafOrder(nn.Module):
 
 def _rising(table: Tensor, dim: int) -> Tensor:
     """Return the mean of the least rising table above `table` and the greatest below it."""
-    above: Tensor = table.cummax(dim).values
-    below: Tensor = table.flip(dim).cummin(dim).values.flip(dim)
-    return (above + below) / 2
+    above = table.cummax(dim).values
+    below = table.flip(dim).cummin(dim).values.flip(dim)
+    return torch.add(above, below).div(2)
