@@ -39,6 +39,40 @@ class Card:
 
 
 @dataclass(frozen=True)
+class Check:
+    """What the held-out rows of one leaf or bin showed of one class or target, beside what was predicted for them.
+
+    Args:
+        output: The name of the class or target.
+        rows: How many there are. With none, the figures are None.
+        observed: The class's rate among them, or the target's mean.
+        interval: Its 95% confidence interval. The mean of one row has none.
+        predicted: The mean of their predictions.
+        is_rate: Whether the figures are shown as percentages.
+        decimals: How many are shown.
+    """
+
+    output: str
+    rows: int
+    observed: float | None
+    interval: tuple[float, float] | None
+    predicted: float | None
+    is_rate: bool
+    decimals: int
+
+    @property
+    def is_off(self) -> bool:
+        """Whether the prediction lies outside the interval."""
+        if self.interval is None or self.predicted is None:
+            return False
+        return not self.interval[0] <= self.predicted <= self.interval[1]
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the figures for programs."""
+        return {name: getattr(self, name) for name in ("output", "rows", "observed", "interval", "predicted")}
+
+
+@dataclass(frozen=True)
 class Vertex:
     """A node of the drawn tree, with a labelled edge to each of its children."""
 
@@ -48,6 +82,10 @@ class Vertex:
     """The share of rows that come here, drawn as the width of the edge in."""
     on_path: bool = False
     """Whether the row being explained comes here."""
+    checks: tuple[Check, ...] = ()
+    """Of a leaf."""
+    recurrence: str = ""
+    """Of a fork: how often the folds' models have one like it, in words."""
 
     def walk(self) -> Iterator["Vertex"]:
         """Yield this vertex and all below it, each before its children."""
@@ -81,10 +119,78 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Binning:
+    """One column's bins in one term of an additive model.
+
+    Args:
+        column: Its name.
+        labels: What each bin holds, in words.
+        cuts: The numbers that part the first bins, which are then ranges in rising order.
+    """
+
+    column: str
+    labels: tuple[str, ...]
+    cuts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The points that one bin, or one pair of bins, gives to one class or target, as a number and as it is printed."""
+
+    points: float
+    text: str
+    training_rows: int
+    check: Check | None = None
+
+
+@dataclass(frozen=True)
+class PointsTable:
+    """One term of an additive model.
+
+    Args:
+        title: What it is called.
+        axes: The bins of its one or two columns.
+        entries: For each class or target that gets points, one for each bin. The second axis changes fastest.
+        recurrence: How often the folds' models have it, in words.
+    """
+
+    title: str
+    axes: tuple[Binning, ...]
+    entries: Mapping[str, tuple[Entry, ...]]
+    recurrence: str = ""
+
+
+@dataclass(frozen=True)
+class PointsSheet:
+    """An additive model: the points that every row starts from, and the terms that add to them."""
+
+    base: Table
+    terms: tuple[PointsTable, ...]
+
+
+@dataclass(frozen=True)
+class Dossier:
+    """What someone who must approve a model needs to know beside how it decides.
+
+    Args:
+        facts: Where it comes from, as pairs of a heading and a text.
+        performance: How well it predicts, also beside other models.
+        remarks: What it guarantees, and what its search had to say of it.
+        evidence: Which rows the checks of its leaves or bins are of, and how to read them.
+    """
+
+    facts: tuple[tuple[str, str], ...]
+    performance: tuple[Table, ...] = ()
+    remarks: tuple[str, ...] = ()
+    evidence: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Explanation:
     """How a model decides.
 
-    That of a whole model has a `root`. That of one answer has `steps`, and perhaps a `root` that marks its path.
+    That of a whole model has a `root` or a `sheet`. That of one answer has `steps`, and perhaps a `root` that marks its
+    path.
     """
 
     title: str
@@ -100,6 +206,18 @@ class Explanation:
     """The image whose answer is explained."""
     parts: tuple["Explanation", ...] = ()
     """The explanations of an ensemble's members."""
+    sheet: PointsSheet | None = None
+    """A page draws it in place of `rules`."""
+    dossier: Dossier | None = None
+    is_exact: bool = False
+    """Whether what is shown is the model, and not a sketch of it."""
+
+    def checks(self) -> list[Check]:
+        """List those of all its leaves or bins."""
+        found = [check for vertex in self.root.walk() for check in vertex.checks] if self.root else []
+        for term in self.sheet.terms if self.sheet else ():
+            found += [entry.check for entries in term.entries.values() for entry in entries if entry.check]
+        return found
 
 
 def class_lines(labels: Sequence[str], shares: Sequence[float], most: int = 3) -> tuple[str, ...]:

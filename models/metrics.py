@@ -17,6 +17,7 @@ from treetune.inputs.problem import Task
 Array = NDArray[Any]
 ORACLE_ACCURACY = "oracle_accuracy"
 _LEAST_PROBABILITY = 1e-15
+_WORDS = {"rmse": "RMSE", "mse": "MSE", "mae": "MAE", "r2": "R²", "f1": "F1", "roc_auc": "AUC"}
 
 
 def log_loss(y: Array, predicted: Array) -> float:
@@ -175,3 +176,13 @@ def all_scores(task: Task, y: Array, predicted: Array, heads: Array | None = Non
     if heads is not None and task == "classification":
         scores[ORACLE_ACCURACY] = oracle_accuracy(y, heads)
     return scores
+
+
+def metric_name(name: str) -> str:
+    """Return what a page calls a metric."""
+    return _WORDS.get(name, name.replace("_", " "))
+
+
+def error_name(name: str) -> str:
+    """Name the error that a metric gives, in which lower is always better."""
+    return f"error (1 - {metric_name(name)})" if get_metric(name).higher_is_better else metric_name(name)

@@ -14,7 +14,10 @@ from safetensors import SafetensorError
 from treetune.inputs.errors import InputError
 from treetune.inputs.schema import TableSchema
 from treetune.inputs.tables import TableSource
+from treetune.inputs.targets import Label
+from treetune.models.base.point_scale import PointScale
 from treetune.models.explain.compose import compose_explanation
+from treetune.models.explain.dossier import describe_given
 from treetune.models.explain.measuring import measure_anew
 from treetune.models.explain.subject import Member, Row, Subject
 from treetune.models.explanation import Explanation
@@ -214,6 +217,10 @@ class Predictor:
         *,
         member: int | None = None,
         measure: TableSource | None = None,
+        base_score: float | None = None,
+        points_to_double: float | None = None,
+        base_odds: float | None = None,
+        favour: Label | None = None,
     ) -> Explanation:
         """Explain how the model decides: as a whole, or for one row or image.
 
@@ -221,34 +228,50 @@ class Predictor:
             data: The rows or images of which one is explained. Without them, the whole model is.
             row: The position in `data` of the one to explain, counted from 0.
             member: Explain this one of an ensemble's models, counted from 0, as if it stood alone.
-            measure: A table with the target, on which traffic, agreement and importance are measured in place of
-                the stored figures.
+            measure: A table with the target, on which traffic, agreement, importance and each leaf's or bin's
+                observed rate are measured in place of the stored figures.
+            base_score: Show a scorecard of two classes as whole points, with this score at the base odds. Any of
+                the next three arguments does so too, and then this one is 600.
+            points_to_double: How many points double the odds. By default 20.
+            base_odds: The favoured class's odds at the base score. By default 50, for 50 to 1.
+            favour: The class that a higher score favours. By default the likelier one of an average training row.
 
         Returns:
             What `as_text`, `as_json` and `as_html` in `treetune.reports` write out.
 
         Raises:
-            InputError: There is no such row or member, or `data` or `measure` does not suit the model.
+            InputError: There is no such row or member, or `data`, `measure` or the scale does not suit the model.
         """
-        if member is not None:
-            return self._member_alone(member).explain(data, row, measure=measure)
+        scale = PointScale.asked_for(base_score, points_to_double, base_odds, favour)
+        explained = self if member is None else self._member_alone(member)
+        return explained._explain(data, row, measure, scale)
+
+    def _explain(
+        self, data: Data | None, row: int, measure: TableSource | None, scale: PointScale | None
+    ) -> Explanation:
         explained_row = None if data is None else self._row_to_explain(data, row)
         problem = self._saved.problem
         figures = [saved.figures for saved in self._saved.members]
         importance = None
         if measure is not None:
             examples = read_to_measure(self.schema, measure)
-            figures, importance = measure_anew(self.members, self.predict_encoded, problem, examples)
+            measured, importance = measure_anew(self.members, self.predict_encoded, problem, examples)
+            given = describe_given(measure, problem, examples)
+            figures = [stored | anew | {"given": given} for stored, anew in zip(figures, measured, strict=True)]
         members = [
             Member(model, share, self._lens(model), own_figures)
             for model, share, own_figures in zip(self.members, self._saved.shares, figures, strict=True)
         ]
-        return compose_explanation(Subject(self.schema, problem, members), explained_row, importance)
+        subject = Subject(self.schema, problem, members, self._saved.provenance, scale)
+        return compose_explanation(subject, explained_row, importance)
 
     def _member_alone(self, number: int) -> "Predictor":
         if not 0 <= number < len(self.members):
             raise InputError(f"There is no member {number}: this model has {len(self.members)}, counted from 0.")
-        return Predictor(replace(self._saved, members=(self._saved.members[number],), shares=(1.0,)))
+        if len(self.members) == 1:
+            return self
+        # The provenance tells of the whole ensemble's performance, which is not this member's.
+        return Predictor(replace(self._saved, members=(self._saved.members[number],), shares=(1.0,), provenance=None))
 
     def _row_to_explain(self, data: Data, position: int) -> Row:
         x = read_one(self.schema, data, position)

@@ -107,6 +107,8 @@ class Section:
     tables: Sequence[Table] = ()
     warnings: Sequence[str] = ()
     parts: Sequence["Section"] = ()
+    footnotes: Sequence[str] = ()
+    """They stand below its charts and tables."""
 
 
 def error_figure(error: float) -> Figure:

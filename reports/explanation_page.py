@@ -12,6 +12,9 @@ from treetune.models.explanation import Explanation, Mix, Picture
 from treetune.models.report import PALETTE, Legend
 from treetune.reports import tree_layout
 from treetune.reports.pages import render
+from treetune.reports.signing.heat_maps import heat_map
+from treetune.reports.signing.outline import Outline
+from treetune.reports.signing.shape_plots import ShapePlot
 
 _DRAWN_SIDE = 224
 _HIGHLIGHT = (255, 200, 0)
@@ -42,6 +45,10 @@ def as_html(explanation: Explanation) -> str:
         explanation=explanation,
         sizes=tree_layout,
         lay_out=tree_layout.TreeLayout,
+        lay_out_for_paper=tree_layout.layout_for_paper,
+        outline_of=Outline,
+        heat_map=heat_map,
+        shape_plot=ShapePlot,
         data_uri=_data_uri,
         segments=_segments,
         legend=_legend,

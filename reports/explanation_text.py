@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from treetune.models.explanation import Card, Explanation, Share, Table, Vertex
-from treetune.reports.cells import cell_text, is_numeric
+from treetune.models.explanation import Card, Cell, Dossier, Explanation, Figure, Share, Table, Vertex
+from treetune.reports.cells import cell_text, interval_text, is_numeric, observed_text, predicted_text
 
 
 def as_text(explanation: Explanation) -> str:
@@ -14,10 +14,12 @@ def as_text(explanation: Explanation) -> str:
         explanation: What `Predictor.explain` returned.
 
     Returns:
-        Its title, steps, rules or tree, notes and tables, with a blank line between them. Pictures are left out.
+        Its title, steps, model, notes, dossier and tables, with a blank line between them. Pictures are left out.
     """
     steps = [f"{number}. {_one_line(card)}" for number, card in enumerate(explanation.steps, start=1)]
     blocks = [[explanation.title], steps, _model_lines(explanation), list(explanation.notes)]
+    if explanation.dossier:
+        blocks += _dossier_blocks(explanation.dossier, explanation.root)
     blocks += [_table_lines(table) for table in explanation.tables]
     # A line break in a user's label must not pass for a line of ours.
     texts = ["\n".join(line.replace("\n", "\\n") for line in block) for block in blocks if block]
@@ -50,10 +52,35 @@ def as_json(explanation: Explanation) -> dict[str, Any]:
 def _model_lines(explanation: Explanation) -> list[str]:
     """Write the rules, or else the tree, unless the steps already give one answer's way through it."""
     if explanation.rules:
-        return ["Rules:", *explanation.rules]
+        return ["Scorecard:" if explanation.sheet else "Rules:", *explanation.rules]
     if explanation.root is None or explanation.steps:
         return []
     return [_one_line(explanation.root.card), *_branch_lines(explanation.root, indent="")]
+
+
+def _dossier_blocks(dossier: Dossier, root: Vertex | None) -> list[list[str]]:
+    """Write the dossier, and a tree's evidence. That of a card is too long for a terminal."""
+    blocks = [[f"{heading}: {text}" for heading, text in dossier.facts], list(dossier.remarks)]
+    blocks += map(_table_lines, dossier.performance)
+    vertices = list(root.walk()) if root else []
+    checks = [(vertex.card.title, check) for vertex in vertices for check in vertex.checks]
+    if checks:
+        header = ("Leaf", "Held-out rows", "Of", "Observed", "95% interval", "Predicted")
+        rows: list[tuple[Cell, ...]] = [
+            (
+                title,
+                check.rows,
+                check.output,
+                *(Figure(write(check)) for write in (observed_text, interval_text, predicted_text)),
+            )
+            for title, check in checks
+        ]
+        blocks.append(_table_lines(Table("The leaves on held-out rows", header, tuple(rows))))
+    blocks.append(list(dossier.evidence if root else dossier.evidence[:1]))
+    forks = tuple((vertex.recurrence, vertex.card.title) for vertex in vertices if vertex.recurrence)
+    if forks:
+        blocks.append(_table_lines(Table("The splits across the folds", ("Recurrence", "Split"), forks)))
+    return blocks
 
 
 def _one_line(card: Card) -> str:
@@ -108,5 +135,6 @@ def _vertex_json(vertex: Vertex) -> dict[str, Any]:
         **_card_json(vertex.card),
         "traffic": vertex.traffic,
         "on_path": vertex.on_path,
+        **({"held_out": [check.as_json() for check in vertex.checks]} if vertex.checks else {}),
         "edges": [{"label": label, "to": _vertex_json(child)} for label, child in vertex.edges],
     }

@@ -10,7 +10,10 @@ LINE_HEIGHT = 16
 PADDING = 8
 BAR_HEIGHT = 6
 PICTURE_SIDE = 112
-_TEXT_WIDTH = 270
+_TEXT_WIDTHS = (270, 190, 130)
+_PAPER = (718, 900)  # the pixels that A4 has for a drawing
+LEAST_SCALE = 0.72
+"""How far a drawing may shrink, and still be read."""
 _LABEL_WIDTH = 170
 _LABEL_SIZE = 11
 _LABEL_LINE_HEIGHT = 13
@@ -94,11 +97,16 @@ class PlacedVertex:
 
 
 class TreeLayout:
-    """The placed `vertices` of the tree under `root`, each before its children, and the drawing's size."""
+    """The placed `vertices` of the tree under `root`, each before its children, and the drawing's size.
 
-    def __init__(self, root: Vertex) -> None:
+    Args:
+        root: The tree.
+        line_width: The pixels at which the boxes' text is wrapped.
+    """
+
+    def __init__(self, root: Vertex, line_width: float = _TEXT_WIDTHS[0]) -> None:
         self.vertices: list[PlacedVertex] = []
-        placed_root = _wrap_texts(root, "", is_root=True)
+        placed_root = _wrap_texts(root, "", line_width, is_root=True)
         self._place_across([placed_root], left=1)
         _place_down(placed_root, top=0)
         self.height = placed_root.band_height
@@ -120,15 +128,24 @@ class TreeLayout:
                 self._place_across(placed.children, round(left + placed.width + gap))
 
 
-def _wrap_texts(vertex: Vertex, label: str, is_root: bool = False) -> PlacedVertex:
+def layout_for_paper(root: Vertex) -> TreeLayout | None:
+    """Lay a tree out so that it can be read on one sheet of A4, or return None if it is too large for that."""
+    for line_width in _TEXT_WIDTHS:
+        layout = TreeLayout(root, line_width)
+        if LEAST_SCALE * layout.width <= _PAPER[0] and LEAST_SCALE * layout.height <= _PAPER[1]:
+            return layout
+    return None
+
+
+def _wrap_texts(vertex: Vertex, label: str, line_width: float, is_root: bool = False) -> PlacedVertex:
     card = vertex.card
     return PlacedVertex(
         vertex,
-        title=wrap(card.title, _TEXT_WIDTH, bold=True),
-        lines=[part for line in card.lines for part in wrap(line, _TEXT_WIDTH)],
+        title=wrap(card.title, line_width, bold=True),
+        lines=[part for line in card.lines for part in wrap(line, line_width)],
         label=wrap(label, _LABEL_WIDTH, _LABEL_SIZE),
         traffic="" if is_root or vertex.traffic is None else cell_text(Share(vertex.traffic)),
-        children=[_wrap_texts(child, child_label) for child_label, child in vertex.edges],
+        children=[_wrap_texts(child, child_label, line_width) for child_label, child in vertex.edges],
     )
 
 

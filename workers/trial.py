@@ -11,9 +11,10 @@ import numpy as np
 import torch
 
 from treetune.inputs.dataset import Dataset, Examples
+from treetune.models.base.held_out import HeldOutRows
 from treetune.models.base.learner import Fit, FitContext, Mapper, SerialMapper
 from treetune.models.base.refitting import RefittingLearner
-from treetune.models.explain.measuring import measure
+from treetune.models.explain.measuring import measure, measure_shipped
 from treetune.models.metrics import ORACLE_ACCURACY, Array, accuracy, all_scores, get_metric
 from treetune.models.model import Model
 from treetune.models.registry import FAMILIES
@@ -129,10 +130,14 @@ class Trial:
             self._scored_fold(number, scaling, Fit(tree), seconds_a_fold) for number, tree in enumerate(fitted.folds)
         ]
         result = self._result(folds, fitted.shipped)
-        if whole is None:
-            return result
         model = self._model(scaling, fitted.shipped.tree)
-        return replace(result, refit=Refit(self._member(model, {}), _size(model)))
+        held_out = HeldOutRows.of_validation(dataset, result.predictions, were_fitted=whole is not None)
+        fold_models = [fold.model for fold in folds]
+        figures = measure_shipped(model, fold_models, dataset.problem, held_out, folds[0].seconds_per_row)
+        member = self._member(model, figures)
+        if whole is None:
+            return replace(result, members=(member, *result.members[1:]))
+        return replace(result, refit=Refit(member, _size(model)))
 
     def _seed(self, fold: int) -> None:
         torch.manual_seed(int(np.random.SeedSequence([self._order.seed, fold]).generate_state(1)[0]))

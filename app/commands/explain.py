@@ -22,7 +22,19 @@ def explain(
     out: Annotated[Path | None, Option(metavar="PAGE.html", help="Also draw it, as a page.")] = None,
     member: Annotated[int | None, Option(metavar="N", help="Explain this member of an ensemble.")] = None,
     measure: Annotated[
-        str | None, Option(metavar="DATA", help="Measure traffic and importance on this table, which has the target.")
+        str | None, Option(metavar="DATA", help="Measure the figures anew on this table, which has the target.")
+    ] = None,
+    base_score: Annotated[
+        float | None, Option(metavar="N", help="Show a scorecard as whole points: N at the base odds. Default: 600.")
+    ] = None,
+    points_to_double: Annotated[
+        float | None, Option(metavar="N", help="The whole points that double the odds. Default: 20.")
+    ] = None,
+    base_odds: Annotated[
+        float | None, Option(metavar="X", help="The odds at the base score, as X to 1. Default: 50.")
+    ] = None,
+    favour: Annotated[
+        str | None, Option(metavar="LABEL", help="The class that a higher score favours. Default: the likelier one.")
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -35,7 +47,16 @@ def explain(
         raise InputError(f"--out is an HTML page, so its name must end in .html, unlike {out}.")
     if row is not None and data is None:
         raise InputError(f"--row {row} needs the data that the row is in: treetune explain MODEL DATA --row {row}.")
-    explanation = load(model).explain(data, row or 0, member=member, measure=measure)
+    explanation = load(model).explain(
+        data,
+        row or 0,
+        member=member,
+        measure=measure,
+        base_score=base_score,
+        points_to_double=points_to_double,
+        base_odds=base_odds,
+        favour=favour,
+    )
     if out is not None:
         page = explanation_page.as_html(explanation)
         with writing(out) as file:

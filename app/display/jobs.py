@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from treetune.display.console import make_console, printable
-from treetune.display.tables import ListedJob, jobs_table, leaderboard_table, standings_table
+from treetune.display.tables import ListedJob, jobs_table, print_leaderboard, standings_table
 from treetune.display.wording import clock, introduction, progress_line, trial_counts
 from treetune.search.job.records import JobSummary
 from treetune.search.storage.job_store import ACTIVE_STATES
@@ -21,7 +21,7 @@ def print_status(summary: JobSummary) -> None:
     console = make_console(stderr=False)
     console.print(printable("\n".join(lines)), soft_wrap=True)
     if summary.picks:
-        console.print(leaderboard_table(summary))
+        print_leaderboard(console, summary)
     elif any(family.trials for family in summary.families.values()):
         console.print(standings_table(summary))
 

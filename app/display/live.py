@@ -9,7 +9,7 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from treetune.display.console import make_console, printable
-from treetune.display.tables import leaderboard_table, standings_table
+from treetune.display.tables import print_leaderboard, standings_table
 from treetune.display.wording import clock, introduction, progress_line, trial_counts
 from treetune.models.registry import family_picks
 from treetune.search.job.records import JobSummary
@@ -69,7 +69,7 @@ class SearchDisplay:
         duration = clock(summary.seconds)
         self._say(f"\nJob {summary.job} {summary.state} after {duration}. Trials: {trial_counts(summary)}.")
         if summary.picks:
-            self._console.print(leaderboard_table(summary))
+            print_leaderboard(self._console, summary)
         report = JobFolder.named(summary.job).report
         if report.exists() and report.stat().st_mtime >= self._opened_at:  # not that of a local job of the same name
             self._say(f"Report: {report}")
@@ -77,13 +77,15 @@ class SearchDisplay:
             self._say(f"The best pick is now {summary.promoted}")
 
     def suggest_commands(self, summary: JobSummary) -> None:
-        """Print what to run next, if the job made a model. A family's own pick is the one to explain."""
+        """Print what to run next, if the job made a model. The families' own picks are the ones to explain."""
         if not summary.picks:
             return
         job = summary.job
         own_picks = [name for name in family_picks() if name in summary.picks]
-        explained = f"{job}:{own_picks[0]}" if own_picks else job
-        commands = [f"predict {summary.promoted or job} NEW_DATA", f"explain {explained} --out {job}.html"]
+        commands = [f"predict {summary.promoted or job} NEW_DATA"]
+        commands += [f"explain {job}:{pick} --out {job}-{pick}.html" for pick in own_picks]
+        if not own_picks:
+            commands.append(f"explain {job} --out {job}.html")
         if not summary.promoted:
             commands.append(f"promote {job} --as {job}")
         self._say("\n  treetune ".join(["Next:", *commands, "ui"]))

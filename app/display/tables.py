@@ -4,11 +4,13 @@ import time
 from collections.abc import Sequence
 
 from rich import box
+from rich.console import Console
 from rich.table import Table
 
+from treetune.display.console import printable
 from treetune.display.wording import clock
 from treetune.search.job.records import JobSummary
-from treetune.search.results.leaderboard import Entry, Leaderboard
+from treetune.search.results.leaderboard import ESTIMATE_MARK, Entry, Leaderboard, footnotes
 
 ListedJob = tuple[float, str, JobSummary]
 """When a job was made, where it runs, and its summary."""
@@ -20,6 +22,13 @@ def standings_table(summary: JobSummary) -> Table:
     for name, family in summary.families.items():
         table.add_row(name, str(family.trials), _error_text(family.val_error), _count_text(family.params))
     return table
+
+
+def print_leaderboard(console: Console, summary: JobSummary) -> None:
+    """Print the table of a job's models, and its footnotes."""
+    console.print(leaderboard_table(summary))
+    for line in footnotes(summary):
+        console.print(printable(line), soft_wrap=True)
 
 
 def leaderboard_table(summary: JobSummary) -> Table:
@@ -70,7 +79,8 @@ def _empty_table(text_headers: Sequence[str], number_headers: Sequence[str]) -> 
 
 
 def _entry_cells(board: Leaderboard, entry: Entry) -> list[str]:
-    cells = [entry.model, _error_text(entry.scores.val_error)]
+    mark = f"{ESTIMATE_MARK} " if entry.refitted else ""
+    cells = [entry.model, mark + _error_text(entry.scores.val_error)]
     if board.is_tested:
         cells.append(_error_text(entry.scores.test_error))
     if board.has_accuracy:

@@ -10,9 +10,11 @@ from torch import Tensor, nn
 
 from treetune.inputs.columns import Column
 from treetune.inputs.dataset import Examples
+from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
 from treetune.inputs.schema import Schema, TableSchema
 from treetune.inputs.targets import Target
+from treetune.models.base.point_scale import PointScale
 from treetune.models.explanation import Card, Explanation, Mix, class_lines, short_number
 from treetune.models.metrics import Array
 from treetune.models.model import Model
@@ -42,6 +44,7 @@ class Explainer(ABC, Generic[TreeT]):
     def __init__(self, model: Model, schema: Schema, lens: Lens, figures: Mapping[str, Any]) -> None:
         self.model = model
         self.tree = cast(TreeT, model.tree)
+        self.schema = schema
         self.target = schema.target
         self.lens = lens
         self.figures = figures
@@ -55,6 +58,10 @@ class Explainer(ABC, Generic[TreeT]):
         It makes one pass over them at most, and keeps no row.
         """
         return {}
+
+    def use_scale(self, scale: PointScale) -> None:
+        """Show the model as whole points on `scale` from now on, or raise an `InputError` if it has no points."""
+        raise no_points_error()
 
     @abstractmethod
     def whole(self) -> Explanation:
@@ -88,6 +95,14 @@ class Explainer(ABC, Generic[TreeT]):
         """Return a card that gives `output` as an answer, with `lines` below it."""
         figures = {"answer": dict(zip(self.target.output_names, output, strict=True))}
         return Card(title, (", ".join(self.answer(output)), *lines), figures=figures, mix=self.mix(output))
+
+
+def no_points_error() -> InputError:
+    """Word the error for a scale of points that was given for a model without any."""
+    return InputError(
+        "Only a scorecard can be shown as whole points, and this model is none. Explain a job's scorecard pick, as in "
+        "JOB:scorecard, or leave out --base-score, --points-to-double, --base-odds and --favour."
+    )
 
 
 def answer_words(target: Target, output: Sequence[float]) -> tuple[str, ...]:
@@ -126,3 +141,11 @@ def cell_text(column: Column, cell: float) -> str:
     if column.levels:
         return column.levels[int(cell)] if cell >= 0 else "a new value"
     return column_value(column, cell, digits=7)
+
+
+def cell_in_row(columns: Sequence[Column], row: Sequence[float], place: int) -> str:
+    """Write one of a row's cells as `cell_text` does or, where a declared code stood, name that code."""
+    column = columns[place]
+    if column.codes and not math.isnan(row[place + 1]):
+        return f"the code {column.codes[int(row[place + 1])]}"
+    return cell_text(column, row[place])

@@ -5,13 +5,16 @@ from dataclasses import replace
 
 from treetune.inputs.columns import Column
 from treetune.inputs.schema import TableSchema
-from treetune.models.base.explainer import cell_text
+from treetune.models.base.explainer import cell_in_row
+from treetune.models.explain.dossier import with_dossier
 from treetune.models.explain.ensemble import explain_ensemble
-from treetune.models.explain.importance import MOST_LISTED_COLUMNS, Importance, mean_importance, with_importance
+from treetune.models.explain.importance import Importance, mean_importance, with_importance
 from treetune.models.explain.member import explain_member
 from treetune.models.explain.subject import Row, Subject
 from treetune.models.explanation import Explanation, Picture, Table
 from treetune.models.metrics import Array
+
+_MOST_LISTED_CELLS = 20
 
 
 def compose_explanation(subject: Subject, row: Row | None, measured: Importance | None = None) -> Explanation:
@@ -29,6 +32,7 @@ def compose_explanation(subject: Subject, row: Row | None, measured: Importance 
     if row is not None:
         explanation = _with_served_answer(explanation, subject, row)
         return _with_input(explanation, subject, row, importance)
+    explanation = with_dossier(explanation, subject)
     if importance:
         return with_importance(explanation, subject, importance, is_stored=not measured)
     if subject.problem.features:
@@ -57,7 +61,8 @@ def _with_input(explanation: Explanation, subject: Subject, row: Row, importance
 def _cells_table(columns: Sequence[Column], x: Array, importance: Importance | None) -> Table:
     """Return a row's cells, the most important first."""
     rises = importance["rises"] if importance else [0.0] * len(columns)
-    places = sorted(range(len(columns)), key=lambda place: -(rises[place] or 0))[:MOST_LISTED_COLUMNS]
-    rows = tuple((columns[place].name, cell_text(columns[place], float(x[place]))) for place in places)
-    note = f"The {len(rows)} most important of {len(columns):,} columns." if len(rows) < len(columns) else ""
+    own = [place for place in range(len(columns)) if not (place and columns[place - 1].codes)]
+    places = sorted(own, key=lambda place: -(rises[place] or 0))[:_MOST_LISTED_CELLS]
+    rows = tuple((columns[place].name, cell_in_row(columns, x.tolist(), place)) for place in places)
+    note = f"The {len(rows)} most important of {len(own):,} columns." if len(rows) < len(own) else ""
     return Table("The row, as the model reads it", ("Column", "Value"), rows, note)

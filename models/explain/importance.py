@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from treetune.models.base.notation import name_text
+from treetune.models.explain.lookup import used_columns
 from treetune.models.explain.subject import Subject
 from treetune.models.explanation import Explanation, Share, Table, counted, short_number
+from treetune.models.metrics import error_name
 
 Importance = Mapping[str, Any]
 """JSON with the `metric`, the number of `rows`, the `error`, and each column's rise of it or None in `rises`."""
 
-MOST_LISTED_COLUMNS = 20
-_LEAST_LISTED_SHARE = 0.005
 _FEW_ROWS = 300
-_METRIC_WORDS = {"log_loss": "log loss", "rmse": "RMSE"}
 
 
 def mean_importance(subject: Subject) -> Importance | None:
@@ -39,6 +39,7 @@ def mean_importance(subject: Subject) -> Importance | None:
     return {
         "metric": importances[0]["metric"],
         "rows": n_rows,
+        "was_fitted": any(importance.get("was_fitted") for importance in importances),
         "error": _mean_of_known([importance["error"] for importance in importances], weights),
         "rises": [_mean_of_known(rises, weights) for rises in rises_by_column],
     }
@@ -52,7 +53,7 @@ def _mean_of_known(values: Sequence[float | None], weights: Sequence[float]) -> 
 
 
 def with_importance(explanation: Explanation, subject: Subject, importance: Importance, is_stored: bool) -> Explanation:
-    """Add a table of the most important columns, and the figures of all.
+    """Add a table of every column that the model uses, the most important first.
 
     Args:
         explanation: Of the whole model.
@@ -60,33 +61,39 @@ def with_importance(explanation: Explanation, subject: Subject, importance: Impo
         importance: What to show.
         is_stored: Whether it was measured by the search, on validation rows, and not on a table that the user gave.
     """
-    features = zip(subject.problem.features, importance["rises"], strict=True)
-    rises = [(feature.name, rise) for feature, rise in features if rise is not None]
+    features = subject.problem.features
+    all_rises = importance["rises"]
+    used = sorted({place for member in subject.members for place in used_columns(member.model, subject.problem)})
+    rises = [(features[place].name, all_rises[place]) for place in used if all_rises[place] is not None]
     rises.sort(key=lambda pair: -pair[1])
+    unmeasured = [features[place].name for place in used if all_rises[place] is None]
+    unused = [feature.name for place, feature in enumerate(features) if place not in used and not feature.holds_codes]
     total = sum(max(rise, 0) for _, rise in rises) or 1
-    listed = [(name, rise) for name, rise in rises[:MOST_LISTED_COLUMNS] if rise > _LEAST_LISTED_SHARE * total]
     table = Table(
         "Permutation importance",
-        ("Column", "Share", f"Rise in {_METRIC_WORDS[importance['metric']]}"),
-        tuple((name, Share(rise / total), rise) for name, rise in listed),
-        _note(subject, importance, is_stored, n_measured=len(rises), n_listed=len(listed)),
+        ("Column", "Share", f"Rise in {error_name(importance['metric'])}"),
+        tuple((name, Share(max(rise, 0) / total), rise) for name, rise in rises),
+        _note(subject, importance, is_stored, unmeasured, len(unused)),
     )
-    figures = {**explanation.figures, "importance": {**importance, "rises": dict(rises)}}
+    named = {**importance, "rises": dict(rises) | dict.fromkeys(unused, 0.0), "unmeasured": unmeasured}
+    figures = {**explanation.figures, "importance": named}
     return replace(explanation, tables=(*explanation.tables, table), figures=figures)
 
 
-def _note(subject: Subject, importance: Importance, is_stored: bool, n_measured: int, n_listed: int) -> str:
-    metric = _METRIC_WORDS[importance["metric"]]
+def _note(subject: Subject, importance: Importance, is_stored: bool, unmeasured: Sequence[str], n_unused: int) -> str:
+    metric = error_name(importance["metric"])
     error = short_number(importance["error"])
     rows = f"{importance['rows']:,} {'validation' if is_stored else 'given'} rows"
-    n_unmeasured = len(subject.problem.features) - n_measured
+    if importance.get("was_fitted"):
+        rows = f"{importance['rows']:,} of the rows that the model was fitted on"
     sentences = [f"How far {metric} rises, from {error}, when one column is shuffled among {rows}."]
     if len(subject.members) > 1 and is_stored:
         sentences.append("It is the weighted mean over the members, each on rows that it did not train on.")
-    if n_measured > n_listed:
-        sentences.append(f"{counted(n_measured - n_listed, 'column adds', 'columns add')} less or nothing.")
-    if n_unmeasured:
-        sentences.append(f"The search had no time to measure the {n_unmeasured:,} least relevant columns.")
+    if n_unused:
+        sentences.append(f"The model does not use {counted(n_unused, 'other column')}.")
+    if unmeasured:
+        names = ", ".join(map(name_text, unmeasured))
+        sentences.append(f"The model also uses these, which the search had no time to measure: {names}.")
     if importance["rows"] < _FEW_ROWS:
         sentences.append("On so few rows, the small shares are mostly noise.")
     if is_stored:

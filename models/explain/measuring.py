@@ -7,7 +7,8 @@ import numpy as np
 
 from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
-from treetune.models.explain.lookup import explainer_type_of
+from treetune.models.base.held_out import HeldOutRows, tally
+from treetune.models.explain.lookup import exact_explainer_type_of, explainer_type_of, used_columns
 from treetune.models.metrics import DEFAULT_METRICS, Array, get_metric
 from treetune.models.model import Model
 
@@ -22,6 +23,8 @@ _LEAST_SHUFFLED_ROWS = 100
 _MOST_SHUFFLED_ROWS = 1000
 _LEAST_COLUMNS = 24
 _BATCH_VALUES = 4_000_000
+_MOST_CHECKED_ROWS = 20_000
+_SHIPPED_IMPORTANCE_SECONDS = 0.1
 
 
 def measure(
@@ -55,15 +58,55 @@ def measure(
 
     affordable_rows *= 1 - 2 * path_share
     affordable_columns = affordable_rows / min(_LEAST_SHUFFLED_ROWS, len(rows.y))
-    n_columns = len(problem.features)
-    if n_columns and (is_first or affordable_columns >= min(n_columns, _LEAST_COLUMNS)):
-        n_measured = int(min(max(affordable_columns, _LEAST_COLUMNS), n_columns))
-        columns = sorted(range(n_columns), key=lambda place: -problem.features[place].relevance)[:n_measured]
-        n_rows = int(np.clip(affordable_rows / n_columns, _LEAST_SHUFFLED_ROWS, _MOST_SHUFFLED_ROWS))
+    used = sorted(used_columns(model, problem), key=lambda place: -problem.features[place].relevance)
+    if problem.features and (is_first or affordable_columns >= min(len(used), _LEAST_COLUMNS)):
+        n_measured = int(min(max(affordable_columns, _LEAST_COLUMNS), len(used)))
+        n_rows = int(np.clip(affordable_rows / max(len(used), 1), _LEAST_SHUFFLED_ROWS, _MOST_SHUFFLED_ROWS))
         chosen = _sample(len(rows.y), n_rows)
         shuffled = _take(rows, chosen)
-        figures["importance"] = _permutation_importance(model.predict, problem, shuffled, served[chosen], columns)
+        importance = _permutation_importance(model.predict, problem, shuffled, served[chosen], used[:n_measured])
+        for place in used[n_measured:]:
+            importance["rises"][place] = None
+        figures["importance"] = importance
     return figures
+
+
+def measure_shipped(
+    model: Model, folds: Sequence[Model], problem: Problem, held_out: HeldOutRows, seconds_per_row: float
+) -> dict[str, Any]:
+    """Measure, as JSON, what the page shows of the model that stands for a trial which fitted all its folds at once.
+
+    However little time there is, every column that the model uses gets an importance.
+
+    Args:
+        model: That model.
+        folds: The model of each fold.
+        problem: What they predict, and from which columns.
+        held_out: The validation rows, each predicted by its own fold's model.
+        seconds_per_row: How long each of those predictions took.
+    """
+    figures = check_leaves(model, problem, held_out)
+    exact = exact_explainer_type_of(model, problem)
+    rows = _take(held_out.examples, _sample(len(held_out.predicted), _MOST_ROWS))
+    if exact and any(fold.tree is not model.tree for fold in folds):
+        figures["recurrence"] = {"folds": len(folds), **exact.recurrence(model, folds, rows.x)}
+    used = used_columns(model, problem)
+    affordable_rows = _SHIPPED_IMPORTANCE_SECONDS / max(seconds_per_row * len(used), 1e-9)
+    rows = _take(rows, slice(int(np.clip(affordable_rows, 2 * _LEAST_SHUFFLED_ROWS, _MOST_SHUFFLED_ROWS))))
+    importance = _permutation_importance(model.predict, problem, rows, model.predict(rows.x), used)
+    return {**figures, "importance": {**importance, "was_fitted": held_out.source == "cross_validation"}}
+
+
+def check_leaves(
+    model: Model, problem: Problem, held_out: HeldOutRows, most_rows: int = _MOST_CHECKED_ROWS
+) -> dict[str, Any]:
+    """Total at most `most_rows` of the held-out rows by leaf or bin. A model that is not printed exactly has none."""
+    exact = exact_explainer_type_of(model, problem)
+    if exact is None:
+        return {}
+    chosen = _sample(len(held_out.predicted), most_rows)
+    leaves = exact.leaves_reached(model, held_out.examples.x[chosen])
+    return {"held_out": tally(held_out, chosen, leaves, model.tree.n_leaves, problem.task)}
 
 
 def measure_anew(
@@ -84,9 +127,11 @@ def measure_anew(
     figures = []
     for member in members:
         paths = _measure_paths(member, problem, sample, member.predict(sample.x))
+        if len(members) == 1 and exact_explainer_type_of(member, problem):
+            paths |= check_leaves(member, problem, HeldOutRows("given", rows, predict(rows.x)), len(rows.y))
         figures.append({**paths, "source": "given"})
     shuffled = _take(rows, _sample(len(rows.y), _MOST_SHUFFLED_ROWS))
-    columns = range(len(problem.features))
+    columns = sorted({column for member in members for column in used_columns(member, problem)})
     return figures, _permutation_importance(predict, problem, shuffled, predict(shuffled.x), columns)
 
 
@@ -95,7 +140,7 @@ def _sample(n_rows: int, most: int) -> Array:
     return np.random.default_rng(0).permutation(n_rows)[:most]
 
 
-def _take(rows: Examples, indices: Array) -> Examples:
+def _take(rows: Examples, indices: Array | slice) -> Examples:
     return Examples(rows.x[indices], rows.y[indices])
 
 
@@ -124,19 +169,21 @@ def agree(model: Model, drawn: Array, served: Array) -> Array:
 def _permutation_importance(
     predict: Callable[[Array], Array], problem: Problem, rows: Examples, served: Array, columns: Sequence[int]
 ) -> dict[str, Any]:
-    """Measure how far the error rises when one column's cells change rows. A column not in `columns` gets None.
+    """Measure how far the error rises when one column's cells change rows. A column not in `columns` gets 0.
 
-    `rows` are in a random order, so each takes the cell of the one before it.
+    `rows` are in a random order, so each takes the cell of the one before it. A column's codes go with it.
     """
     metric = get_metric(DEFAULT_METRICS[problem.task])
     error = metric.error(rows.y, served)
-    rises: list[float | None] = [None] * len(problem.features)
+    rises = [0.0] * len(problem.features)
+    with_codes = {place - 1 for place, feature in enumerate(problem.features) if feature.holds_codes}
     columns_a_batch = max(1, _BATCH_VALUES // rows.x.size)
     for start in range(0, len(columns), columns_a_batch):
         batch = columns[start : start + columns_a_batch]
         copies = np.tile(rows.x, (len(batch), 1, 1))
         for copy, column in zip(copies, batch, strict=True):
-            copy[:, column] = np.roll(rows.x[:, column], 1)
+            moved = slice(column, column + 1 + (column in with_codes))
+            copy[:, moved] = np.roll(rows.x[:, moved], 1, axis=0)
         predictions = np.split(predict(np.concatenate(copies)), len(batch))
         for column, predicted in zip(batch, predictions, strict=True):
             rises[column] = round(metric.error(rows.y, predicted) - error, 12)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from treetune.inputs.problem import Task
-from treetune.models.base.explainer import Explainer
+from treetune.models.base.explainer import Explainer, no_points_error
 from treetune.models.explain.lookup import explainer_type_of
 from treetune.models.explain.measuring import CLOSE, agree
 from treetune.models.explain.subject import Row, Subject
@@ -22,10 +22,14 @@ def explain_member(subject: Subject, number: int, row: Row | None) -> Explanatio
     model = member.model
     figures = {"family": model.family, "params": count_parameters(model), "leaves": model.tree.n_leaves}
     explainer_type = explainer_type_of(model, subject.problem)
+    if subject.scale and (explainer_type is None or len(subject.members) > 1):
+        raise no_points_error()
     if explainer_type is None:
         return Explanation(f"A {model.family} model", ("Its family draws no tree.",), figures=figures)
 
     explainer = explainer_type(model, subject.schema, member.lens, member.figures)
+    if subject.scale:
+        explainer.use_scale(subject.scale)
     explanation = explainer.whole() if row is None else explainer.one(torch.tensor(row.x))
     notes = explanation.notes
     if explainer.drawn_inference is not None and model.tree.n_leaves != 1:

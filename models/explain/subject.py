@@ -8,6 +8,7 @@ from typing import Any
 from treetune.inputs.problem import Problem
 from treetune.inputs.schema import Schema
 from treetune.models.base.explainer import Lens, answer_words
+from treetune.models.base.point_scale import PointScale
 from treetune.models.metrics import Array
 from treetune.models.model import Model
 
@@ -49,6 +50,10 @@ class Subject:
     schema: Schema
     problem: Problem
     members: Sequence[Member]
+    provenance: Mapping[str, Any] | None = None
+    """As the saved model holds it."""
+    scale: PointScale | None = None
+    """The scale on which the user wants whole points."""
 
     def trials(self) -> list[list[int]]:
         """Group the members' numbers by their settings. Those of a group were trained on different folds."""

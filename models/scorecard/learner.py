@@ -7,6 +7,7 @@ from treetune.models.base.learner import Fit, FitContext
 from treetune.models.base.refitting import CrossValidatedFit, RefittingLearner
 from treetune.models.scorecard.card import scorecard_from_json
 from treetune.models.scorecard.config import ScorecardConfig
+from treetune.models.scorecard.explaining import ScorecardExplainer
 from treetune.models.scorecard.exports.sql import ScorecardSql
 from treetune.models.scorecard.exports.workbook import ScorecardWorkbook
 from treetune.models.scorecard.forest import ScorecardForest
@@ -20,6 +21,7 @@ class ScorecardLearner(RefittingLearner[ScorecardConfig]):
 
     sql_writer = ScorecardSql
     workbook_writer = ScorecardWorkbook
+    explainer = ScorecardExplainer
 
     def build(self, structure: dict[str, Any]) -> ScorecardForest:
         return ScorecardForest(scorecard_from_json(structure), self.problem)

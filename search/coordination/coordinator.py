@@ -13,6 +13,7 @@ from importlib import import_module
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.search.coordination.context import JobContext, Runner
 from treetune.search.coordination.delivery import Delivery
+from treetune.search.coordination.provenance import record_provenance
 from treetune.search.coordination.trials import StopTrials, Trials
 from treetune.search.errors import LeaseLostError
 from treetune.search.job.records import FamilyStanding, JobState, TrialCounts
@@ -150,6 +151,7 @@ class Coordinator:
         if complete and not shortfall:
             self._make_picks()
             self._collect_baselines()
+            record_provenance(self._folder, self._record, self._summary, self._dataset, self._test)
         elif state == "finished":
             see_logs = f"See 'treetune logs {self._store.name}'."
             self._summary.error = shortfall or f"{self._trials.why_none_finished()} {see_logs}"

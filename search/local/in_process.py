@@ -18,6 +18,7 @@ from treetune.models.registry import family_picks
 from treetune.models.saved import SavedModel
 from treetune.search.coordination.context import Runner
 from treetune.search.coordination.creation import JobDraft, draft_job
+from treetune.search.coordination.provenance import record_provenance
 from treetune.search.coordination.trials import Trials
 from treetune.search.errors import SearchFailedError
 from treetune.search.execution.serial_runner import SerialRunner
@@ -63,6 +64,7 @@ def search_in_process(spec: JobSpec, table: pd.DataFrame, pick: str) -> FoundMod
         picks = save_picks(folder, complete, dataset, None, plan.metric, plan.limits)
         if pick not in picks:
             raise SearchFailedError(plan.limits.shortfall(complete) or plan.limits.why_pick_is_missing(pick, complete))
+        record_provenance(folder, draft.record, draft.summary.model_copy(update={"picks": picks}), dataset, None)
         return FoundModel(SavedModel.read(folder.pick(pick)), picks[pick], draft.summary.warnings)
 
 

@@ -4,19 +4,13 @@ from collections.abc import Mapping
 
 from treetune.models.base.family import FamilyPick
 from treetune.models.explanation import Cell, Figure, Table
+from treetune.models.metrics import error_name
 from treetune.models.registry import family_picks
 from treetune.models.report import Section, error_figure
 from treetune.search.job.records import JobSummary
-from treetune.search.reporting.wording import error_name
-from treetune.search.results.baseline_models import CART_LEAVES
-from treetune.search.results.leaderboard import Entry, Leaderboard
+from treetune.search.results.baseline_models import BASELINE_WORDS
+from treetune.search.results.leaderboard import ESTIMATE_MARK, Entry, Leaderboard, footnotes
 
-_BASELINES = {
-    "boosted": "boosted trees",
-    "cart": f"CART, ≤{CART_LEAVES[-1]} leaves",
-    "linear": "linear model",
-    "constant": "constant",
-}
 _RIVALS = {"best": "`best`", "boosted": "boosted trees", "cart": "CART", "linear": "the linear model"}
 _FEW_OUTPUTS = 7
 _LEAST_CHANGE = 5e-4  # a smaller one would be written as 0.0%
@@ -30,11 +24,21 @@ def picks_sections(summary: JobSummary) -> list[Section]:
     errors = {entry.name: board.error(entry) for entry in board.picks + board.baselines}
     rows = [_row(board, entry, entry.name, entry.model, errors.get("best")) for entry in board.picks]
     for entry in sorted(board.baselines, key=board.error):
-        rows.append(_row(board, entry, "baseline", _BASELINES.get(entry.name, entry.name), errors.get("best")))
+        rows.append(_row(board, entry, "baseline", BASELINE_WORDS.get(entry.name, entry.name), errors.get("best")))
     table = Table("", _header(board, summary.metric), tuple(rows), _note(board, summary))
-    compared_by = f"{'test' if board.is_tested else 'validation'} {error_name(summary.metric)}"
-    prices = [_price(pick, errors, compared_by) for name, pick in family_picks().items() if name in summary.picks]
-    return [Section("Picks and baselines", prices, tables=[table])]
+    prices = [
+        _price(pick, errors, _compared_by(board, summary, name))
+        for name, pick in family_picks().items()
+        if name in summary.picks
+    ]
+    return [Section("Picks and baselines", prices, tables=[table], footnotes=footnotes(summary))]
+
+
+def _compared_by(board: Leaderboard, summary: JobSummary, pick: str) -> str:
+    error = error_name(summary.metric)
+    if board.is_tested:
+        return f"test {error}"
+    return f"cross-validated {error}" if summary.picks[pick].refitted else f"validation {error}"
 
 
 def _header(board: Leaderboard, metric: str) -> tuple[str, ...]:
@@ -48,7 +52,8 @@ def _header(board: Leaderboard, metric: str) -> tuple[str, ...]:
 
 
 def _row(board: Leaderboard, entry: Entry, label: str, model: str, best_error: float | None) -> tuple[Cell, ...]:
-    cells: list[Cell] = [label, model, error_figure(entry.scores.val_error)]
+    mark = f"{ESTIMATE_MARK} " if entry.refitted else ""
+    cells: list[Cell] = [label, model, Figure(mark + error_figure(entry.scores.val_error))]
     if board.is_tested:
         cells.append(error_figure(board.error(entry)))
     if best_error and entry.name != "best":

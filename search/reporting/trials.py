@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Sequence
 import numpy as np
 
 from treetune.models.explanation import short_number
+from treetune.models.metrics import error_name
 from treetune.models.registry import FAMILIES
 from treetune.models.report import Axis, Legend, Levels, Point, Series, Style
 from treetune.search.job.records import JobSummary, TrialRecord
 from treetune.search.reporting.families import family_colour, family_label
-from treetune.search.reporting.wording import error_name
 from treetune.search.results.leaderboard import is_ensemble
 
 

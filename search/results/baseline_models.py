@@ -22,6 +22,13 @@ Fitter = Callable[[Dataset, Array], list[Predict]]
 """A function that fits a baseline to some rows, and returns one model or several sizes of it."""
 
 CART_LEAVES = (2, 4, 8, 16, 32)
+BASELINE_WORDS = {
+    "boosted": "boosted trees",
+    "cart": f"CART, ≤{CART_LEAVES[-1]} leaves",
+    "linear": "linear model",
+    "constant": "constant",
+}
+"""What a page calls each baseline."""
 _MAX_VALUES = {"table": 2_000_000, "image": 5_000_000}
 _ROWS_A_WEIGHT = 20  # with fewer, a weak penalty overfits, and stronger ones are tried too
 _PENALTIES = (1.0, 30.0, 1000.0)

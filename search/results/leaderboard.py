@@ -5,6 +5,9 @@ from typing import Self
 
 from treetune.search.job.records import ENSEMBLE, JobSummary, Pick, Scores
 
+ESTIMATE_MARK = "†"
+ESTIMATE_NOTE = f"{ESTIMATE_MARK} A cross-validated estimate: the pick itself was then fitted on all rows."
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -17,6 +20,7 @@ class Entry:
         params: Its number of parameters, if known.
         leaves: Its number of leaves, if known.
         latency_ms: How long it takes to answer one row, if that was timed.
+        refitted: Whether it was fitted on all rows, so that its validation scores are a cross-validated estimate.
     """
 
     name: str
@@ -25,6 +29,7 @@ class Entry:
     params: int | None = None
     leaves: int | None = None
     latency_ms: float | None = None
+    refitted: bool = False
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,23 @@ def is_ensemble(pick: Pick) -> bool:
     return pick.family == ENSEMBLE
 
 
+def footnotes(summary: JobSummary) -> list[str]:
+    """Write what stands below a leaderboard: what its mark means, each card's size, and the picks' own notes."""
+    from treetune.models.explanation import counted  # it imports numpy, which a list of jobs does without
+
+    names_by_note: dict[tuple[tuple[int, ...], str], list[str]] = {}
+    for name, pick in summary.picks.items():
+        sentences = list(pick.notes)
+        if pick.terms is not None and pick.cells is not None:
+            sentences.insert(0, f"{counted(pick.terms, 'term')}, {counted(pick.cells, 'cell')}.")
+        if sentences:
+            names_by_note.setdefault((tuple(pick.trials), " ".join(sentences)), []).append(name)
+    lines = [f"{', '.join(names)}: {note}" for (_, note), names in names_by_note.items()]
+    if any(pick.refitted for pick in summary.picks.values()):
+        lines.insert(0, ESTIMATE_NOTE)
+    return lines
+
+
 def _pick_entry(name: str, pick: Pick, n_folds: int) -> Entry:
     model = f"ensemble of {len(pick.trials) * n_folds}" if is_ensemble(pick) else f"{pick.family} #{pick.trials[0]}"
-    return Entry(name, model, pick, pick.params, pick.leaves, pick.latency_ms or None)
+    return Entry(name, model, pick, pick.params, pick.leaves, pick.latency_ms or None, pick.refitted)

@@ -1,10 +1,13 @@
 """Saving the picks, and the one use of the test data: scoring them as saved, after they are chosen."""
 
+import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from treetune.inputs.dataset import Dataset, Examples
+from treetune.models.base.held_out import HeldOutRows
 from treetune.models.metrics import ORACLE_ACCURACY, Array, Metric, all_scores
 from treetune.models.settings.backbone import FrozenBackbone
 from treetune.search.job.records import ENSEMBLE, Pick, Scores, TrialRecord, total_size
@@ -43,13 +46,14 @@ def save_picks(
     features: dict[FrozenBackbone, Array] = {}
     for name, selection in selections.items():
         trials = [by_number[number] for number in sorted(selection.shares)]
-        saved = stored.ensemble(selection.shares) if selection.all_folds else stored.one_model(trials[0].number)
         path = folder.pick(name)
-        saved.write(path)
         same_model = next((other for other in picks if selections[other] == selection), None)
         if same_model:
+            shutil.copytree(folder.pick(same_model), path, dirs_exist_ok=True)
             picks[name] = picks[same_model].model_copy(update={"model_uri": str(path)})
             continue
+        saved = stored.ensemble(selection.shares) if selection.all_folds else stored.one_model(trials[0].number)
+        saved.write(path)
         test_scores = _test_scores(path, test, metric, ORACLE_ACCURACY in selection.scores, features) if test else None
         params, leaves = total_size(trials, selection.all_folds)
         picks[name] = Pick(
@@ -74,11 +78,20 @@ def _facts_of_one_model(trial: TrialRecord) -> dict[str, Any]:
 def _test_scores(
     path: Path, test: Examples, metric: Metric, with_heads: bool, features: dict[FrozenBackbone, Array]
 ) -> dict[str, float]:
+    """Score the model in `path`. If it is printed exactly, also store there how its leaves or bins did."""
+    from treetune.models.explain.measuring import check_leaves
     from treetune.models.predictor import Predictor
 
     predictor = Predictor.load(path)
     heads = predictor.heads_encoded(test.x, features) if with_heads else None
-    return all_scores(metric.task, test.y, predictor.predict_encoded(test.x, cache=features), heads)
+    predicted = predictor.predict_encoded(test.x, cache=features)
+    saved = predictor.saved
+    if len(saved.members) == 1:
+        checks = check_leaves(predictor.members[0], saved.problem, HeldOutRows("test", test, predicted))
+        if checks:
+            member = replace(saved.members[0], figures=saved.members[0].figures | checks)
+            replace(saved, members=(member,)).write(path)
+    return all_scores(metric.task, test.y, predicted, heads)
 
 
 def _scores(metric: Metric, validation: dict[str, float], test: dict[str, float] | None) -> Scores:

@@ -1,0 +1,78 @@
+"""A model's held-out performance as tables: alone, and beside the other models of its search."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from treetune.inputs.problem import Task
+from treetune.models.explain.provenance import Provenance, Standing
+from treetune.models.explanation import Cell, Figure, Table
+from treetune.models.metrics import error_name, metric_name
+from treetune.models.report import error_figure
+
+_SHOWN_METRICS = {"classification": ("log_loss", "roc_auc", "accuracy"), "regression": ("rmse", "mae", "r2")}
+_SCORES_TITLES = {
+    "given": "This model on the {rows:,} given rows",
+    "test": "This model on the {rows:,} test rows",
+    "validation": "This model on the {rows:,} validation rows",
+    "cross_validation": "Cross-validated estimate for this model, on {rows:,} rows",
+}
+
+
+def scores_table(held_out: Mapping[str, Any], task: Task) -> Table:
+    """Tabulate a model's usual scores on the rows that its leaves were checked on."""
+    names = _SHOWN_METRICS[task]
+    title = _SCORES_TITLES[held_out["source"]].format(rows=held_out["rows"])
+    header = tuple(metric_name(name)[0].upper() + metric_name(name)[1:] for name in names)
+    scores = [held_out["scores"][name] for name in names]
+    cells = [
+        _percent(score) if name == "accuracy" else error_figure(score)
+        for name, score in zip(names, scores, strict=True)
+    ]
+    return Table(title, header, (tuple(cells),))
+
+
+def comparison_table(provenance: Provenance) -> Table:
+    """Tabulate the pick beside its search's best model and baselines, with the pick first."""
+    own = next(each for each in provenance.standings if each.name == provenance.pick and not each.is_baseline)
+    standings = [own, *(standing for standing in provenance.standings if standing is not own)]
+    is_tested = all(standing.test_error is not None for standing in standings)
+    has_accuracy = own.val_accuracy is not None
+    error = error_name(provenance.metric)
+    compared_on = "Test" if is_tested else "Validation"
+
+    def compared(standing: Standing) -> float:
+        return standing.test_error if is_tested and standing.test_error is not None else standing.val_error
+
+    header = ["", "Model", f"Validation {error}"]
+    if is_tested:
+        header.append(f"Test {error}")
+    header.append("Against this")
+    if has_accuracy:
+        header.append(f"{compared_on} accuracy")
+    rows = []
+    for standing in standings:
+        name = "baseline" if standing.is_baseline else standing.name
+        cells: list[Cell] = [f"{name} (this)" if standing is own else name, standing.model]
+        cells.append(Figure(f"{'† ' if standing.refitted else ''}{error_figure(standing.val_error)}"))
+        if is_tested:
+            cells.append(error_figure(compared(standing)))
+        is_comparable = standing is not own and compared(own) > 0
+        cells.append(Figure(f"{compared(standing) / compared(own) - 1:+.1%}") if is_comparable else None)
+        if has_accuracy:
+            cells.append(_percent(standing.test_accuracy if is_tested else standing.val_accuracy))
+        rows.append(tuple(cells))
+    note = _note(is_tested, any(standing.refitted for standing in standings))
+    return Table("Beside the search's other models", tuple(header), tuple(rows), note)
+
+
+def _percent(share: float | None) -> Figure | None:
+    return None if share is None else Figure(f"{share:.1%}")
+
+
+def _note(is_tested: bool, has_estimate: bool) -> str:
+    sentences = ["A lower error is better. The picks were chosen on the validation rows, which flatters them there."]
+    if is_tested:
+        sentences.append("The test rows were used once, after that.")
+    if has_estimate:
+        sentences.append("† A cross-validated estimate: the model itself was then fitted on all rows.")
+    return " ".join(sentences)

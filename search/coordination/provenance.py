@@ -1,0 +1,71 @@
+"""Giving each pick the facts of its search, so that its page names them wherever the model goes."""
+
+import re
+from dataclasses import asdict
+from datetime import UTC, datetime
+
+from treetune.inputs.dataset import Dataset, Examples
+from treetune.models.explain.provenance import Provenance, Standing
+from treetune.models.registry import family_picks
+from treetune.models.saved import SavedModel, add_provenance
+from treetune.search.job.records import JobRecord, JobSummary
+from treetune.search.job.remote_data import is_uri
+from treetune.search.promotion.digest import model_digest
+from treetune.search.results.baseline_models import BASELINE_WORDS
+from treetune.search.results.leaderboard import Entry, Leaderboard, is_ensemble
+from treetune.search.system.redaction import without_credentials
+from treetune.search.system.workspace import JobFolder
+
+
+def record_provenance(
+    folder: JobFolder, record: JobRecord, summary: JobSummary, dataset: Dataset, test: Examples | None
+) -> None:
+    """Add its provenance to each of the summary's picks, which are saved in `folder`."""
+    spec = record.spec
+    board = Leaderboard.of(summary)
+    baselines = [
+        _standing(entry, BASELINE_WORDS[entry.name], True) for entry in sorted(board.baselines, key=board.error)
+    ]
+    for name, pick in summary.picks.items():
+        compared = {name, "best", *family_picks()}
+        picks = [_standing(entry, entry.model, False) for entry in board.picks if entry.name in compared]
+        is_small = not is_ensemble(pick) and summary.data.input_kind == "table"  # hashing the others takes a while
+        provenance = Provenance(
+            job=spec.name or "",
+            pick=name,
+            date=datetime.fromtimestamp(record.started, UTC).isoformat(timespec="seconds"),
+            treetune_version=record.treetune_version,
+            data=_public_name(spec.data),
+            data_digest=record.data_digest,
+            validation=_public_name(spec.validation) if dataset.validation_is_given else None,
+            validation_rows=int((dataset.folds >= 0).sum()),
+            folds=dataset.n_folds,
+            test=_public_name(spec.test) if test else None,
+            test_rows=len(test.y) if test else 0,
+            model_digest=model_digest(SavedModel.read(folder.pick(name))) if is_small else "",
+            metric=summary.metric,
+            standings=(*picks, *baselines),
+            notes=tuple(pick.notes),
+        )
+        add_provenance(folder.pick(name), asdict(provenance))
+
+
+def _standing(entry: Entry, model: str, is_baseline: bool) -> Standing:
+    scores = entry.scores
+    return Standing(
+        name=entry.name,
+        model=model,
+        is_baseline=is_baseline,
+        refitted=entry.refitted,
+        val_error=scores.val_error,
+        val_accuracy=scores.val_accuracy,
+        test_error=scores.test_error,
+        test_accuracy=scores.test_accuracy,
+    )
+
+
+def _public_name(source: str | None) -> str:
+    """Return a path as it is, and a URI without its user, query and fragment, any of which may be a secret."""
+    if source and is_uri(source):
+        return without_credentials(re.split("[?#]", source)[0])
+    return source or ""
