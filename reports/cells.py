@@ -19,6 +19,11 @@ def is_numeric(cell: Cell) -> bool:
     return isinstance(cell, Figure | Share | int | float)
 
 
+def subject_text(check: Check) -> str:
+    """Say what a check's figures are: a class's rate, or a target's mean."""
+    return f'rate of "{check.output}"' if check.is_rate else f"mean {check.output}"
+
+
 def observed_text(check: Check) -> str:
     """Write a check's observed rate or mean, or nothing if it has no rows."""
     return "" if check.observed is None else _digits(check, check.observed) + _unit(check)

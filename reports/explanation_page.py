@@ -12,7 +12,7 @@ from treetune.models.explanation import Explanation, Mix, Picture
 from treetune.models.report import PALETTE, Legend
 from treetune.reports import tree_layout
 from treetune.reports.pages import render
-from treetune.reports.signing.heat_maps import heat_map
+from treetune.reports.signing.heat_maps import bin_headings, heat_map
 from treetune.reports.signing.outline import Outline
 from treetune.reports.signing.shape_plots import ShapePlot
 
@@ -47,6 +47,7 @@ def as_html(explanation: Explanation) -> str:
         lay_out=tree_layout.TreeLayout,
         lay_out_for_paper=tree_layout.layout_for_paper,
         outline_of=Outline,
+        bin_headings=bin_headings,
         heat_map=heat_map,
         shape_plot=ShapePlot,
         data_uri=_data_uri,

@@ -124,6 +124,8 @@ def _evidence(explanation: Explanation, figures: Mapping[str, Any], provenance: 
         sentences[0] += f" Each {place}'s figures are of a random {held_out['tallied_rows']:,} of them."
     if held_out["is_weighted"]:
         sentences[0] += " Rates and means are weighted as in the search."
+    if figures.get("recurrence", {}).get("folds") == 1:
+        sentences[0] += " The search had one fold, which says little of what recurs: `--folds 5` would say more."
     checks = [check for check in explanation.checks() if check.interval]
     if checks:
         observed = "rate, with Wilson's" if checks[0].is_rate else "mean, with Student's"
@@ -146,10 +148,10 @@ def _source_words(held_out: Mapping[str, Any], given: Mapping[str, str], provena
         )
     if source == "cross_validation":
         return (
-            f"No rows were kept from this model. The held-out figures are a cross-validated estimate: each of {rows} "
-            "validation rows is predicted by its fold's model, which was fitted without it. These rows also helped to "
-            "choose and to fit the model shown here, so its observed figures look better separated than those of new "
-            "rows will. `--measure DATA` checks it on new rows."
+            f"This model was fitted on all rows, so its held-out figures are a cross-validated estimate: each of "
+            f"{rows} validation rows is predicted by its fold's model, which was fitted without it. These rows also "
+            "helped to choose and to fit the model shown here, so what they showed may be more extreme than what new "
+            "rows will. `--measure DATA` checks the model on new rows."
         )
     table = name_text(given["name"]) if given["name"] else "the table that was given"
     if provenance and given["digest"] == provenance.data_digest:

@@ -46,7 +46,7 @@ def comparison_table(provenance: Provenance) -> Table:
     header = ["", "Model", f"Validation {error}"]
     if is_tested:
         header.append(f"Test {error}")
-    header.append("Against this")
+    header.append("Error against this")
     if has_accuracy:
         header.append(f"{compared_on} accuracy")
     rows = []

@@ -13,7 +13,8 @@ _DETAIL_SIZE = 9
 _POINTS_SIZE = 11
 _CELL_PADDING = 7
 _LEAST_CELL_WIDTH = 56
-_LONGEST_HEADING = 42
+_LONGEST_HEADING = 60
+_LABEL_START = 16
 _RISING = (232, 145, 45)
 _FALLING = (63, 116, 181)
 _DEEPEST_SHADE = 0.6  # dark text stays legible on it
@@ -28,8 +29,13 @@ class Heading:
 
     @property
     def is_long(self) -> bool:
-        """Whether the label stands in a key above the grid, and only the number in the grid."""
+        """Whether the label stands in a key below the table, which has only its start."""
         return self.number is not None and len(self.label) > _LONGEST_HEADING
+
+    @property
+    def short_label(self) -> str:
+        """What the table has room for."""
+        return f"{self.label[:_LABEL_START]}… (see below)" if self.is_long else self.label
 
 
 @dataclass(frozen=True)
@@ -61,9 +67,9 @@ class HeatMap:
 
 def heat_map(term: PointsTable, output: str = "") -> HeatMap:
     """Lay out a pair's points for one output or, without one, a one-column term's points for all its outputs."""
-    rows = _bin_headings(term.axes[0].labels)
+    rows = bin_headings(term.axes[0].labels)
     if output:
-        columns = _bin_headings(term.axes[1].labels)
+        columns = bin_headings(term.axes[1].labels)
         flat = _tiles(term.entries[output])
         tiles = [flat[start : start + len(columns)] for start in range(0, len(flat), len(columns))]
     else:
@@ -76,7 +82,8 @@ def heat_map(term: PointsTable, output: str = "") -> HeatMap:
     return HeatMap(output, rows, columns, tiles, blocks)
 
 
-def _bin_headings(labels: Sequence[str]) -> list[Heading]:
+def bin_headings(labels: Sequence[str]) -> list[Heading]:
+    """Number a column's bins."""
     return [Heading(number, label) for number, label in enumerate(labels, start=1)]
 
 

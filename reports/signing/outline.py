@@ -41,8 +41,8 @@ class Outline:
         depth = max(len(line.branches) for line in self.lines)
         self.indent = round(min(_WIDEST_INDENT, _ALL_INDENTS / max(depth, 1)), 2)
         checks = [check for line in self.lines for check in line.vertex.checks]
-        self.outputs = list(dict.fromkeys(check.output for check in checks))
-        """The classes or targets that some leaf has a check of."""
+        self.outputs = {check.output: check for check in checks}
+        """The classes or targets that some leaf has a check of, each with one such check."""
         self._ranges = {
             output: _range([check for check in checks if check.output == output]) for output in self.outputs
         }
