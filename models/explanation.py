@@ -67,9 +67,39 @@ class Check:
             return False
         return not self.interval[0] <= self.predicted <= self.interval[1]
 
+    @property
+    def subject(self) -> str:
+        """What the figures are: a class's rate, or a target's mean."""
+        return f'rate of "{self.output}"' if self.is_rate else f"mean {self.output}"
+
+    @property
+    def observed_text(self) -> str:
+        """`observed` as it is shown."""
+        return "" if self.observed is None else self._written(self.observed)
+
+    @property
+    def interval_text(self) -> str:
+        """`interval` as it is shown."""
+        if self.interval is None:
+            return ""
+        low, high = map(self._written, self.interval)
+        return f"{low.removesuffix('%')}\N{EN DASH}{high}" if self.is_rate else f"{low} to {high}"
+
+    @property
+    def predicted_text(self) -> str:
+        """`predicted` as it is shown: after a star if it is off."""
+        return "" if self.predicted is None else f"{'*' if self.is_off else ''}{self._written(self.predicted)}"
+
+    def cells(self) -> tuple["Cell", ...]:
+        """Return the observed figure, its interval and the prediction as cells of a table."""
+        return tuple(map(Figure, (self.observed_text, self.interval_text, self.predicted_text)))
+
     def as_json(self) -> dict[str, Any]:
         """Return the figures for programs."""
         return {name: getattr(self, name) for name in ("output", "rows", "observed", "interval", "predicted")}
+
+    def _written(self, value: float) -> str:
+        return f"{value:z.{self.decimals}%}" if self.is_rate else f"{value:z,.{self.decimals}f}"
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from treetune.models.explanation import Card, Cell, Dossier, Explanation, Figure, Share, Table, Vertex
-from treetune.reports.cells import cell_text, interval_text, is_numeric, observed_text, predicted_text
+from treetune.models.explanation import Card, Dossier, Explanation, Share, Table, Vertex
+from treetune.reports.cells import cell_text, is_numeric
 
 
 def as_text(explanation: Explanation) -> str:
@@ -66,17 +66,9 @@ def _dossier_blocks(dossier: Dossier, root: Vertex | None) -> list[list[str]]:
     checks = [(vertex.card.title, check) for vertex in vertices for check in vertex.checks]
     if checks:
         header = ("Leaf", "Held-out rows", "Of", "Observed", "95% interval", "Predicted")
-        rows: list[tuple[Cell, ...]] = [
-            (
-                title,
-                check.rows,
-                check.output,
-                *(Figure(write(check)) for write in (observed_text, interval_text, predicted_text)),
-            )
-            for title, check in checks
-        ]
+        rows = [(title, check.rows, check.output, *check.cells()) for title, check in checks]
         blocks.append(_table_lines(Table("The leaves on held-out rows", header, tuple(rows))))
-    blocks.append(list(dossier.evidence if root else dossier.evidence[:1]))
+    blocks.append(list(dossier.evidence))
     forks = tuple((vertex.recurrence, vertex.card.title) for vertex in vertices if vertex.recurrence)
     if forks:
         blocks.append(_table_lines(Table("The splits across the folds", ("Recurrence", "Split"), forks)))

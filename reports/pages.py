@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from treetune.models.explanation import Share
-from treetune.reports.cells import cell_text, interval_text, is_numeric, observed_text, predicted_text, subject_text
+from treetune.reports.cells import cell_text, is_numeric
 
 
 def render(template: str, **values: object) -> str:
@@ -27,5 +27,5 @@ def _environment() -> jinja2.Environment:
     )
     tests: dict[str, Callable[..., Any]] = {"numeric": is_numeric, "share": lambda cell: isinstance(cell, Share)}
     environment.tests.update(tests)
-    environment.filters.update(cell=cell_text, observed=observed_text, interval=interval_text, predicted=predicted_text, subject=subject_text)
+    environment.filters["cell"] = cell_text
     return environment

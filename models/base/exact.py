@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from treetune.models.base.explainer import Explainer, TreeT
-from treetune.models.base.held_out import leaf_check
+from treetune.models.base.held_out import check_of
 from treetune.models.explanation import Check
 from treetune.models.metrics import Array
 from treetune.models.model import Model
@@ -36,4 +36,4 @@ class ExactExplainer(Explainer[TreeT]):
     def check(self, leaf: int, output: int) -> Check | None:
         """Return what the held-out rows of a leaf showed of one class or target, or None if none were measured."""
         totals = self.figures.get("held_out")
-        return leaf_check(totals, self.target, leaf, output) if totals else None
+        return check_of(totals["leaves"], self.target, leaf, output) if totals else None

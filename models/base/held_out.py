@@ -19,6 +19,8 @@ Source = Literal["given", "test", "validation", "cross_validation"]
 _UPPER_QUANTILE = 0.975
 _Z = 1.959963984540054  # the normal distribution's
 _RARE = 0.02
+_LEAST_BAND_ROWS = 20
+_MOST_BANDS = 10
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,9 @@ class HeldOutRows:
 
 
 def tally(held_out: HeldOutRows, chosen: Array, leaves: Array, n_leaves: int, task: Task) -> dict[str, Any]:
-    """Return, as JSON, the scores of the held-out rows and their means in each leaf.
+    """Return, as JSON, the scores of the held-out rows and their means in each of the `leaves`.
+
+    For two classes or one target, `bands` holds the same for the rows in the order of their predictions.
 
     Args:
         held_out: The rows.
@@ -57,43 +61,61 @@ def tally(held_out: HeldOutRows, chosen: Array, leaves: Array, n_leaves: int, ta
         n_leaves: Of all its trees.
         task: What the model does.
     """
-    all_weights = np.ones(len(held_out.predicted), np.int64) if held_out.weights is None else held_out.weights
-    weights = all_weights[chosen].astype(np.float64)
-    flat = leaves.ravel()
+    examples = held_out.examples
+    weights = np.ones(len(examples.y), np.int64) if held_out.weights is None else held_out.weights
+    repeated = np.repeat(np.arange(len(weights)), weights)
+    totals = {
+        "source": held_out.source,
+        "rows": len(weights),
+        "tallied_rows": len(chosen),
+        "is_weighted": held_out.weights is not None,
+        "scores": all_scores(task, examples.y[repeated], held_out.predicted[repeated]),
+        "leaves": _totals(examples.y[chosen], held_out.predicted[chosen], weights[chosen], leaves, n_leaves),
+    }
+    if held_out.predicted.shape[1] == (2 if task == "classification" else 1):
+        bands = _bands(held_out.predicted[:, -1])
+        totals["bands"] = _totals(examples.y, held_out.predicted, weights, bands[:, None], bands.max() + 1)
+    return totals
 
-    def totals(values: Array) -> Array:
-        return np.bincount(flat, np.repeat(weights * values, leaves.shape[1]), n_leaves)
 
-    weight = totals(np.ones_like(weights))
+def _bands(predicted: Array) -> Array:
+    """Sort rows by their prediction into bands of about the same size. Equal predictions share a band."""
+    n_bands = int(np.clip(len(predicted) // _LEAST_BAND_ROWS, 1, _MOST_BANDS))
+    edges = np.quantile(predicted, np.arange(1, n_bands) / n_bands)
+    return np.asarray(np.unique(np.searchsorted(edges, predicted), return_inverse=True)[1])
+
+
+def _totals(y: Array, predicted: Array, weights: Array, groups: Array, n_groups: int) -> dict[str, Any]:
+    """Return each group's rows, and its means for each class or target. `groups` is [rows, groups of a row]."""
+    flat = groups.ravel()
+
+    def sums(values: Array) -> Array:
+        return np.bincount(flat, np.repeat(weights * values, groups.shape[1]), n_groups)
+
+    weight = sums(np.ones(len(weights)))
 
     def means(values: Array) -> Array:
-        return np.asarray(totals(values) / np.maximum(weight, 1))
+        return np.asarray(sums(values) / np.maximum(weight, 1))
 
-    y = held_out.examples.y[chosen]
+    is_regression = y.ndim == 2
     outputs = []
-    for index, predicted in enumerate(held_out.predicted[chosen].T):
-        actual = y[:, index] if task == "regression" else (y == index).astype(np.float64)
+    for index, own in enumerate(predicted.T):
+        actual = y[:, index] if is_regression else (y == index).astype(np.float64)
         centre = float(np.average(actual, weights=weights))
-        output = {"mean": centre, "observed": means(actual).tolist(), "predicted": means(predicted).tolist()}
-        if task == "regression":
+        output = {"mean": centre, "observed": means(actual).tolist(), "predicted": means(own).tolist()}
+        if is_regression:
             variance = means((actual - centre) ** 2) - means(actual - centre) ** 2
             output |= {"std": float(actual.std()), "variance": np.maximum(variance, 0).tolist()}
         outputs.append(output)
-    repeated = np.repeat(np.arange(len(all_weights)), all_weights)
     return {
-        "source": held_out.source,
-        "rows": len(all_weights),
-        "tallied_rows": len(chosen),
-        "is_weighted": held_out.weights is not None,
-        "scores": all_scores(task, held_out.examples.y[repeated], held_out.predicted[repeated]),
-        "leaf_rows": np.bincount(flat, minlength=n_leaves).tolist(),
-        "effective_rows": (weight**2 / np.maximum(totals(weights), 1)).tolist(),  # Kish's
+        "rows": np.bincount(flat, minlength=n_groups).tolist(),
+        "effective_rows": (weight**2 / np.maximum(sums(weights), 1)).tolist(),  # Kish's
         "outputs": outputs,
     }
 
 
-def leaf_check(totals: Mapping[str, Any], target: Target, leaf: int, output: int) -> Check:
-    """Return what `tally`'s totals say of one class or target in one leaf."""
+def check_of(totals: Mapping[str, Any], target: Target, group: int, output: int) -> Check:
+    """Return what `tally`'s `leaves` or `bands` say of one class or target in one of them."""
     figures = totals["outputs"][output]
     name = target.output_names[output]
     is_rate = bool(target.labels)
@@ -101,13 +123,13 @@ def leaf_check(totals: Mapping[str, Any], target: Target, leaf: int, output: int
         decimals = 1 if _RARE < figures["mean"] < 1 - _RARE else 2
     else:
         decimals = max(0, 2 - math.floor(math.log10(figures["std"] or 1)))
-    n_rows = totals["leaf_rows"][leaf]
+    n_rows = totals["rows"][group]
     if not n_rows:
         return Check(name, 0, None, None, None, is_rate, decimals)
-    n = totals["effective_rows"][leaf]
-    observed = figures["observed"][leaf]
-    interval = _wilson_interval(observed, n) if is_rate else _t_interval(observed, figures["variance"][leaf], n)
-    return Check(name, n_rows, observed, interval, figures["predicted"][leaf], is_rate, decimals)
+    n = totals["effective_rows"][group]
+    observed = figures["observed"][group]
+    interval = _wilson_interval(observed, n) if is_rate else _t_interval(observed, figures["variance"][group], n)
+    return Check(name, n_rows, observed, interval, figures["predicted"][group], is_rate, decimals)
 
 
 def _wilson_interval(rate: float, n: float) -> tuple[float, float]:

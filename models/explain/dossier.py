@@ -12,7 +12,7 @@ from treetune.inputs.dataset import Dataset, Examples
 from treetune.inputs.problem import Problem
 from treetune.inputs.tables import TableFile, TableSource
 from treetune.models.base.notation import name_text, quoted
-from treetune.models.explain.performance import comparison_table, scores_table
+from treetune.models.explain.performance import calibration_table, comparison_table, scores_table
 from treetune.models.explain.provenance import Provenance
 from treetune.models.explain.subject import Subject
 from treetune.models.explanation import Dossier, Explanation, counted
@@ -40,6 +40,9 @@ def with_dossier(explanation: Explanation, subject: Subject) -> Explanation:
     performance = [comparison_table(provenance)] if provenance else []
     if held_out:
         performance.append(scores_table(held_out, subject.problem.task))
+        checks = explanation.checks()
+        if checks and "bands" in held_out:
+            performance.append(calibration_table(held_out["bands"], subject.schema.target, checks[0].output))
     evidence = _evidence(explanation, figures, provenance) if explanation.is_exact else []
     dossier = Dossier(tuple(_facts(subject, provenance)), tuple(performance), remarks, tuple(evidence))
     directions = {feature.name: feature.monotone for feature in subject.problem.features if feature.monotone}
@@ -128,11 +131,12 @@ def _evidence(explanation: Explanation, figures: Mapping[str, Any], provenance: 
         sentences[0] += " The search had one fold, which says little of what recurs: `--folds 5` would say more."
     checks = [check for check in explanation.checks() if check.interval]
     if checks:
+        n_off = sum(check.is_off for check in checks)
         observed = "rate, with Wilson's" if checks[0].is_rate else "mean, with Student's"
         sentences.append(
             f"Observed is the {observed} 95% interval, and Predicted the mean prediction for the same rows. "
-            f"A * marks a prediction outside its interval: {sum(check.is_off for check in checks):,} of "
-            f"{len(checks):,} here, where chance alone gives about 1 in 20."
+            f"A * marks a prediction outside its interval, as chance does about once in 20. In the "
+            f"{'bins' if explanation.sheet else 'leaves'}, {n_off:,} of {len(checks):,} have one."
         )
     return sentences
 

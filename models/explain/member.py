@@ -7,13 +7,17 @@ from typing import Any
 import torch
 
 from treetune.inputs.problem import Task
+from treetune.inputs.schema import TableSchema
 from treetune.models.base.explainer import Explainer, no_points_error
-from treetune.models.explain.lookup import explainer_type_of
+from treetune.models.explain.lookup import explainer_type_of, used_columns
 from treetune.models.explain.measuring import CLOSE, agree
 from treetune.models.explain.subject import Row, Subject
 from treetune.models.explanation import Explanation, short_number
 from treetune.models.metrics import Array
+from treetune.models.model import Model
 from treetune.models.training.neural_tree import count_parameters
+
+_DATE_PARTS = "Of a date, (year) has its fraction, so that 2020.5 is mid-2020, and (weekday) is 1 on a Monday."
 
 
 def explain_member(subject: Subject, number: int, row: Row | None) -> Explanation:
@@ -32,6 +36,8 @@ def explain_member(subject: Subject, number: int, row: Row | None) -> Explanatio
         explainer.use_scale(subject.scale)
     explanation = explainer.whole() if row is None else explainer.one(torch.tensor(row.x))
     notes = explanation.notes
+    if explanation.is_exact and _uses_dates(subject, model):
+        notes = (*notes, _DATE_PARTS)
     if explainer.drawn_inference is not None and model.tree.n_leaves != 1:
         if row is not None:
             figures["path_agrees"] = _path_agrees(explainer, row.x, row.outputs[number])
@@ -40,6 +46,12 @@ def explain_member(subject: Subject, number: int, row: Row | None) -> Explanatio
                 figures[name] = explainer.figures[name]
         notes = (_soft_model_note(explainer, subject.problem.task, figures), *notes)
     return replace(explanation, notes=notes, figures={**figures, **explanation.figures})
+
+
+def _uses_dates(subject: Subject, model: Model) -> bool:
+    columns = subject.schema.columns if isinstance(subject.schema, TableSchema) else ()
+    kinds = [column.kind for column in columns for _ in column.features]
+    return any(kinds[place] == "date" for place in used_columns(model, subject.problem))
 
 
 @torch.no_grad()

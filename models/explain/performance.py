@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from treetune.inputs.problem import Task
+from treetune.inputs.targets import Target
+from treetune.models.base.held_out import check_of
 from treetune.models.explain.provenance import Provenance, Standing
 from treetune.models.explanation import Cell, Figure, Table
 from treetune.models.metrics import error_name, metric_name
@@ -29,6 +31,16 @@ def scores_table(held_out: Mapping[str, Any], task: Task) -> Table:
         for name, score in zip(names, scores, strict=True)
     ]
     return Table(title, header, (tuple(cells),))
+
+
+def calibration_table(bands: Mapping[str, Any], target: Target, output: str) -> Table:
+    """Tabulate what was observed of a class or target in each band of held-out rows, from the least predicted up."""
+    index = target.output_names.index(output)
+    checks = [check_of(bands, target, band, index) for band in range(len(bands["rows"]))]
+    checks.sort(key=lambda check: check.predicted or 0)
+    header = ("Band", "Rows", f"Observed {checks[0].subject}", "95% interval", "Predicted")
+    rows = tuple((number, check.rows, *check.cells()) for number, check in enumerate(checks, start=1))
+    return Table("The same rows in bands, from the lowest prediction to the highest", header, rows)
 
 
 def comparison_table(provenance: Provenance) -> Table:

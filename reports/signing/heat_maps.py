@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from treetune.models.explanation import Entry, PointsTable
-from treetune.reports.cells import interval_text, predicted_text
 from treetune.reports.lettering import text_width
 
 _GRID_WIDTH = 570  # what A4 leaves beside the rows' labels
@@ -102,6 +101,6 @@ def _width(entry: Entry) -> float:
     details = [f"{entry.training_rows:,} rows"]
     if entry.check:
         # An interval of means may break into two lines.
-        details += [*interval_text(entry.check).split(" to "), f"pred {predicted_text(entry.check)}"]
+        details += [*entry.check.interval_text.split(" to "), f"pred {entry.check.predicted_text}"]
     widest = max(text_width(text, _DETAIL_SIZE) for text in details)
     return _CELL_PADDING + max(widest, text_width(entry.text, _POINTS_SIZE, bold=True))

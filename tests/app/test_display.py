@@ -51,6 +51,21 @@ def test_status_ends_with_the_picks_each_familys_best_and_the_baselines(capsys):
     ]
 
 
+def test_a_refitted_picks_error_is_named_an_estimate_and_its_size_and_notes_follow(capsys):
+    card = pick("dndt", [2], refitted=True, terms=12, cells=1300)
+    tree = pick("ant", [1], refitted=True, notes=["Plain splits would cost 3%."])
+    summary = summary_with(state="finished", picks={"best": card, "readable": tree, "scorecard": card})
+    print_status(summary)
+    assert lines(capsys.readouterr().out)[-4:] == [
+        "scorecard dndt #2 † 0.4000 1,200",
+        "† A cross-validated estimate: the pick itself was then fitted on all rows.",
+        "best, scorecard: 12 terms, 1,300 cells.",
+        "readable: Plain splits would cost 3%.",
+    ]
+    SearchDisplay().suggest_commands(summary)
+    assert "treetune explain job:scorecard --out job-scorecard.html" in capsys.readouterr().err
+
+
 def test_the_pick_to_explain_is_any_that_a_family_declares(capsys, monkeypatch):
     monkeypatch.setattr(FAMILIES["dndt"], "pick", FamilyPick("grid", "grid of cells"))
     picks = {"best": pick("ant", [0])}

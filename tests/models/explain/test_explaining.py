@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -136,15 +137,19 @@ def test_an_ensemble_shows_its_members_and_importance_and_says_that_it_is_no_rea
     assert whole.figures["importance"]["rises"]["age"] == pytest.approx(measured["rises"]["age"], rel=0.5)
 
 
-def test_a_short_trial_on_a_wide_table_measures_only_the_likeliest_columns():
+def test_a_short_trial_on_a_wide_table_measures_the_likeliest_columns_and_names_the_others():
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 60))).add_prefix("x")
     data = prepare_table(rows.assign(y=rows.x40 > 0), ["y"], n_folds=1)
-    model = Predictor(saved_model(data, run_trial(data, "treenet", {"width": 8, "epochs": 1}))).members[0]
+    saved = saved_model(data, run_trial(data, "treenet", {"width": 8, "epochs": 1}))
+    model = Predictor(saved).members[0]
     examples = data.dataset.examples
     for seconds, n_columns in ((0.0, 24), (1e6, 60)):
         figures = measure(model, data.dataset.problem, examples, model.predict(examples.x), 1e-5, seconds)
         rises = figures["importance"]["rises"]
         assert (sum(rise is not None for rise in rises), rises[40] is not None) == (n_columns, True)
+        table = Predictor(replace(saved, members=(replace(saved.members[0], figures=figures),))).explain().tables[-1]
+        named = {row[0] for row in table.rows} | set(re.findall(r"x\d+", table.note))
+        assert (len(table.rows), named) == (n_columns, set(rows.columns))
 
 
 def test_an_ant_explains_an_image():

@@ -164,3 +164,12 @@ def test_the_report_needs_no_heavy_library():
         "print({'torch', 'sklearn', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-P", "-c", check], text=True).strip() == "set()"
+
+
+def test_a_refitted_picks_error_is_named_an_estimate_with_its_size_and_notes(report):
+    own = {"refitted": True, "terms": 4, "cells": 31, "notes": [HOSTILE]}
+    picks = {"best": pick([0, 1], [0.25, 0.75], 0.4), "scorecard": pick([1], [1.0], 0.5).model_copy(update=own)}
+    page = report([record(0), record(1)], picks=picks)
+    for sentence in ("pick's cross-validated log loss is 0.5000", "† 0.5000", f"scorecard: 4 terms, 31 cells. {HOSTILE}"):
+        assert sentence in words(page)
+    assert "<script" not in page

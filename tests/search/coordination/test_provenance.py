@@ -1,0 +1,70 @@
+"""What a search leaves in its picks for their pages."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from support import customers
+
+from treetune import load
+from treetune.models.predictor import Predictor
+from treetune.models.saved import SavedModel
+from treetune.reports.explanation_page import as_html
+from treetune.reports.explanation_text import as_text
+from treetune.search.coordination.creation import draft_job, new_record
+from treetune.search.coordination.provenance import record_provenance
+from treetune.search.job.spec import make_spec
+from treetune.search.local.in_process import search_in_process
+from treetune.search.promotion.digest import model_digest
+from treetune.search.system.workspace import JobFolder
+
+
+@pytest.fixture(scope="module")
+def found():
+    return search_in_process(make_spec({"target": "churn", "trials": 1, "scorecard": True}), customers(), "scorecard")
+
+
+@pytest.mark.parametrize("pick", ["readable", "scorecard"])
+def test_a_picks_page_names_its_job_and_is_checked_on_the_test_rows(job, pick, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", job.result["tracking_uri"])
+    explanation = load(job.result["picks"][pick]["model_uri"]).explain()
+    assert as_html(explanation) == as_html(load(f"churn:{pick}").explain())
+    facts = dict(explanation.dossier.facts)
+    assert (facts["Job"], facts["Target"]) == (f"churn, pick {pick}", 'churn ("no", "yes")')
+    assert "train.csv: 400 rows" in facts["Data"]
+    assert facts["Test data"].endswith("test.csv: 150 rows")
+
+    scores = job.result["picks"] | job.result["baselines"]
+    standings = explanation.figures["provenance"]["standings"]
+    assert {each["name"] for each in standings} == {"best", "readable", "scorecard", *job.result["baselines"]}
+    assert all(each["test_error"] == scores[each["name"]]["test_error"] for each in standings)
+    assert explanation.figures["held_out"]["scores"]["log_loss"] == pytest.approx(scores[pick]["test_error"])
+    assert "the job's 150 test rows" in explanation.dossier.evidence[0]
+    measured = load(f"churn:{pick}").explain(measure=job.folder / "test.csv")
+    for stored, anew in zip(explanation.checks(), measured.checks(), strict=True):
+        assert (stored.rows, stored.observed) == (anew.rows, anew.observed)
+    assert set(job.result["picks"][pick]["notes"]) <= set(explanation.dossier.remarks)
+
+
+def test_the_provenance_names_the_registrys_digest_and_does_not_change_it(found):
+    bare = replace(found.model, provenance=None, members=(replace(found.model.members[0], figures={}),))
+    assert found.model.provenance["model_digest"] == model_digest(found.model) == model_digest(bare)
+
+
+def test_the_searchs_own_rows_do_not_pass_for_held_out_ones(found):
+    model = Predictor(found.model)
+    assert "are NOT held out" in as_text(model.explain(measure=customers()))
+    assert "NOT held out" not in as_text(model.explain(measure=customers(seed=1)))
+
+
+def test_no_secret_of_a_data_uri_is_stored(found, tmp_path):
+    draft = draft_job(new_record(make_spec({"target": "churn"}), "job", 0.0), {"data": customers()})
+    uri = "https://secret-token@example.org/loans.csv?signature=secret#secret"
+    record = draft.record.model_copy(update={"spec": draft.record.spec.model_copy(update={"data": uri})})
+    draft.summary.picks = {"scorecard": found.pick}
+    folder = JobFolder(tmp_path)
+    found.model.write(folder.pick("scorecard"))
+    record_provenance(folder, record, draft.summary, draft.prepared.dataset, None)
+    provenance = SavedModel.read(folder.pick("scorecard")).provenance
+    assert (provenance["data"], provenance["date"]) == ("https://example.org/loans.csv", "1970-01-01T00:00:00+00:00")
+    assert "secret" not in json.dumps(provenance)
