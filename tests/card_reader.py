@@ -57,7 +57,9 @@ class PrintedCard:
         for line in base.splitlines():
             words = Tokens(line)
             words.need("base")
-            self.kind = next((kind for kind in ("log - odds of", "score of", "score for") if words.take(*kind.split())), "")
+            self.kind = next(
+                (kind for kind in ("log - odds of", "score of", "score for") if words.take(*kind.split())), ""
+            )
             name = class_or_target(words)
             words.need("=")
             self.base[name] = signed(words)

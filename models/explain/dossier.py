@@ -78,9 +78,7 @@ def _facts(subject: Subject, provenance: Provenance | None) -> list[tuple[str, s
     if provenance.test is None:
         facts.append(("Test data", "None"))
     else:
-        facts.append(
-            ("Test data", f"{provenance.test or 'Given'}: {counted(provenance.test_rows, noun)}")
-        )
+        facts.append(("Test data", f"{provenance.test or 'Given'}: {counted(provenance.test_rows, noun)}"))
     if provenance.model_digest:
         facts.append(("Model digest", provenance.model_digest[:_DIGEST_LENGTH]))
     return facts
@@ -110,7 +108,8 @@ def _monotone_remarks(subject: Subject) -> list[str]:
     for direction, verb in ((1, "lowers"), (-1, "raises")):
         names = [name_text(feature.name) for feature in subject.problem.features if feature.monotone == direction]
         if names:
-            remarks.append(f"Monotone by construction: a higher {' or '.join(names)} never {verb} {answer}.")
+            promise = f"all else being equal, a higher {' or '.join(names)} never {verb} {answer}"
+            remarks.append(f"Monotone by construction: {promise}.")
     if remarks:
         remarks[-1] += " A missing value or a code may go either way."
     return remarks
@@ -147,9 +146,7 @@ def _source_words(held_out: Mapping[str, Any], given: Mapping[str, str], provena
     if source == "test":
         return f"The held-out rows are the job's {rows} test rows, which had no part in fitting or choosing the model."
     if source == "validation":
-        return (
-            f"The held-out rows are the {rows} validation rows. The model was chosen on them, but not fitted."
-        )
+        return f"The held-out rows are the {rows} validation rows. The model was chosen on them, but not fitted."
     if source == "cross_validation":
         return (
             f"This model was fitted on all rows, so its held-out figures are a cross-validated estimate: each of "

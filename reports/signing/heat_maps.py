@@ -98,9 +98,9 @@ def _tiles(entries: Sequence[Entry]) -> list[Tile]:
 
 
 def _width(entry: Entry) -> float:
-    details = [f"{entry.training_rows:,} rows"]
+    details = [f"{entry.training_rows:,}"]
     if entry.check:
-        # An interval of means may break into two lines.
-        details += [*entry.check.interval_text.split(" to "), f"pred {entry.check.predicted_text}"]
+        check = entry.check
+        details = [f"{details[0]} | {check.rows:,}", f"({check.interval_text})", f"pred {check.predicted_text}"]
     widest = max(text_width(text, _DETAIL_SIZE) for text in details)
     return _CELL_PADDING + max(widest, text_width(entry.text, _POINTS_SIZE, bold=True))

@@ -8,6 +8,8 @@ from treetune.models.explanation import Check, Vertex
 
 _WIDEST_INDENT = 22
 _ALL_INDENTS = 190
+_LONG_BRANCH_NODES = 15
+_LONG_BRANCH_SHARE = 0.8
 _GAUGE_WIDTH = 90
 _GAUGE_INSET = 4
 
@@ -59,8 +61,15 @@ def _lines(
 ) -> Iterator[Line]:
     number = next(numbers) if vertex.edges else 0
     yield Line(vertex, number, parent, answer, branches)
-    for place, (label, child) in enumerate(vertex.edges, start=1):
-        yield from _lines(child, numbers, number, label, (*branches, place < len(vertex.edges)))
+    edges = sorted(vertex.edges, key=lambda edge: _is_long_branch(edge[1], vertex))
+    for place, (label, child) in enumerate(edges, start=1):
+        yield from _lines(child, numbers, number, label, (*branches, place < len(edges)))
+
+
+def _is_long_branch(child: Vertex, parent: Vertex) -> bool:
+    """Say whether a child holds nearly all of its parent's tree. It comes last, so that its siblings stay in sight."""
+    n_nodes = len(list(child.walk()))
+    return n_nodes >= _LONG_BRANCH_NODES and n_nodes >= _LONG_BRANCH_SHARE * len(list(parent.walk()))
 
 
 def _range(checks: list[Check]) -> tuple[float, float]:

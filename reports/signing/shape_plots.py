@@ -9,6 +9,8 @@ from treetune.reports.chart_layout import Scale
 from treetune.reports.lettering import clip, text_width
 
 _WIDTH = 270
+_FULL_WIDTH = 760
+_MOST_NARROW_BINS = 24
 _PANEL_HEIGHT = 82
 _TITLE_HEIGHT = 16
 _TICKS_HEIGHT = 18
@@ -37,10 +39,11 @@ class ShapePlot:
         with_checks: Whether to draw the lower panel, if there are checks.
     """
 
-    width = _WIDTH
-
     def __init__(self, axis: Binning, entries: Sequence[Entry], with_checks: bool = True) -> None:
         self._axis = axis
+        self.is_wide = with_checks and len(entries) > _MOST_NARROW_BINS
+        """Whether it takes the page's whole width, and so cannot stand beside its table."""
+        self.width = _FULL_WIDTH if self.is_wide else _WIDTH
         self._points = [entry.points for entry in entries]
         checks = [entry.check for entry in entries] if with_checks else []
         self._checks = {index: check for index, check in enumerate(checks) if check and check.rows}
@@ -52,7 +55,7 @@ class ShapePlot:
         self.height = self.bottom + _TICKS_HEIGHT
         tick_widths = [text_width(text, _TEXT_SIZE) for scale in self.scales for _, text in scale.ticks]
         self.left = round(max(tick_widths, default=0)) + 6
-        self.right = _WIDTH - _RIGHT_MARGIN
+        self.right = self.width - _RIGHT_MARGIN
         self.bin_width = (self.right - self.left) / len(entries)
 
     @property
@@ -92,7 +95,7 @@ class ShapePlot:
         for x, text in wanted:
             half = text_width(text, _TEXT_SIZE) / 2
             gaps = [abs(x - other_x) - half - text_width(other, _TEXT_SIZE) / 2 for other_x, other in placed]
-            if half <= x <= _WIDTH - half and min(gaps, default=_TICK_SPACING) >= _TICK_SPACING:
+            if half <= x <= self.width - half and min(gaps, default=_TICK_SPACING) >= _TICK_SPACING:
                 placed.append((x, text))
         return placed
 

@@ -114,7 +114,9 @@ def test_a_model_without_figures_or_provenance_is_still_explained():
 
 def test_a_split_recurs_where_a_folds_tree_parts_its_rows_alike():
     age = np.arange(400)
-    data = prepare_table(pd.DataFrame({"age": age // 2 * 2, "twin": -(age // 4 * 4), "odd": age % 7, "y": age % 3 > 0}), ["y"], n_folds=1)
+    data = prepare_table(
+        pd.DataFrame({"age": age // 2 * 2, "twin": -(age // 4 * 4), "odd": age % 7, "y": age % 3 > 0}), ["y"], n_folds=1
+    )
 
     def split(column, cut, yes=LEAF, no=LEAF):
         return SplitRule(Question((Condition(column, "at_most", cut=cut),)), yes, no)
@@ -162,7 +164,9 @@ def test_a_column_is_shuffled_with_its_codes():
 def test_monotone_columns_are_named_with_their_direction():
     data, result = trial("scorecard")
     problem = data.dataset.problem
-    features = [replace(feature, monotone={"age": 1, "income": -1}.get(feature.name, 0)) for feature in problem.features]
+    features = [
+        replace(feature, monotone={"age": 1, "income": -1}.get(feature.name, 0)) for feature in problem.features
+    ]
     saved = SavedModel(data.schema, replace(problem, features=tuple(features)), (result.refit.member,), (1.0,))
     up, down = Predictor(saved).explain().dossier.remarks
     assert 'a higher age never lowers the probability of "yes"' in up

@@ -170,6 +170,10 @@ def test_a_refitted_picks_error_is_named_an_estimate_with_its_size_and_notes(rep
     own = {"refitted": True, "terms": 4, "cells": 31, "notes": [HOSTILE]}
     picks = {"best": pick([0, 1], [0.25, 0.75], 0.4), "scorecard": pick([1], [1.0], 0.5).model_copy(update=own)}
     page = report([record(0), record(1)], picks=picks)
-    for sentence in ("pick's cross-validated log loss is 0.5000", "† 0.5000", f"scorecard: 4 terms, 31 cells. {HOSTILE}"):
+    for sentence in (
+        "pick's cross-validated log loss is 0.5000",
+        "† 0.5000",
+        f"scorecard: 4 terms, 31 cells. {HOSTILE}",
+    ):
         assert sentence in words(page)
     assert "<script" not in page
