@@ -38,7 +38,7 @@ class LeafOrder(nn.Module):
         return torch.cat([-half_log_odds, half_log_odds], -1)
 
     def _ordered(self, scores: Tensor) -> Tensor:
-        table = scores.unflatten(1, self._n_bins)  # [trees, each input's bins..., outputs]
+        table = scores.reshape(len(scores), *self._n_bins, -1)  # [trees, each input's bins..., outputs]
         for place in self._inputs:  # ordering one input keeps the order of those before it
             signs = self.signs[:, place].view(-1, *[1] * (table.ndim - 1))
             table = torch.where(signs == 0, table, signs * _rising(signs * table, 1 + place))
@@ -49,4 +49,4 @@ def _rising(table: Tensor, dim: int) -> Tensor:
     """Return the mean of the least rising table above `table` and the greatest below it."""
     above = table.cummax(dim).values
     below = table.flip(dim).cummin(dim).values.flip(dim)
-    return torch.add(above, below).div(2)
+    return (above + below) / 2

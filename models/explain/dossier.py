@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from treetune.inputs.dataset import Dataset, Examples
+from treetune.inputs.monotone import Promise
 from treetune.inputs.problem import Problem
 from treetune.inputs.tables import TableFile, TableSource
 from treetune.models.base.notation import name_text, quoted
@@ -45,10 +46,10 @@ def with_dossier(explanation: Explanation, subject: Subject) -> Explanation:
             performance.append(calibration_table(held_out["bands"], subject.schema.target, checks[0].output))
     evidence = _evidence(explanation, figures, provenance) if explanation.is_exact else []
     dossier = Dossier(tuple(_facts(subject, provenance)), tuple(performance), remarks, tuple(evidence))
-    directions = {feature.name: feature.monotone for feature in subject.problem.features if feature.monotone}
+    promise = Promise.of(subject.schema, subject.problem)
     for_programs = {
         "provenance": subject.provenance,
-        "monotone": {name: "up" if direction > 0 else "down" for name, direction in directions.items()},
+        "monotone": promise.columns if promise else {},
         "held_out": {key: held_out[key] for key in _SUMMARY_KEYS} if held_out else None,
     }
     return replace(explanation, dossier=dossier, figures={**explanation.figures, **for_programs})
