@@ -18,6 +18,8 @@ from sklearn.model_selection import GridSearchCV, train_test_split
 CORES = len(os.sched_getaffinity(0))
 Predict = Callable[[pd.DataFrame], np.ndarray]
 """Probabilities in the order of the class codes, or values."""
+FACTS: dict[str, int] = {}
+"""What a peer has to say of its model."""
 
 
 def answers(model: Any, has_classes: bool) -> Predict:
@@ -80,9 +82,14 @@ def ebm(x: pd.DataFrame, y: pd.Series, has_classes: bool, seconds: float) -> Pre
     from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
 
     kind = ExplainableBoostingClassifier if has_classes else ExplainableBoostingRegressor
-    # Its default of 14 bags would take hours on the larger tables together, where bagging adds least.
-    model = kind(outer_bags=14 if len(x) <= 5000 else 4, n_jobs=CORES)
-    return answers(model.fit(x, y), has_classes)
+    # Its 14 bags take hours on some tables. So one is timed, and it gets as many as fit, each trained to its end.
+    started = time.process_time()
+    model = kind(outer_bags=1, n_jobs=1).fit(x, y)
+    n_bags = int(min(seconds / (time.process_time() - started), kind().outer_bags))
+    if n_bags > 1:
+        model = kind(outer_bags=n_bags, n_jobs=CORES).fit(x, y)
+    FACTS.update(bags=len(model.bag_weights_), cells=sum(table.size for table in model.term_scores_))
+    return answers(model, has_classes)
 
 
 PEERS = {peer.__name__: peer for peer in (autogluon, flaml, catboost, lightgbm, cart32, ebm)}
@@ -118,7 +125,7 @@ def main(peer: str, folder: Path, target: str, task: str, seconds: float) -> Non
             error = log_loss(test_y, predicted, labels=np.unique(y))
         else:
             error = root_mean_squared_error(test_y, predicted)
-        print(json.dumps({"error": error, "ended": ended, **prediction_speed(predict, test)}))
+        print(json.dumps({"error": error, "ended": ended, **FACTS, **prediction_speed(predict, test)}))
 
 
 if __name__ == "__main__":
