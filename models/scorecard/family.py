@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
 from treetune.models.base.family import Family, FamilyPick, Rival
-from treetune.models.scorecard.config import ScorecardConfig
+from treetune.models.scorecard.config import ScorecardConfig, priced_error
 from treetune.models.settings.space import Choice, Float, Params, Space
 
 if TYPE_CHECKING:
@@ -19,21 +19,21 @@ class ScorecardFamily(Family[ScorecardConfig]):
 
     name = "scorecard"
     config_type = ScorecardConfig
-    pick = FamilyPick("scorecard", "scorecard", manual="scorecard.md", time_share=0.4)
+    pick = FamilyPick("scorecard", "scorecard", manual="scorecard.md", quick_pins={"teachers": 2}, time_share=0.4)
     parent = "dndt"
     parent_pins: ClassVar[Params] = {"mode": "joint"}
     keeps_monotone = True
 
     def space(self, problem: Problem) -> Space:
         return {
-            "smoothing": Float(0.5, 3.0, log=True),
-            "jumps": Float(0.0, 0.9),
+            "smoothing": Float(0.4, 2.0, log=True),
+            "jumps": Float(0.3, 0.85),
             "column_bins": Choice((64, 128, 256)),
-            "pair_bins": Choice((12, 24, 40)),
+            "pair_bins": Choice((20, 32, 44)),
         }
 
     def starters(self, problem: Problem) -> list[Params]:
-        return [{}]
+        return [{}, {"column_bins": 256, "pair_bins": 44, "smoothing": 0.7}]
 
     def least_parameters(self, config: ScorecardConfig, problem: Problem) -> int:
         return 1 if problem.task == "classification" and problem.n_outputs == 2 else problem.n_outputs
@@ -45,8 +45,8 @@ class ScorecardFamily(Family[ScorecardConfig]):
 
     def choose(self, rivals: Sequence[Rival]) -> int:
         """Choose by the rule that chose each trial's size."""
-        configs = [ScorecardConfig(size_price=rival.metrics["size_price"]) for rival in rivals]
-        priced = [config.priced_error(rival.error, rival.params) for config, rival in zip(configs, rivals, strict=True)]
+        size_price = rivals[0].metrics["size_price"]
+        priced = [priced_error(rival.error, rival.params, size_price) for rival in rivals]
         return priced.index(min(priced))
 
     def report_sections(self, trials: Sequence["ScoredTrial"]) -> list["Section"]:

@@ -37,5 +37,5 @@ class ScorecardLearner(RefittingLearner[ScorecardConfig]):
             "cells": card.n_cells,
             "size_price": self.config.size_price,
         }
-        sizes = [{"cells": size.cells[-1], "val_error": fitter.error_in_units(size)} for size in fitter.sizes]
+        sizes = [{"cells": size.cells[-1], "val_error": size.error} for size in fitter.sizes]
         return CrossValidatedFit(forests[: len(folds)], Fit(shipped, metrics, {SIZES: sizes}))

@@ -9,9 +9,9 @@ import numpy as np
 from treetune.models.base.family import Rival
 from treetune.models.metrics import ORACLE_ACCURACY, Array, Metric, all_scores, log_loss, row_losses
 from treetune.models.registry import family_for_pick, family_picks
+from treetune.models.training.ensemble_selection import select_ensemble
 from treetune.search.job.records import TrialRecord, total_size
 from treetune.search.planning.limits import Limits
-from treetune.search.results.ensemble import select_ensemble
 
 COMMON_PICKS = ("best", "single", "small")
 """Those that every search has. A family may declare one more."""

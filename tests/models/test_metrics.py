@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics as reference
 
 from treetune.models.metrics import all_scores, oracle_accuracy
-from treetune.search.results.ensemble import select_ensemble
+from treetune.models.training.ensemble_selection import select_ensemble
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])

@@ -6,13 +6,14 @@ card is the coarse model that comes closest to that teacher's answers.
 What the steps work on:
 
 - `slots`: each column in fine bins, which all folds share.
+- `sample`: each fit's rows in those bins.
 - `terms`: a table of scores over one or two columns' bins, with the Gaussian prior that keeps it smooth.
 - `likelihood`: the loss, and its derivatives by the scores.
 - `newton`: the step that moves all tables together.
 
 The steps:
 
-- `teacher` fits the smooth model, to which `pairs` adds interactions.
-- `student` merges bins at a price for each leaf, by `segmentation`, and keeps `monotone` columns so.
+- `teacher` fits the smooth model.
+- `student` merges its bins and drops its terms, at a rising price for each leaf.
 - `rounding` turns the terms into a card with short numbers.
 """

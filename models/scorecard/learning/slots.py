@@ -12,7 +12,7 @@ from treetune.models.tabular.decimals import as_written, shortest_within
 Floats = NDArray[np.float64]
 Index = NDArray[np.intp]
 
-_MAX_COLUMNS = 96
+MAX_COLUMNS = 96
 _MAX_CATEGORIES = 1000
 _LEAST_CATEGORY_ROWS = 2
 _CUT_SLACK = 0.3  # how far a cut may move to reach a short number, as a share of the way to the next cut
@@ -63,7 +63,7 @@ def slot_columns(x: NDArray[np.float32], problem: Problem, n_slots: int) -> list
     """Slot the columns that say most about the target, each into about `n_slots` at most. Constant ones are dropped."""
     features = problem.features
     own = [column for column, feature in enumerate(features) if not feature.holds_codes]
-    relevant = sorted(own, key=lambda column: -features[column].relevance)[:_MAX_COLUMNS]
+    relevant = sorted(own, key=lambda column: -features[column].relevance)[:MAX_COLUMNS]
     slotted = [_slot_column(x, column, problem, n_slots) for column in sorted(relevant)]
     return [column for column in slotted if np.ptp(column.slots_of(x))]
 

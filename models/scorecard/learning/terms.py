@@ -123,6 +123,15 @@ class Term:
             leaves += binning.bin_of_slot.take(slots[binning.place])
         return leaves
 
+    def table_on(self, binnings: tuple[Binning, ...]) -> Floats:
+        """Return the table on other bins of the same columns. A bin that spans several takes its first slot's."""
+        axes = [self.places.index(binning.place) for binning in binnings]
+        grid = self.grid.transpose(*axes, -1)
+        for position, (axis, binning) in enumerate(zip(axes, binnings, strict=True)):
+            _, first_slots = np.unique(binning.bin_of_slot, return_index=True)
+            grid = grid.take(self.binnings[axis].bin_of_slot[first_slots], position)
+        return grid.reshape(-1, self.table.shape[1])
+
     def prior_gradient(self) -> Floats:
         """Return the prior's precision times the table."""
         product = self.grid / self.variance

@@ -1,77 +1,80 @@
-"""The smooth additive model that a card imitates. The data sets how smooth each term is, by empirical Bayes."""
+"""One smooth additive model. The data sets how smooth each term is, by empirical Bayes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from treetune.models.scorecard.config import ScorecardConfig
 from treetune.models.scorecard.learning.likelihood import LEAST_NOISE, Gaussian, Likelihood, Matrix
 from treetune.models.scorecard.learning.newton import Design, NewtonStep, scores_of
-from treetune.models.scorecard.learning.pairs import coarser, rank_pairs
+from treetune.models.scorecard.learning.sample import Sample
 from treetune.models.scorecard.learning.slots import Floats, Index, SlottedColumn
-from treetune.models.scorecard.learning.terms import Binning, Posterior, Slots, Term
+from treetune.models.scorecard.learning.teacher.pairs import coarser, rank_pairs
+from treetune.models.scorecard.learning.terms import Binning, Posterior, Term
 
-BASE_VARIANCE = 100.0
+_BASE_VARIANCE = 100.0
 _MAIN_STEPS = 7
 _PAIR_STEPS = 3
-_ITERATIONS = 10
+_ITERATIONS = 16
 _PROBES = 8
 _PAIRED_COLUMNS = 32
 _LEAST_VARIANCE = 1e-7
 _MOST_VARIANCE = 1e4
 _LEAST_PAIR_FREEDOM = 0.3
-_PRIOR_FREEDOM = 0.0
 
 
-class Teacher:
-    """The smooth model of one set of training rows.
+@dataclass(frozen=True)
+class Smoothness:
+    """The settings of one smooth model, as `ScorecardConfig` describes them."""
+
+    smoothing: float
+    jumps: float
+    pair_bins: int
+
+
+class SmoothModel:
+    """The smooth model of one set of training rows. It starts with a fitted term for each column.
 
     Args:
         columns: All that it may read.
-        slots: The training rows.
-        y: Their classes as 0 or 1, or their standardised targets.
+        sample: The training rows.
         likelihood: The loss. A Gaussian's noise is estimated along the way.
-        config: How far it is smoothed, and on how fine a grid.
+        smoothness: How far it is smoothed, and on how fine a grid.
         rng: Draws the probes that count degrees of freedom.
 
     Attributes:
         terms: The base, then one for each column, then the pairs.
-        likelihood: With the latest estimate of the noise.
     """
 
     def __init__(
         self,
         columns: Sequence[SlottedColumn],
-        slots: Slots,
-        y: Matrix,
+        sample: Sample,
         likelihood: Likelihood,
-        config: ScorecardConfig,
+        smoothness: Smoothness,
         rng: np.random.Generator,
     ) -> None:
         self._columns = columns
-        self._slots = slots
-        self._y = y
-        self._config = config
+        self._slots = sample.slots
+        self._y = sample.y
+        self._smoothness = smoothness
         self._rng = rng
         self._tried_pairs: set[frozenset[int]] = set()
-        self._scores = np.zeros_like(y)
-        self.likelihood = likelihood
-        mains = [Term.empty((Binning.finest(place, column),), y.shape[1]) for place, column in enumerate(columns)]
-        self.terms = [Term.empty((), y.shape[1], BASE_VARIANCE), *mains]
-
-    def fit_columns(self) -> None:
-        """Fit the terms of one column."""
+        self._scores = np.zeros_like(sample.y)
+        self._likelihood = likelihood
+        n_scores = sample.y.shape[1]
+        mains = [Term.empty((Binning.finest(place, column),), n_scores) for place, column in enumerate(columns)]
+        self.terms = [Term.empty((), n_scores, _BASE_VARIANCE), *mains]
         self._fit(_MAIN_STEPS)
 
-    def add_pairs(self, n_pairs: int) -> bool:
-        """Add up to `n_pairs` that the residuals call for, and fit all terms again. Say whether there were any."""
+    def add_pairs(self, n_pairs: int) -> None:
+        """Add up to `n_pairs` that the residuals call for, and fit all terms again."""
         binnings = self._paired_binnings()
         if len(binnings) < 2:
-            return False
-        mean = self.likelihood.mean(self._scores)
-        gradient = self.likelihood.gradient(mean, self._y)
-        variance = self._gradient_variance(self.likelihood.curvature(mean))
+            return
+        mean = self._likelihood.mean(self._scores)
+        gradient = self._likelihood.gradient(mean, self._y)
+        variance = self._gradient_variance(self._likelihood.curvature(mean))
         pairs: list[Term] = []
         for first, second in rank_pairs(binnings, self._slots, gradient, variance):
             # This order makes the prior's band narrowest.
@@ -81,24 +84,23 @@ class Teacher:
                 self._tried_pairs.add(places)
                 pairs.append(Term.empty(tuple(both), self._y.shape[1]))
         if pairs:
-            self.terms = [*self.terms, *self._with_first_variances(pairs, gradient, self.likelihood.curvature(mean))]
+            self.terms = [*self.terms, *self._with_first_variances(pairs, gradient, self._likelihood.curvature(mean))]
             self._fit(_PAIR_STEPS)
-        return bool(pairs)
 
     def _fit(self, n_steps: int) -> None:
         """Take turns in moving the tables and estimating their priors, and end with the tables."""
         design = Design(self.terms, self._slots)
         freedoms = [np.inf] * len(self.terms)
         for number in range(n_steps):
-            step = NewtonStep(self.terms, design, self.likelihood, self._y)
+            step = NewtonStep(self.terms, design, self._likelihood, self._y)
             self.terms, self._scores = step.take(_ITERATIONS)
             if number == n_steps - 1:
                 break
             noises = design.split(design.totals(self._gradient_variance(step.curvature)))
             freedoms = list(map(self._degrees_of_freedom, step.posteriors, noises))
             self.terms = list(map(self._with_new_prior, self.terms, freedoms))
-            if isinstance(self.likelihood, Gaussian):
-                self.likelihood = Gaussian.of_residuals(self._scores - self._y, sum(freedoms) / self._y.shape[1])
+            if isinstance(self._likelihood, Gaussian):
+                self._likelihood = Gaussian.of_residuals(self._scores - self._y, sum(freedoms) / self._y.shape[1])
         useful = zip(self.terms, freedoms, strict=True)
         self.terms = [term for term, freedom in useful if len(term.binnings) < 2 or freedom > _LEAST_PAIR_FREEDOM]
         self._scores = scores_of(self.terms, self._slots)
@@ -109,7 +111,7 @@ class Teacher:
         counts = [np.bincount(slots, minlength=len(main.table)) for slots, main in zip(self._slots, mains, strict=True)]
         spreads = [_spread(main.table, rows) for main, rows in zip(mains, counts, strict=True)]
         places = np.argsort(-np.array(spreads), kind="stable")[:_PAIRED_COLUMNS]
-        return [coarser(mains[place], counts[place], self._config.pair_bins) for place in places]
+        return [coarser(mains[place], counts[place], self._smoothness.pair_bins) for place in places]
 
     def _with_first_variances(self, pairs: list[Term], gradient: Matrix, curvature: Matrix) -> list[Term]:
         """Estimate each new pair's prior as if it were the only one."""
@@ -127,7 +129,7 @@ class Teacher:
 
     def _gradient_variance(self, curvature: Matrix) -> Matrix:
         """Return how far each row's gradient would scatter. A regression's noise need not be the same in all rows."""
-        if not isinstance(self.likelihood, Gaussian):
+        if not isinstance(self._likelihood, Gaussian):
             return curvature
         squares = np.square(self._scores - self._y) + np.float32(LEAST_NOISE)
         return np.asarray(curvature * squares / squares.mean(0))
@@ -150,7 +152,7 @@ class Teacher:
     def _mackay_variance(self, term: Term, freedom: float) -> float:
         """Return MacKay's update of the prior's scale, drawn towards 0 by `smoothing`."""
         roughness = term.variance * float(np.vdot(term.table, term.prior_gradient()))
-        variance = roughness / (self._config.smoothing * freedom + _PRIOR_FREEDOM + _LEAST_VARIANCE)
+        variance = roughness / (self._smoothness.smoothing * freedom + _LEAST_VARIANCE)
         return min(max(variance, _LEAST_VARIANCE), _MOST_VARIANCE)
 
     def _with_room_for_jumps(self, main: Term) -> Binning:
@@ -160,7 +162,7 @@ class Teacher:
         steps = np.linalg.norm(np.diff(main.table[: binning.n_values], axis=0), axis=1)
         if even is None or not steps.sum():
             return binning
-        share = self._config.jumps
+        share = self._smoothness.jumps
         return replace(binning, distances=(1 - share) * even + share * steps / steps.sum())
 
 

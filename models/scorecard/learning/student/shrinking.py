@@ -1,5 +1,6 @@
 """The coarse model that comes closest to a teacher's answers, at a price for each leaf."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -7,15 +8,15 @@ import numpy as np
 
 from treetune.models.scorecard.config import ScorecardConfig
 from treetune.models.scorecard.learning.likelihood import Gaussian, Likelihood, Matrix
-from treetune.models.scorecard.learning.monotone import is_constrained, made_monotone
 from treetune.models.scorecard.learning.newton import Design, NewtonStep, scores_of
 from treetune.models.scorecard.learning.sample import Sample
-from treetune.models.scorecard.learning.segmentation import best_groups
 from treetune.models.scorecard.learning.slots import Floats, Index, SlottedColumn
+from treetune.models.scorecard.learning.student.monotone import is_constrained, made_monotone
+from treetune.models.scorecard.learning.student.segmentation import best_groups
 from treetune.models.scorecard.learning.terms import Term
 
 _ITERATIONS = 12
-_LOOSER_PRIOR = 30.0  # the teacher's answers have no noise, so the prior only has to fill leaves without rows
+_LOOSER_PRIOR = 200.0  # the teacher's answers have no noise, so the prior only has to fill leaves without rows
 _LEAST_VARIANCE = 3.0
 _EMPTY_WEIGHT = 1e-3
 _FIRST_PAIR_BINS = 4
@@ -52,7 +53,7 @@ class Student:
     """A card for one set of training rows. It starts as the teacher, and each `shrink` goes on from the last.
 
     Args:
-        teacher: Its terms, the base first.
+        teacher: Terms that add up to its scores, the base first. Several may read the same columns.
         columns: All that they read.
         sample: The training rows.
         likelihood: The loss.
@@ -79,12 +80,14 @@ class Student:
         self._total_error = max(loss, _LEAST_LOSS * len(sample.y))
         self._y = likelihood.mean(self._scores.copy())
         self._teachers_curvature = likelihood.curvature(self._y)
-        self._base = teacher[0]
-        self._pieces = []
-        for term in teacher[1:]:
-            groups = [np.arange(binning.n_values) for binning in term.binnings]
-            loosened = replace(term, variance=max(_LOOSER_PRIOR * term.variance, _LEAST_VARIANCE))
-            self._pieces.append(_Piece(loosened, term.leaves_of(sample.slots), groups, loosened))
+        terms = _one_for_each_set_of_columns(teacher)
+        if len(terms) < len(teacher):
+            terms = self._fitted(terms)
+        self._base = terms[0]
+        self._pieces = [
+            _Piece(term, term.leaves_of(sample.slots), [np.arange(own.n_values) for own in term.binnings], term)
+            for term in terms[1:]
+        ]
 
     def shrink(self, price: float) -> list[Term]:
         """Place every term's cuts again, refit the points, and return the card's terms.
@@ -171,11 +174,29 @@ class Student:
         return [piece for piece in pieces if piece in kept]
 
     def _refit(self) -> None:
-        terms = [self._base, *(piece.coarse for piece in self._pieces)]
-        step = NewtonStep(terms, Design(terms, self._slots), self._likelihood, self._y)
-        (self._base, *refitted), self._scores = step.take(_ITERATIONS)
+        self._base, *refitted = self._fitted([self._base, *(piece.coarse for piece in self._pieces)])
         for piece, term in zip(self._pieces, refitted, strict=True):
             piece.coarse = term
+
+    def _fitted(self, terms: Sequence[Term]) -> list[Term]:
+        """Move all tables towards the teacher's answers, and take their scores as the card's."""
+        step = NewtonStep(terms, Design(terms, self._slots), self._likelihood, self._y)
+        moved, self._scores = step.take(_ITERATIONS)
+        return moved
+
+
+def _one_for_each_set_of_columns(teacher: Sequence[Term]) -> list[Term]:
+    """Add up the terms that read the same columns, on the finest one's bins and under a looser prior."""
+    versions = defaultdict(list)
+    for term in teacher:
+        versions[frozenset(term.places)].append(term)
+    joined = []
+    for terms in sorted(versions.values(), key=lambda terms: len(terms[0].binnings)):
+        finest = max(terms, key=lambda term: len(term.table))
+        table = np.sum([term.table_on(finest.binnings) for term in terms], axis=0)
+        variance = max(_LOOSER_PRIOR * max(term.variance for term in terms), _LEAST_VARIANCE)
+        joined.append(Term(finest.binnings, table, variance))
+    return joined
 
 
 def _totals(by_row: Matrix, piece: _Piece) -> Floats:

@@ -12,7 +12,7 @@ from treetune.models.scorecard.learning.terms import Binning, Slots, Term
 
 _TESTED_BINS = 8
 _MOST_TESTED_ROWS = 30_000
-_LEAST_EVIDENCE = 5.0  # in standard deviations of the test, where nothing interacts
+_LEAST_EVIDENCE = 2.5  # in standard deviations of the test, where nothing interacts
 _DAMPING = 1.0  # added to a corner's curvature, so that a few rows prove nothing
 
 

@@ -1,0 +1,93 @@
+"""Several smooth models of each fit's rows. No one smoothness suits every table, and their mean beats each."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from treetune.models.scorecard.config import ScorecardConfig
+from treetune.models.scorecard.learning.likelihood import Matrix
+from treetune.models.scorecard.learning.sample import Folds
+from treetune.models.scorecard.learning.teacher.smoothing import SmoothModel, Smoothness
+from treetune.models.scorecard.learning.terms import Term
+from treetune.models.training.deadline import Deadline
+from treetune.models.training.ensemble_selection import select_ensemble
+
+_NEW_PAIRS = (4, 8, 12, 16, 24)
+_PAIRS_A_KEPT_PAIR = 2
+
+# Each teacher's `smoothing`, its distance from `jumps` = 1, and its `pair_bins`, as multiples of the config's.
+_VARIATIONS = (
+    (1.0, 1.0, 1.0),
+    (0.6, 0.5, 1.25),
+    (1.7, 1.2, 0.6),
+    (0.65, 1.7, 0.75),
+    (1.2, 0.4, 1.5),
+    (0.4, 1.0, 0.9),
+    (2.5, 0.7, 1.1),
+    (0.85, 0.8, 0.4),
+)
+
+
+class _Teacher(NamedTuple):
+    """One smoothness's models: each fit's terms, the folds' held-out scores, and their error."""
+
+    fits: list[list[Term]]
+    held_out: Matrix
+    error: float
+
+
+def fit_panel(folds: Folds, config: ScorecardConfig, rng: np.random.Generator, deadline: Deadline) -> list[list[Term]]:
+    """Fit as many of the config's teachers as time allows, and weigh them by cross-validation.
+
+    Returns:
+        For each fit, terms that add up to the weighted mean of its teachers. A column may have one from each.
+    """
+    teachers = []
+    for smoothing, evenness, pair_bins in _VARIATIONS[: config.teachers]:
+        began = time.time()
+        jumps = max(1 - evenness * (1 - config.jumps), 0.0)
+        smoothness = Smoothness(smoothing * config.smoothing, jumps, max(round(pair_bins * config.pair_bins), 2))
+        teachers.append(_fit_teacher(folds, smoothness, _PAIRS_A_KEPT_PAIR * config.max_pairs, rng, deadline))
+        if deadline.seconds_left < time.time() - began:
+            break
+    shares = select_ensemble([teacher.held_out for teacher in teachers], folds.error, allowed=lambda chosen: True)
+    return [_weighted_terms(teachers, shares, fit) for fit in range(len(folds.training))]
+
+
+def _fit_teacher(
+    folds: Folds, smoothness: Smoothness, most_pairs: int, rng: np.random.Generator, deadline: Deadline
+) -> _Teacher:
+    """Fit the columns' own terms, and add pairs for as long as that lowers the validation error."""
+    began = time.time()
+    models = [SmoothModel(folds.columns, sample, folds.likelihood, smoothness, rng) for sample in folds.training]
+    best = _scored(models, folds)
+    n_added = 0
+    for n_pairs in _NEW_PAIRS:
+        if n_added >= most_pairs or deadline.seconds_left < time.time() - began:
+            break
+        began = time.time()
+        for model in models:
+            model.add_pairs(n_pairs)
+        n_added += n_pairs
+        with_pairs = _scored(models, folds)
+        if with_pairs.error >= best.error:
+            break
+        best = with_pairs
+    return best
+
+
+def _scored(models: Sequence[SmoothModel], folds: Folds) -> _Teacher:
+    fits = [model.terms for model in models]
+    held_out = folds.held_out_scores(fits)
+    return _Teacher(fits, held_out, folds.error(held_out))
+
+
+def _weighted_terms(teachers: Sequence[_Teacher], shares: dict[int, float], fit: int) -> list[Term]:
+    return [
+        replace(term, table=share * term.table)
+        for number, share in shares.items()
+        for term in teachers[number].fits[fit]
+    ]
