@@ -32,14 +32,12 @@ class FamilyPick:
         noun: What messages call one of its models. `NAME tree` says that the name is an adjective.
         manual: The page of the manual that describes it.
         quick_pins: Parameters that keep its trials short in a search with another aim and no deadline.
-        time_share: The time of its first trial in such a search, beside an ordinary trial's.
     """
 
     name: str
     noun: str
     manual: str = ""
     quick_pins: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    time_share: float = 0.6
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ class ScorecardFamily(Family[ScorecardConfig]):
 
     name = "scorecard"
     config_type = ScorecardConfig
-    pick = FamilyPick("scorecard", "scorecard", manual="scorecard.md", quick_pins={"teachers": 2}, time_share=0.4)
+    pick = FamilyPick("scorecard", "scorecard", manual="scorecard.md", quick_pins={"teachers": 2})
     parent = "dndt"
     parent_pins: ClassVar[Params] = {"mode": "joint"}
     keeps_monotone = True

@@ -20,6 +20,7 @@ _FAILURES_TO_DROP_A_FAMILY = 3
 _TRIALS_FOR_EACH_SIDE_TRIAL = 16
 _FAR_BEHIND = 1.05
 # A family's own pick is one model, which gains more from a long trial than from a choice among short ones.
+_FIRST_SIDE_TRIAL_TIME = 0.65
 _ONLY_PICK_TIME = 4.0
 # Where cores are slow for the table, the best family gains more by finishing its epochs than by one more trial.
 _LEADER_TIME = 1.7
@@ -106,8 +107,7 @@ class Sampler:
             n_own = self._n_begun[family] - len(self._failures[family])
             if self._n_begun.total() > _TRIALS_FOR_EACH_SIDE_TRIAL * n_own and self._works(family, records):
                 proposal = self._samplers[family].starter_or_sample(max(n_own - 1, 0))
-                pick = proposal.family.pick
-                return replace(proposal, time_factor=pick.time_share) if pick and not n_own else proposal
+                return proposal if n_own else replace(proposal, time_factor=_FIRST_SIDE_TRIAL_TIME)
         return None
 
     def _contender(self, families: list[str], records: Sequence[TrialRecord]) -> Proposal:

@@ -22,7 +22,7 @@ from treetune.models.scorecard.learning.terms import Term
 from treetune.models.training.rows import Rows, TrainingData
 
 # A price is the share by which a leaf must lower the error.
-_FIRST_PRICE = 3e-6
+_FIRST_PRICE = 4e-6
 _USUAL_PRICE = 6e-5
 _PRICE_RISE = 1.7
 _SIZES_PAST_THE_BEST = 3
@@ -30,7 +30,7 @@ _LEAST_NOISE = 0.01  # of the spread, so that exact targets do not get every dig
 
 # Each is a share of the time that is left when the step begins.
 _FITTING_TIME = 0.92
-_TEACHER_TIME = 0.62
+_TEACHER_TIME = 0.68
 
 
 @dataclass(frozen=True)

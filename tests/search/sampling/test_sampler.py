@@ -35,7 +35,7 @@ def test_a_default_search_has_a_short_trial_for_each_own_pick_early_and_few_afte
     records, proposals = search(35)
     assert [record.number for record in records if record.own_pick == "readable"] == [2, 18, 34]
     assert [record.number for record in records if record.own_pick == "scorecard"] == [1, 17, 33]
-    assert proposals[1].time_factor < proposals[2].time_factor < 1
+    assert proposals[1].time_factor == proposals[2].time_factor < 1
 
 
 def test_against_the_clock_only_the_leading_family_gets_longer_trials():

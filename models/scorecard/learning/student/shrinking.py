@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from treetune.models.scorecard.config import ScorecardConfig
-from treetune.models.scorecard.learning.likelihood import Gaussian, Likelihood, Matrix
+from treetune.models.scorecard.learning.likelihood import Gaussian, Likelihood
 from treetune.models.scorecard.learning.newton import Design, NewtonStep, scores_of
 from treetune.models.scorecard.learning.sample import Sample
 from treetune.models.scorecard.learning.slots import Floats, Index, SlottedColumn
@@ -15,7 +15,7 @@ from treetune.models.scorecard.learning.student.monotone import is_constrained, 
 from treetune.models.scorecard.learning.student.segmentation import best_groups
 from treetune.models.scorecard.learning.terms import Term
 
-_ITERATIONS = 12
+_ITERATIONS = 8
 _LOOSER_PRIOR = 200.0  # the teacher's answers have no noise, so the prior only has to fill leaves without rows
 _LEAST_VARIANCE = 3.0
 _EMPTY_WEIGHT = 1e-3
@@ -29,14 +29,14 @@ class _Piece:
 
     Args:
         fine: The teacher's term, whose bins are those that can be merged.
-        leaves: The leaf of `fine` that each row reaches.
+        design: Which leaf of `fine` each row reaches.
         groups: For each axis, the card's bin of each of the teacher's bins of values.
         coarse: The card's term.
         gain: By how much the loss would rise without it, were the other terms left as they are.
     """
 
     fine: Term
-    leaves: Index
+    design: Design
     groups: list[Index]
     coarse: Term
     gain: float = np.inf
@@ -85,7 +85,7 @@ class Student:
             terms = self._fitted(terms)
         self._base = terms[0]
         self._pieces = [
-            _Piece(term, term.leaves_of(sample.slots), [np.arange(own.n_values) for own in term.binnings], term)
+            _Piece(term, Design([term], sample.slots), [np.arange(own.n_values) for own in term.binnings], term)
             for term in terms[1:]
         ]
 
@@ -130,15 +130,15 @@ class Student:
         piece.coarse = replace(piece.fine, binnings=merged, table=table)
         self._base = replace(self._base, table=self._base.table + level)
         change = (piece.expanded() + level - before).reshape(-1, len(level))
-        self._scores += change.astype(np.float32).take(piece.leaves, axis=0)
+        self._scores += piece.design.scores(change)
 
     def _newton_target(self, piece: _Piece, current: Floats) -> tuple[Floats, Floats]:
         """Return the best table on the teacher's bins, and the curvature of the loss in each of its entries."""
         mean = self._likelihood.mean(self._scores)
         # The larger curvature keeps the step short where the card is sure and the teacher is not.
         curvature = np.maximum(self._likelihood.curvature(mean), self._teachers_curvature)
-        gradient = _totals(self._likelihood.gradient(mean, self._y), piece).reshape(current.shape)
-        weights = _totals(curvature, piece).reshape(current.shape) + _EMPTY_WEIGHT
+        gradient = piece.design.totals(self._likelihood.gradient(mean, self._y)).reshape(current.shape)
+        weights = piece.design.totals(curvature).reshape(current.shape) + _EMPTY_WEIGHT
         return current - gradient / weights, weights
 
     def _best_groups(self, piece: _Piece, target: Floats, weights: Floats, price: float) -> list[Index]:
@@ -197,12 +197,6 @@ def _one_for_each_set_of_columns(teacher: Sequence[Term]) -> list[Term]:
         variance = max(_LOOSER_PRIOR * max(term.variance for term in terms), _LEAST_VARIANCE)
         joined.append(Term(finest.binnings, table, variance))
     return joined
-
-
-def _totals(by_row: Matrix, piece: _Piece) -> Floats:
-    """Add up the rows in each of the teacher's leaves. [rows, scores] -> [leaves, scores]"""
-    n_leaves = len(piece.fine.table)
-    return np.column_stack([np.bincount(piece.leaves, column, n_leaves) for column in by_row.T])
 
 
 def _merged(grid: Floats, piece: _Piece) -> Floats:

@@ -17,6 +17,9 @@ from treetune.models.training.ensemble_selection import select_ensemble
 
 _NEW_PAIRS = (4, 8, 12, 16, 24)
 _PAIRS_A_KEPT_PAIR = 2
+_CLEARLY_WORSE = 1.003
+_KEPT_STAGES = 2
+_FURTHER_TEACHERS_TIME = 0.65  # a further teacher gains far less than the first one's pairs do
 
 # Each teacher's `smoothing`, its distance from `jumps` = 1, and its `pair_bins`, as multiples of the config's.
 _VARIATIONS = (
@@ -45,38 +48,40 @@ def fit_panel(folds: Folds, config: ScorecardConfig, rng: np.random.Generator, d
     Returns:
         For each fit, terms that add up to the weighted mean of its teachers. A column may have one from each.
     """
-    teachers = []
+    teachers: list[_Teacher] = []
+    further_deadline = deadline.share(_FURTHER_TEACHERS_TIME)
     for smoothing, evenness, pair_bins in _VARIATIONS[: config.teachers]:
         began = time.time()
         jumps = max(1 - evenness * (1 - config.jumps), 0.0)
         smoothness = Smoothness(smoothing * config.smoothing, jumps, max(round(pair_bins * config.pair_bins), 2))
-        teachers.append(_fit_teacher(folds, smoothness, _PAIRS_A_KEPT_PAIR * config.max_pairs, rng, deadline))
-        if deadline.seconds_left < time.time() - began:
+        teachers += _fit_stages(folds, smoothness, _PAIRS_A_KEPT_PAIR * config.max_pairs, rng, deadline)
+        if further_deadline.seconds_left < time.time() - began:
             break
     shares = select_ensemble([teacher.held_out for teacher in teachers], folds.error, allowed=lambda chosen: True)
     return [_weighted_terms(teachers, shares, fit) for fit in range(len(folds.training))]
 
 
-def _fit_teacher(
+def _fit_stages(
     folds: Folds, smoothness: Smoothness, most_pairs: int, rng: np.random.Generator, deadline: Deadline
-) -> _Teacher:
-    """Fit the columns' own terms, and add pairs for as long as that lowers the validation error."""
+) -> list[_Teacher]:
+    """Fit the columns' own terms, add pairs in stages while they may still pay, and return the best stages."""
     began = time.time()
     models = [SmoothModel(folds.columns, sample, folds.likelihood, smoothness, rng) for sample in folds.training]
-    best = _scored(models, folds)
+    stages = [_scored(models, folds)]
     n_added = 0
     for n_pairs in _NEW_PAIRS:
         if n_added >= most_pairs or deadline.seconds_left < time.time() - began:
             break
         began = time.time()
-        for model in models:
-            model.add_pairs(n_pairs)
-        n_added += n_pairs
-        with_pairs = _scored(models, folds)
-        if with_pairs.error >= best.error:
+        n_new = sum(model.add_pairs(n_pairs) for model in models)
+        if not n_new:
             break
-        best = with_pairs
-    return best
+        n_added += n_pairs
+        stages.append(_scored(models, folds))
+        errors = [stage.error for stage in stages]
+        if errors[-1] > _CLEARLY_WORSE * min(errors) or min(errors[-2:]) > min(errors):
+            break
+    return sorted(stages, key=lambda stage: stage.error)[:_KEPT_STAGES]
 
 
 def _scored(models: Sequence[SmoothModel], folds: Folds) -> _Teacher:

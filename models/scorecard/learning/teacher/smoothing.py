@@ -15,7 +15,8 @@ from treetune.models.scorecard.learning.terms import Binning, Posterior, Term
 _BASE_VARIANCE = 100.0
 _MAIN_STEPS = 7
 _PAIR_STEPS = 3
-_ITERATIONS = 16
+_ITERATIONS = 8
+_LAST_ITERATIONS = 16
 _PROBES = 8
 _PAIRED_COLUMNS = 32
 _LEAST_VARIANCE = 1e-7
@@ -67,11 +68,11 @@ class SmoothModel:
         self.terms = [Term.empty((), n_scores, _BASE_VARIANCE), *mains]
         self._fit(_MAIN_STEPS)
 
-    def add_pairs(self, n_pairs: int) -> None:
-        """Add up to `n_pairs` that the residuals call for, and fit all terms again."""
+    def add_pairs(self, n_pairs: int) -> int:
+        """Add up to `n_pairs` that the residuals call for, fit all terms again, and return how many were tried."""
         binnings = self._paired_binnings()
         if len(binnings) < 2:
-            return
+            return 0
         mean = self._likelihood.mean(self._scores)
         gradient = self._likelihood.gradient(mean, self._y)
         variance = self._gradient_variance(self._likelihood.curvature(mean))
@@ -86,6 +87,7 @@ class SmoothModel:
         if pairs:
             self.terms = [*self.terms, *self._with_first_variances(pairs, gradient, self._likelihood.curvature(mean))]
             self._fit(_PAIR_STEPS)
+        return len(pairs)
 
     def _fit(self, n_steps: int) -> None:
         """Take turns in moving the tables and estimating their priors, and end with the tables."""
@@ -93,8 +95,9 @@ class SmoothModel:
         freedoms = [np.inf] * len(self.terms)
         for number in range(n_steps):
             step = NewtonStep(self.terms, design, self._likelihood, self._y)
-            self.terms, self._scores = step.take(_ITERATIONS)
-            if number == n_steps - 1:
+            is_last = number == n_steps - 1
+            self.terms, self._scores = step.take(_LAST_ITERATIONS if is_last else _ITERATIONS)
+            if is_last:
                 break
             noises = design.split(design.totals(self._gradient_variance(step.curvature)))
             freedoms = list(map(self._degrees_of_freedom, step.posteriors, noises))
