@@ -1,4 +1,4 @@
-"""treetune beside other tools on the ten `bench` tables, one at a time on the same cores. See docs/benchmarks.md.
+"""treetune beside other tools on the `bench` tables, one at a time on the same cores. See docs/benchmarks.md.
 
 Each run is added to a CSV file as it ends, and one that is there already is not repeated.
 """
@@ -21,6 +21,7 @@ from peer import CORES, PEERS, prediction_speed
 
 HERE = Path(__file__).parent
 OURS = {"treetune": [], "random": ["--sampler=random"]}
+RIVALS = [name for name in PEERS if name != "ebm"]  # interpretable.py has that one
 TIMED = (*OURS, "autogluon", "flaml")
 KEY = ["table", "tool", "budget"]
 COLUMNS = [*KEY, "error", "seconds", "latency_ms", "rows_a_second", "single_error", "trials", "training_share"]
@@ -128,7 +129,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("--fetch", action="store_true", help="first download the tables from OpenML into DATA")
     parser.add_argument("--budgets", nargs="+", type=int, default=[60], metavar="SECONDS")
-    parser.add_argument("--tools", nargs="*", default=[*OURS, *PEERS], choices=[*OURS, *PEERS])
+    parser.add_argument("--tools", nargs="*", default=[*OURS, *RIVALS], choices=[*OURS, *PEERS])
     parser.add_argument("--only", nargs="*", default=[], metavar="TABLE")
     parser.add_argument("--peers", type=Path, default=Path("build/peers"), help="their environment; made if missing")
     parser.add_argument("--results", type=Path, default=Path("build/automl.csv"))

@@ -1,10 +1,11 @@
 """The report's baselines on the `bench` tables: test error beside other tools', and CPU time. See docs/report.md."""
 
 import argparse
-import statistics
+import math
 import time
 from pathlib import Path
 
+import numpy as np
 import sklearn.ensemble  # noqa: F401  (its import is not part of any one table's time)
 from harness import print_header, print_row, stored_peers, table_suite
 
@@ -25,10 +26,11 @@ def main(data: Path, budget: float) -> None:
         metric, started = get_metric(DEFAULT_METRICS[table["task"]]), time.process_time()
         (baselines := Baselines(prepared.dataset, prepared.test, metric, budget)).start()
         scores, _ = baselines.finish(600)
-        ratios = [scores[name].test_error / stored[peer, table["name"]] for name, peer in PEERS.items()]
+        errors = {name: score.test_error for name, score in scores.items()}  # a costly baseline is left out
+        ratios = [errors.get(name, math.nan) / stored[peer, table["name"]] for name, peer in PEERS.items()]
         rows.append([*ratios, time.process_time() - started])
         print_row([table["name"], *(f"{value:.2f}" for value in rows[-1])])
-    print_row(["geometric mean", *(f"{statistics.geometric_mean(column):.2f}" for column in zip(*rows, strict=True))])
+    print_row(["geometric mean", *(f"{mean:.2f}" for mean in np.exp(np.nanmean(np.log(rows), axis=0)))])
 
 
 if __name__ == "__main__":

@@ -32,12 +32,14 @@ class FamilyPick:
         noun: What messages call one of its models. `NAME tree` says that the name is an adjective.
         manual: The page of the manual that describes it.
         quick_pins: Parameters that keep its trials short in a search with another aim and no deadline.
+        wants_folds: Whether its trials are so quick that a search for it alone takes as many folds as an ensemble's.
     """
 
     name: str
     noun: str
     manual: str = ""
     quick_pins: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    wants_folds: bool = False
 
 
 @dataclass(frozen=True)

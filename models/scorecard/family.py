@@ -19,7 +19,7 @@ class ScorecardFamily(Family[ScorecardConfig]):
 
     name = "scorecard"
     config_type = ScorecardConfig
-    pick = FamilyPick("scorecard", "scorecard", manual="scorecard.md", quick_pins={"teachers": 2})
+    pick = FamilyPick("scorecard", "scorecard", manual="scorecard.md", quick_pins={"teachers": 2}, wants_folds=True)
     parent = "dndt"
     parent_pins: ClassVar[Params] = {"mode": "joint"}
     keeps_monotone = True

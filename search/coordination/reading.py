@@ -17,6 +17,7 @@ from treetune.inputs.problem import Task
 from treetune.inputs.schema import TableSchema
 from treetune.inputs.tables import TableFile
 from treetune.models.metrics import get_metric
+from treetune.models.registry import family_picks
 from treetune.search.job.records import DataSummary, MonotoneSummary
 from treetune.search.job.remote_data import fetch, is_uri
 from treetune.search.job.spec import DATA_KEYS, JobSpec
@@ -112,6 +113,6 @@ def _prepare_table(spec: JobSpec, sources: Mapping[str, Any], task: Task | None)
         missing=spec.missing,
         monotone=spec.monotone,
         n_folds=spec.folds,
-        for_ensemble=not spec.only_pick,
+        for_ensemble=not spec.only_pick or family_picks()[spec.only_pick].wants_folds,
         seed=spec.seed,
     )

@@ -19,6 +19,8 @@ _LEAST_ROWS = 1000
 _MOST_ROWS = 300_000
 _MOST_VALUES = 30_000_000
 _VALUES_A_SECOND = 2_000_000  # of the time for one fit, so that its terms of one column take about a third of it
+_SLOTS_TIMES_SCORES = 1024  # placing the cuts takes the scores times the square of the slots
+_FEWEST_SLOTS = 16
 _SCORES_A_COLUMN = 3  # each further score costs about a third of what the first does
 
 
@@ -58,7 +60,8 @@ class Folds:
         self._max_rows = _affordable_rows(len(problem.features), n_scores, seconds / len(training))
 
         examples = self._draw(whole or training[0])
-        self.columns = slot_columns(examples.x, problem, n_slots)
+        most_slots = max(_SLOTS_TIMES_SCORES // n_scores, _FEWEST_SLOTS)
+        self.columns = slot_columns(examples.x, problem, min(n_slots, most_slots))
         self.mean: Floats = np.zeros(n_scores)
         self.spread: Floats = np.ones(n_scores)
         if problem.task == "regression":

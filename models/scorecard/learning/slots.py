@@ -121,9 +121,8 @@ def _cut_numbers(values: NDArray[np.float32], n_slots: int) -> tuple[tuple[float
         wanted = np.arange(1, n_slots) / n_slots
         below = np.searchsorted(places, wanted - _CUT_SLACK / n_slots, "right") - 1
         above = np.searchsorted(places, wanted + _CUT_SLACK / n_slots)
-    ranges = {(as_written(distinct[low]), as_written(distinct[high])) for low, high in zip(below, above, strict=True)}
-    # `high` itself must stay above the cut.
-    candidates = np.array(sorted({shortest_within(low, high - (high - low) / 100) for low, high in ranges}))
+    ranges = set(zip(distinct[below], distinct[above], strict=True))
+    candidates = np.array(sorted({_short_cut(low, high) for low, high in ranges}))
     n_values_below = np.searchsorted(distinct, candidates.astype(np.float32), "right")
     boundaries, first_of_each = np.unique(n_values_below, return_index=True)
     parts_values = (boundaries > 0) & (boundaries < len(distinct))
@@ -132,6 +131,11 @@ def _cut_numbers(values: NDArray[np.float32], n_slots: int) -> tuple[tuple[float
     centres = np.add.reduceat(places * counts, starts) / np.add.reduceat(counts, starts)
     distances = np.diff(centres)
     return tuple(candidates[first_of_each[parts_values]].tolist()), distances / (distances.sum() or 1)
+
+
+def _short_cut(low: np.float32, high: np.float32) -> float:
+    """Return a number with few digits that is at least `low` and, also as a float32, below `high`."""
+    return shortest_within(as_written(low), as_written(np.nextafter(high, low)))
 
 
 def _places(distinct: NDArray[np.float32], counts: NDArray[Any]) -> Floats:

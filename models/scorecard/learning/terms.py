@@ -22,6 +22,7 @@ Slots = NDArray[np.int16]
 _LEVEL_PRECISION = 8.0
 _CATEGORY_PRECISION = 6.0
 _GAP_PRECISION = 2.0
+_LEAST_DISTANCE = 1e-4  # keeps a pair's precision within what float64 can factor
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +77,7 @@ class Binning:
         if self.distances is None:
             diagonal[: self.n_values] = _CATEGORY_PRECISION
             return diagonal, below
-        below[: self.n_values - 1] = -1 / self.distances
+        below[: self.n_values - 1] = -1 / np.maximum(self.distances, _LEAST_DISTANCE)
         diagonal[: self.n_values] = _LEVEL_PRECISION / self.n_values
         return diagonal - below - np.roll(below, 1), below
 

@@ -17,6 +17,8 @@ from treetune.models.training.ensemble_selection import select_ensemble
 
 _NEW_PAIRS = (4, 8, 12, 16, 24)
 _PAIRS_A_KEPT_PAIR = 2
+_FIRST_PAIRS_TIME = 0.7  # beside that of the columns' own terms, which take more steps
+_FEW_STAGES = 3
 _CLEARLY_WORSE = 1.003
 _KEPT_STAGES = 2
 _FURTHER_TEACHERS_TIME = 0.65  # a further teacher gains far less than the first one's pairs do
@@ -67,11 +69,16 @@ def _fit_stages(
     """Fit the columns' own terms, add pairs in stages while they may still pay, and return the best stages."""
     began = time.time()
     models = [SmoothModel(folds.columns, sample, folds.likelihood, smoothness, rng) for sample in folds.training]
+    for number, model in enumerate(models):
+        model.fit_columns(deadline.share(1 / (len(models) - number)))
     stages = [_scored(models, folds)]
     n_added = 0
     for n_pairs in _NEW_PAIRS:
-        if n_added >= most_pairs or deadline.seconds_left < time.time() - began:
+        n_stages_left = deadline.seconds_left / max(time.time() - began, 1e-9)
+        if n_added >= most_pairs or n_stages_left < (1 if n_added else _FIRST_PAIRS_TIME):
             break
+        if 1 < n_stages_left < _FEW_STAGES and not n_added:
+            n_pairs *= _FEW_STAGES  # most of a stage's time goes to the terms that are there already
         began = time.time()
         n_new = sum(model.add_pairs(n_pairs) for model in models)
         if not n_new:

@@ -11,10 +11,11 @@ from treetune.models.scorecard.learning.sample import Sample
 from treetune.models.scorecard.learning.slots import Floats, Index, SlottedColumn
 from treetune.models.scorecard.learning.teacher.pairs import coarser, rank_pairs
 from treetune.models.scorecard.learning.terms import Binning, Posterior, Term
+from treetune.models.training.deadline import Deadline
 
 _BASE_VARIANCE = 100.0
 _MAIN_STEPS = 7
-_PAIR_STEPS = 3
+_LEAST_STEPS = 3
 _ITERATIONS = 8
 _LAST_ITERATIONS = 16
 _PROBES = 8
@@ -34,7 +35,7 @@ class Smoothness:
 
 
 class SmoothModel:
-    """The smooth model of one set of training rows. It starts with a fitted term for each column.
+    """The smooth model of one set of training rows.
 
     Args:
         columns: All that it may read.
@@ -66,7 +67,10 @@ class SmoothModel:
         n_scores = sample.y.shape[1]
         mains = [Term.empty((Binning.finest(place, column),), n_scores) for place, column in enumerate(columns)]
         self.terms = [Term.empty((), n_scores, _BASE_VARIANCE), *mains]
-        self._fit(_MAIN_STEPS)
+
+    def fit_columns(self, deadline: Deadline) -> None:
+        """Fit the terms of one column."""
+        self._fit(_MAIN_STEPS, deadline)
 
     def add_pairs(self, n_pairs: int) -> int:
         """Add up to `n_pairs` that the residuals call for, fit all terms again, and return how many were tried."""
@@ -86,16 +90,16 @@ class SmoothModel:
                 pairs.append(Term.empty(tuple(both), self._y.shape[1]))
         if pairs:
             self.terms = [*self.terms, *self._with_first_variances(pairs, gradient, self._likelihood.curvature(mean))]
-            self._fit(_PAIR_STEPS)
+            self._fit(_LEAST_STEPS, Deadline())
         return len(pairs)
 
-    def _fit(self, n_steps: int) -> None:
+    def _fit(self, n_steps: int, deadline: Deadline) -> None:
         """Take turns in moving the tables and estimating their priors, and end with the tables."""
         design = Design(self.terms, self._slots)
         freedoms = [np.inf] * len(self.terms)
-        for number in range(n_steps):
+        for number in range(1, n_steps + 1):
             step = NewtonStep(self.terms, design, self._likelihood, self._y)
-            is_last = number == n_steps - 1
+            is_last = number == n_steps or (number >= _LEAST_STEPS and not deadline.seconds_left)
             self.terms, self._scores = step.take(_LAST_ITERATIONS if is_last else _ITERATIONS)
             if is_last:
                 break
