@@ -29,6 +29,7 @@ RUN_TOGETHER = {
     "first steps": ["README", "models", "registry", "shipping", "troubleshooting"],
     "settings": ["searching"],
     "rules": ["readable"],
+    "points": ["scorecard"],
     "monotone": ["monotone"],
     "photos": ["images"],
     "no gpu": ["gpus"],
