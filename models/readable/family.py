@@ -46,10 +46,8 @@ class ReadableFamily(Family[ReadableConfig]):
 
     def starters(self, problem: Problem) -> list[Params]:
         epochs = _relaxation_epochs(problem)
-        return [
-            {"epochs": epochs},
-            {"epochs": epochs, "penalty": 0.7, "teacher_rows": 32_000 if problem.n_rows > 5_000 else 16_000},
-        ]
+        first = {"epochs": epochs, "shrinkage": 8.0 if problem.task == "classification" else 3.0}
+        return [first, first | {"penalty": 1.0, "teacher_rows": 32_000 if problem.n_rows > 5_000 else 8_000}]
 
     def choose(self, rivals: Sequence[Rival]) -> int:
         return choose_simplest(

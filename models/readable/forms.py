@@ -40,7 +40,7 @@ class Form:
 
 
 def allowed_forms(config: ReadableConfig) -> list[Form]:
-    """List the forms that the config leaves open, those with plain splits first."""
+    """List the forms that the config leaves open."""
     leaves = [kind for kind in ("constant", "linear") if config.leaves in (kind, "auto")]
     splits = [kind for kind in ("plain", "oblique", "and") if config.splits in (kind, "auto")]
     if config.split_features == 1:
@@ -48,7 +48,7 @@ def allowed_forms(config: ReadableConfig) -> list[Form]:
     forms = [Form(split, leaf) for split in splits for leaf in leaves]  # type: ignore[arg-type]
     if forms[0].is_classic:
         leaf_rows = sorted({max(rows, config.min_leaf_rows) for rows in _CART_LEAF_ROWS})
-        forms[1:1] = [Form("plain", "constant", cart_leaf_rows=rows) for rows in leaf_rows]
+        forms += [Form("plain", "constant", cart_leaf_rows=rows) for rows in leaf_rows]
     return forms
 
 

@@ -1,5 +1,6 @@
 """Builds and trains the readable tree. It uses the CPU, on any worker."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,9 +14,11 @@ from treetune.models.readable.learning.selection.cross_validation import CrossVa
 from treetune.models.readable.rules import Rules, SplitRule, rules_from_json, walk
 from treetune.models.readable.sql import ReadableSql
 from treetune.models.readable.tree import ReadableTree
+from treetune.models.training.deadline import Deadline
 from treetune.models.training.rows import Rows, TrainingData
 
 _LEARNING_TIME = 0.9  # the rest is for rounding and scoring
+_LEAVES_FINISHED_IN_A_SECOND = 550  # rounding, building and scoring a large tree take time by the square of its leaves
 
 
 class ReadableLearner(RefittingLearner[ReadableConfig]):
@@ -28,9 +31,10 @@ class ReadableLearner(RefittingLearner[ReadableConfig]):
         return ReadableTree(rules_from_json(structure), self.problem)
 
     def fit_across(self, folds: Sequence[TrainingData], whole: Rows | None, context: FitContext) -> CrossValidatedFit:
-        configs = _configs_by_leaves(self.config, self.problem, context.max_params)
-        selection = CrossValidation(self.problem, configs, folds, whole, context.deadline.share(_LEARNING_TIME)).run()
         rows = [fold.train for fold in folds] + ([] if whole is None else [whole])
+        config, deadline = _leaving_time_to_finish(self.config, len(rows), context.deadline)
+        configs = _configs_by_leaves(config, self.problem, context.max_params)
+        selection = CrossValidation(self.problem, configs, folds, whole, deadline).run()
         trees = [self._module(rules, part) for rules, part in zip(selection.rules, rows, strict=True)]
         for checkpoint in selection.curve:
             context.observe(trees[0], checkpoint)
@@ -55,8 +59,18 @@ class ReadableLearner(RefittingLearner[ReadableConfig]):
             return []
         return [
             f"The tree may have {max_leaves} leaves and there are {n_classes} classes, so it never predicts some of "
-            "them. Raise ant.max_leaves, or --max-params if that is set."
+            "them. Raise whichever sets that limit: ant.max_leaves, --max-params or --budget."
         ]
+
+
+def _leaving_time_to_finish(
+    config: ReadableConfig, n_trees: int, deadline: Deadline
+) -> tuple[ReadableConfig, Deadline]:
+    """Return the config with no more leaves than half the time can finish, and the moment when learning must end."""
+    affordable = _LEAVES_FINISHED_IN_A_SECOND * math.sqrt(deadline.seconds_left / 2 / n_trees)
+    max_leaves = int(min(config.max_leaves, max(affordable, ReadableConfig.max_leaves)))
+    finishing_seconds = n_trees * (max_leaves / _LEAVES_FINISHED_IN_A_SECOND) ** 2
+    return replace(config, max_leaves=max_leaves), Deadline(deadline.at - finishing_seconds).share(_LEARNING_TIME)
 
 
 def _configs_by_leaves(config: ReadableConfig, problem: Problem, max_params: int | None) -> dict[str, ReadableConfig]:

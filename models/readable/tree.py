@@ -152,7 +152,11 @@ class _SumBuilder:
 def _padded(sums: list[_SparseSum]) -> Tensor:
     """Return [sums, summands, 2], in which short sums are filled up with zeros."""
     width = max(2, *map(len, sums))
-    return torch.tensor([summands + [(0, 0)] * (width - len(summands)) for summands in sums])
+    # With many classes, most of a leaf's sums are one and the same object.
+    distinct = {id(summands): summands for summands in sums}
+    places = {identity: place for place, identity in enumerate(distinct)}
+    padded = torch.tensor([summands + [(0, 0)] * (width - len(summands)) for summands in distinct.values()])
+    return padded[torch.tensor([places[id(summands)] for summands in sums])]
 
 
 def _limits(leaves: list[LeafRule], n_outputs: int) -> Tensor:

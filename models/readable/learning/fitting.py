@@ -29,7 +29,7 @@ from treetune.models.training.deadline import Deadline
 _REGROWN_SHARE = 0.25
 _MAX_LEAVES_TO_REGROW = 128  # the time of pruning grows with their square
 _MAX_ROW_LOSS = 35.0  # of a classification, as the metric has it
-_MAX_CLASSES_FITTED_TWICE = 10
+_MAX_CLASSES_GROWN_WITH_FORMULAS = 10
 
 # Each is a share of the time that is left when the step begins.
 _TEACHER_TIME = 0.5
@@ -48,7 +48,7 @@ class Draft:
     @property
     def size(self) -> float:
         """How many terms there are to read."""
-        return sum(map(self.objective.size, nodes(self.tree)))
+        return sum(node.size if isinstance(node, Leaf) else self.objective.size(node) for node in nodes(self.tree))
 
     @property
     def training_cost(self) -> float:
@@ -74,6 +74,9 @@ class TreeFitter:
     def __init__(self, problem: Problem, configs: dict[str, ReadableConfig], sample: Sample, n_made_up: int) -> None:
         self.soft_labels: SoftLabels | None = None
         self._problem = problem
+        self._has_many_classes = (
+            problem.task == "classification" and problem.n_outputs > _MAX_CLASSES_GROWN_WITH_FORMULAS
+        )
         self._configs = configs
         self._sample = sample
         self._n_made_up = n_made_up
@@ -110,10 +113,7 @@ class TreeFitter:
         leaves = [routed for routed in objective.route_all(tree) if isinstance(routed.node, Leaf)]
         for routed in sorted(leaves, key=lambda routed: -len(routed.rows)):
             if routed.node not in self._formulas and deadline.seconds_left:
-                leaf = refit_leaves(routed, objective)
-                if self._problem.n_outputs <= _MAX_CLASSES_FITTED_TWICE:  # terms are chosen better near the optimum
-                    leaf = refit_leaves(replace(routed, node=leaf), objective)
-                self._formulas[routed.node] = leaf
+                self._formulas[routed.node] = objective.leaves.fit(routed.rows, routed.mean, objective.price)
             tree = replace_subtree(tree, routed.node, self._formulas.get(routed.node, routed.node))
         return Draft(tree, objective)
 
@@ -122,7 +122,7 @@ class TreeFitter:
 
         Fitting many classes' formulas for each candidate split is far slower.
         """
-        return form.leaves == "linear" and self._problem.task == "classification" and self._problem.n_outputs > 2
+        return form.leaves == "linear" and self._has_many_classes
 
     def improve(self, draft: Draft, n_leaves: int, deadline: Deadline, *, regrow: bool) -> Draft:
         """Run one round, and return the version with the least training cost, which may be `draft` itself."""
@@ -217,7 +217,7 @@ class TreeFitter:
 
     def _regrow(self, tree: Subtree, n_leaves: int, objective: Objective, deadline: Deadline) -> Subtree:
         """Remove the weakest leaves, and let more than their number compete for their places."""
-        if objective.leaves.terms and objective.leaves.classifies and self._problem.n_outputs > 2:
+        if objective.leaves.terms and self._has_many_classes:
             return tree
         n_regrown = math.ceil(_REGROWN_SHARE * n_leaves)
         tree = prune(tree, max(count_leaves(tree) - n_regrown, 1), objective)

@@ -17,6 +17,7 @@ from treetune.models.training.deadline import Deadline
 
 _MAX_DEPTH = 60  # trees are walked by recursion
 _TRIED_LEADS = 2
+_ROOT_REFITS = 2
 _ALTERNATIONS = 2
 
 
@@ -40,7 +41,10 @@ class _Bud(NamedTuple):
 def single_leaf(objective: Objective) -> Leaf:
     """Fit one leaf to all training rows: the tree from which growth starts."""
     root = objective.route_root(objective.leaves.constant(objective.leaves.prior))
-    return objective.leaves.fit(root.rows, root.mean, objective.price)
+    leaf = objective.leaves.fit(root.rows, root.mean, objective.price)
+    for _ in range(_ROOT_REFITS if objective.leaves.classifies else 0):  # terms are chosen better near the optimum
+        leaf = objective.leaves.fit(root.rows, root.mean, objective.price, start=leaf)
+    return leaf
 
 
 class Growth:

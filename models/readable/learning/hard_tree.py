@@ -22,7 +22,7 @@ class Leaf:
 
     @property
     def size(self) -> float:
-        """How many terms it pays for."""
+        """How many terms its formulas have."""
         return 0 if self.weights is None else int(np.count_nonzero(self.weights))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from treetune.models.readable.config import ReadableConfig
 from treetune.models.readable.learning.binning import BinnedData, Floats, Index
 from treetune.models.readable.learning.hard_tree import DecisionNode, Leaf, Subtree, nodes
-from treetune.models.readable.learning.leaves.fitter import LeafFitter
+from treetune.models.readable.learning.leaves.fitter import FORMULA_TERM_PRICE, LeafFitter
 from treetune.models.readable.learning.splits.kinds import size_with_categories
 
 _ROWS_AT_PLAIN_PRICE = 8_000
@@ -72,7 +72,9 @@ class Objective:
 
     def size(self, node: Subtree) -> float:
         """Return how many terms a node pays for, without its subtrees. A split pays one for the leaf that it adds."""
-        return node.size if isinstance(node, Leaf) else size_with_categories(node.split, self.data) + 1
+        if isinstance(node, Leaf):
+            return FORMULA_TERM_PRICE * node.size
+        return size_with_categories(node.split, self.data) + 1
 
     def cost(self, tree: Subtree, rows: Index) -> float:
         """Return the total loss of `rows`, plus the price of the tree's terms."""

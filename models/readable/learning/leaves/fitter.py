@@ -7,6 +7,9 @@ from treetune.models.readable.config import ReadableConfig
 from treetune.models.readable.learning.binning import BinnedData, Floats, Index, Term
 from treetune.models.readable.learning.hard_tree import Leaf
 
+FORMULA_TERM_PRICE = 0.5
+"""As a share of a split's term, which is the best of far more candidates."""
+
 
 class LeafFitter:
     """Fits constant leaves and scores any. A loss is a negative log-likelihood: for a regression, at unit variance.
@@ -64,7 +67,7 @@ class LeafFitter:
             rows: The training rows that reach it.
             mean: Their shrunk mean.
             price: The loss that each term must save.
-            start: A leaf from which an iterative fit may begin.
+            start: The leaf whose place it takes. A formula is drawn towards its answers, the more the fewer the rows.
         """
         return self.constant(mean)
 

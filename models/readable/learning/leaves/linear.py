@@ -7,13 +7,14 @@ from treetune.models.readable.config import ReadableConfig
 from treetune.models.readable.learning.binning import BinCondition, BinnedData, Floats, Index, Term
 from treetune.models.readable.learning.hard_tree import Leaf
 from treetune.models.readable.learning.leaves.candidate_terms import candidate_terms
-from treetune.models.readable.learning.leaves.fitter import LeafFitter
+from treetune.models.readable.learning.leaves.fitter import FORMULA_TERM_PRICE, LeafFitter
 from treetune.models.readable.learning.leaves.forward_selection import select_forward
 from treetune.models.readable.learning.leaves.logistic import LogisticLeafModel, classes_with_formulas
 
 _ROWS_TO_CHOOSE_TERMS = 6_000
 _MAX_FITTED_ROWS = 4_000
-_RIDGE = {"classification": 0.3, "regression": 0.09}  # times the shrinkage
+_SMOOTHING_ROWS = 50
+_RIDGE = {"classification": 0.3, "regression": 0.24}  # times the shrinkage
 
 
 class LinearLeafFitter(LeafFitter):
@@ -46,11 +47,15 @@ class LinearLeafFitter(LeafFitter):
     def fit(self, rows: Index, mean: Floats, price: float, start: Leaf | None = None) -> Leaf:
         if len(rows) < 2 * self._config.min_leaf_rows or not self.terms:
             return self.constant(mean)
+        pull = 0.0 if start is None else _SMOOTHING_ROWS / (_SMOOTHING_ROWS + len(rows))
+        price = FORMULA_TERM_PRICE * price * (1 - pull) ** 2  # what a term can save shrinks by that square
         if len(rows) > _MAX_FITTED_ROWS:
             price = price * _MAX_FITTED_ROWS / len(rows)
             rows = self._rng.choice(rows, _MAX_FITTED_ROWS, replace=False)
         x = self.x.take(rows, axis=0)
         y = self.y.take(rows, axis=0)
+        if start is not None:  # as in M5 (Quinlan, 1992), but the formula stays as short as it was
+            y -= pull * self.residuals(start, rows)
         is_banned = np.full(len(self.terms), False)
         while True:
             if self.classifies:

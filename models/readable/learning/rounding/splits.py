@@ -12,7 +12,7 @@ from treetune.models.readable.learning.hard_tree import DecisionNode
 from treetune.models.readable.learning.objective import Objective
 from treetune.models.readable.learning.splits.kinds import ConjunctiveSplit, ObliqueSplit
 from treetune.models.readable.rules import TIE
-from treetune.models.tabular.decimals import to_significant
+from treetune.models.tabular.decimals import shortest_within, to_significant
 
 _MAX_WEIGHT_DIGITS = 3
 _MAX_THRESHOLD_DIGITS = 6
@@ -61,6 +61,18 @@ def with_short_numbers(
         tried.append(short)
     best = min(tried, key=lambda short: (short.has_inexact_ties, short.regret))
     return replace(node, split=best.split)
+
+
+def with_same_sides(node: DecisionNode, split: ObliqueSplit, rows: Index, data: BinnedData) -> DecisionNode:
+    """Give a split on one number, whose weight is 1, the shortest threshold that moves no row. It scores nothing."""
+    values = split.totals(data, rows)
+    holds = values <= split.threshold
+    if holds.all() or not holds.any():
+        return node
+    low = values[holds].max()
+    high = values[~holds].min()
+    margin = (high - low) / 4
+    return replace(node, split=replace(split, threshold=shortest_within(float(low + margin), float(high - margin))))
 
 
 def _weightiest_first(split: ObliqueSplit, data: BinnedData, rows: Index) -> ObliqueSplit:

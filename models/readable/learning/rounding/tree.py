@@ -2,15 +2,16 @@
 
 import math
 
-from treetune.models.readable.learning.hard_tree import DecisionNode, Leaf, Subtree
+from treetune.models.readable.learning.hard_tree import DecisionNode, Leaf, Subtree, count_leaves
 from treetune.models.readable.learning.objective import Objective, RoutedNode
 from treetune.models.readable.learning.rounding.leaves import LeafRounder
 from treetune.models.readable.learning.rounding.questions import as_question
-from treetune.models.readable.learning.rounding.splits import with_short_numbers
+from treetune.models.readable.learning.rounding.splits import with_same_sides, with_short_numbers
 from treetune.models.readable.learning.sample import TargetScale
 from treetune.models.readable.learning.splits.kinds import ConjunctiveSplit, ObliqueSplit
 from treetune.models.readable.rules import Rule, Rules, SplitRule, inputs_of
 
+_MAX_LEAVES_TO_SCORE = 32  # below a plain split, for rounding to move its rows
 _LOSS_A_SPLIT = 3e-4  # the share of the tree's loss that rounding one split may add
 _ERROR_A_TERM = 0.05  # in log-odds, or as a share of the tree's typical error
 
@@ -41,7 +42,10 @@ def _as_rule(routed: RoutedNode, objective: Objective, split_tolerance: float, l
     if isinstance(node, Leaf):
         return leaf_rounder.rule(node, routed)
     if isinstance(node.split, ObliqueSplit):
-        node = with_short_numbers(node, node.split, routed.rows, objective, split_tolerance)
+        if node.split.weights == (1.0,) and count_leaves(node) > _MAX_LEAVES_TO_SCORE:
+            node = with_same_sides(node, node.split, routed.rows, objective.data)
+        else:
+            node = with_short_numbers(node, node.split, routed.rows, objective, split_tolerance)
     elif node.split.inverted:  # rules have no "not all of"
         node = DecisionNode(ConjunctiveSplit(node.split.conditions), yes=node.no, no=node.yes)
 

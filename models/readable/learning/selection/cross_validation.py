@@ -30,7 +30,7 @@ _PATIENCE = 3
 
 # Each is a share of the time that is left when the step begins.
 _FIRST_FOLD_TIME = 0.3
-_RACE_TIME = 0.65
+_RACE_TIME = 0.72
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,10 @@ from treetune.models.readable.learning.hard_tree import count_leaves
 from treetune.models.training.deadline import Deadline
 
 _STANDARD_ERRORS_TO_DROP_OUT = 2.5
-_LEAST_LEAVES = 4  # the first form gets so far, however short the time
-_SPARE_FITS = 2  # on the first fold a form may take the time of one fold, if there were so many more
+_PATIENCE = 4  # a form is grown to so many times its best size
+_LEAST_LEAVES = 4  # the first form and CART's get so far, however short the time
+_GRACE = 1.5  # a fold is cut short only once it takes so many times as long as the last
+_SPARE_FITS = 1.5  # on the first fold a form may take the time of one fold, if there were so many more
 
 
 @dataclass(eq=False)
@@ -69,18 +71,17 @@ class Race:
             aim: The field is cut down to what can finish by then. The leader runs on in any case.
             stop: When even the leader's trees must be done.
         """
-        seconds_a_form = stop.seconds_left / (self._n_folds + _SPARE_FITS)
         running = [entrant for entrant in self.entrants if len(entrant.losses) == self._n_folds]
         waiting = list(forms)
         while waiting:
             form = min(waiting, key=partial(self._turn, running=running))
             waiting.remove(form)
             if form.splits == "plain" or first_fold_ends.seconds_left or not running:
-                running += self._enter(form, stop.within(seconds_a_form), must_finish=not running)
+                deadline = stop.within(self._seconds_to_enter(running, stop))
+                running += self._enter(form, deadline, must_finish=not running or bool(form.cart_leaf_rows))
         for fold in range(1, self._n_folds):
             running = self._survivors(running, fold, aim.seconds_left / (self._n_folds - fold))
-            hurry = stop.share(1 / (self._n_folds - fold))
-            self._run_fold([entrant for entrant in running if len(entrant.losses) == fold], fold, hurry, stop)
+            self._run_fold(running, fold, stop.seconds_left / (self._n_folds - fold))
         return running[choose_simplest([self._contender(entrant, self._n_folds) for entrant in running])]
 
     def error(self, entrant: Entrant, n_folds: int) -> float:
@@ -94,8 +95,14 @@ class Race:
             return -math.inf
         return min((self.error(each, 1) for each in running if each.form.leaves == form.leaves), default=math.inf)
 
+    def _seconds_to_enter(self, running: list[Entrant], stop: Deadline) -> float:
+        """Return how long a form may take on the first fold, so that it or the leader can still run the others."""
+        leaders = sorted(running, key=lambda entrant: self.error(entrant, 1))[:1]
+        spare_seconds = stop.seconds_left - (self._n_folds - 1) * _seconds_a_fold(leaders, 1)
+        return min(stop.seconds_left / (self._n_folds + _SPARE_FITS), spare_seconds)
+
     def _enter(self, form: Form, deadline: Deadline, must_finish: bool) -> list[Entrant]:
-        """Grow a form on the first fold, size by size, until it stops growing or gets clearly worse."""
+        """Grow a form on the first fold, size by size, until it stops growing or overfits."""
         entered: list[Entrant] = []
         growth_seconds = 0.0
         for n_leaves in self._sizes(form):
@@ -109,7 +116,8 @@ class Race:
                 entrant.n_leaves = n_grown  # the other folds would have no time for more either
             entered.append(entrant)
             best = min(entered, key=lambda each: self.error(each, 1))
-            if n_grown < n_leaves or is_behind(entrant.losses[0], best.losses[0], _STANDARD_ERRORS_TO_DROP_OUT):
+            overfits = n_leaves >= _PATIENCE * best.n_leaves and is_behind(entrant.losses[0], best.losses[0], 1)
+            if n_grown < n_leaves or overfits:
                 break
         self.entrants += entered
         return entered
@@ -124,9 +132,13 @@ class Race:
             sizes |= {3 * size for size in sizes}
         return sorted({size for size in sizes if size < limit} | {limit})
 
-    def _run_fold(self, entrants: list[Entrant], fold: int, hurry: Deadline, stop: Deadline) -> None:
+    def _run_fold(self, entrants: list[Entrant], fold: int, seconds: float) -> None:
+        """Run a later fold for the entrants that have not. One tree cut short would spoil the trial's error."""
+        hurry = Deadline().within(seconds)
+        stop = Deadline().within(max(seconds, _GRACE * _seconds_a_fold(entrants, fold)))
+        due = [entrant for entrant in entrants if len(entrant.losses) == fold]
         growth_seconds: dict[Form, float] = {}
-        for entrant in sorted(entrants, key=lambda entrant: entrant.n_leaves):
+        for entrant in sorted(due, key=lambda entrant: entrant.n_leaves):
             form = entrant.form
             growth_seconds[form] = self._fit(entrant, fold, growth_seconds.get(form, 0.0), hurry, stop)
 

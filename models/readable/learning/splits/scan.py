@@ -53,7 +53,7 @@ def leads_for_formulas(leaf: Leaf, rows: Index, objective: Objective) -> list[Le
     """Find conditions on whose two sides the leaf's formula wants other weights: one a feature, the best first.
 
     A score test of the gradients shortlists features (Zeileis, Hothorn and Hornik, 2008). Several cuts of each are then
-    judged by a Newton step on both sides. It is for a regression or for two classes.
+    judged by a Newton step on both sides.
     """
     sample = rows[:: math.ceil(len(rows) / _ROWS_FOR_FORMULAS)]
     residuals, row_weights = _residuals_and_weights(leaf, sample, objective)
@@ -167,12 +167,13 @@ def _residuals_and_weights(leaf: Leaf, rows: Index, objective: Objective) -> tup
     """Return the loss's negative gradient as [rows, a few directions], and its curvature as [rows]."""
     fitter = objective.leaves
     residuals = fitter.residuals(leaf, rows)
-    if fitter.classifies:
-        probabilities = fitter.y[rows, 1] - residuals[:, 1]
-        return residuals[:, 1:], np.maximum(probabilities * (1 - probabilities), 1e-3)
-    if fitter.n_outputs > _MAX_DIRECTIONS:
-        residuals = residuals @ np.linalg.eigh(residuals.T @ residuals).eigenvectors[:, -_MAX_DIRECTIONS:]
-    return residuals, np.ones(len(rows))
+    row_weights = np.ones(len(rows))
+    n_directions = min(fitter.n_outputs, _MAX_DIRECTIONS)
+    if fitter.classifies:  # one curvature stands for all directions, which is exact for two classes
+        probabilities = fitter.y.take(rows, axis=0) - residuals
+        n_directions = min(fitter.n_outputs - 1, _MAX_DIRECTIONS)
+        row_weights = np.maximum(1 - np.einsum("ro,ro->r", probabilities, probabilities), 2e-3) / n_directions
+    return residuals @ np.linalg.eigh(residuals.T @ residuals).eigenvectors[:, -n_directions:], row_weights
 
 
 def _design(leaf: Leaf, rows: Index, residuals: Floats, objective: Objective) -> Floats:
