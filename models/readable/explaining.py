@@ -57,7 +57,7 @@ class ReadableExplainer(ExactExplainer[ReadableTree]):
         shows_recurrence = self.figures.get("recurrence") and self.tree.n_leaves > 1
         return Explanation(
             f"A readable tree of {counted(self.tree.n_leaves, 'leaf', 'leaves')}",
-            (*self._notes, _RECURRENCE) if shows_recurrence else self._notes,
+            (*self._notes, *self.tree.rules.notes, *([_RECURRENCE] if shows_recurrence else [])),
             self._vertex(self._rules["root"], None, count()),
             rules=tuple(rule_lines(self._rules)),
             figures={"rules": self._rules},

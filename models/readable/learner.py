@@ -18,7 +18,7 @@ from treetune.models.training.deadline import Deadline
 from treetune.models.training.rows import Rows, TrainingData
 
 _LEARNING_TIME = 0.9  # the rest is for rounding and scoring
-_LEAVES_FINISHED_IN_A_SECOND = 550  # rounding, building and scoring a large tree take time by the square of its leaves
+_LEAVES_FINISHED_IN_A_SECOND = 750  # rounding, building and scoring a large tree take time by the square of its leaves
 
 
 class ReadableLearner(RefittingLearner[ReadableConfig]):
@@ -58,7 +58,7 @@ class ReadableLearner(RefittingLearner[ReadableConfig]):
         if max_leaves >= n_classes or has_formulas:
             return []
         return [
-            f"The tree may have {max_leaves} leaves and there are {n_classes} classes, so it never predicts some of "
+            f"The tree has {tree.n_leaves} leaves and there are {n_classes} classes, so it never predicts some of "
             "them. Raise whichever sets that limit: ant.max_leaves, --max-params or --budget."
         ]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from treetune.models.readable.config import ReadableConfig
-from treetune.models.readable.learning.binning import BinnedData, Floats, Index
+from treetune.models.readable.learning.binning import N_BINS, BinnedData, Floats, Index
 from treetune.models.readable.learning.hard_tree import DecisionNode, Leaf, Subtree, nodes
 from treetune.models.readable.learning.leaves.fitter import FORMULA_TERM_PRICE, LeafFitter
 from treetune.models.readable.learning.splits.kinds import size_with_categories
@@ -84,6 +84,21 @@ class Objective:
     def regret(self, node: DecisionNode, rows: Index) -> Floats:
         """Return how much more each of `rows` loses on the yes side than on the no side."""
         return self.losses(node.yes, rows) - self.losses(node.no, rows)
+
+    def target_histograms(self, rows: Index) -> Floats:
+        """Return each bin's count of `rows`, and then its sums of their targets, as [features, bins, 1 + outputs].
+
+        Of more than two classes, those that no row has may be left out.
+        """
+        labels = self.leaves.renumbered_labels(rows)
+        if labels is None:
+            return self.data.histograms(rows, np.column_stack([np.ones(len(rows)), self.leaves.y.take(rows, axis=0)]))
+        width = labels.max() + 2
+        cells = self.data.flat_bins(rows) * width + 1 + labels[:, None]
+        sums = np.bincount(cells.ravel(), minlength=len(self.data.features) * N_BINS * width)
+        sums = sums.reshape(-1, N_BINS, width)
+        sums[..., 0] = sums.sum(2)
+        return sums.astype(np.float64)
 
     def route_root(self, tree: Subtree) -> RoutedNode:
         """Give the root all training rows."""

@@ -40,12 +40,13 @@ class LeafFitter:
         # Without a teacher, the work on constant leaves need not grow with the number of classes.
         self._labels = y.argmax(1) if self.classifies and np.count_nonzero(y) == len(y) else None
 
-    def targets(self, rows: Index) -> Floats:
-        """Return the targets as [rows, outputs]. Of more than two classes, those that no row has may be left out."""
+    def renumbered_labels(self, rows: Index) -> Index | None:
+        """Number the classes that `rows` have, and return each row's. It is None but for three or more hard classes."""
         if self._labels is None or self.n_outputs == 2:
-            return self.y.take(rows, axis=0)
+            return None
         labels = self._labels.take(rows)
-        return np.asarray(labels[:, None] == np.flatnonzero(np.bincount(labels)), np.float64)
+        places = (np.bincount(labels) > 0).cumsum() - 1
+        return places.take(labels)
 
     def shrunk_mean(self, rows: Index, parent_mean: Floats) -> Floats:
         """Return the classes' shares or the mean targets of `rows`, drawn towards the parent's."""

@@ -14,6 +14,7 @@ from treetune.models.readable.learning.leaves.logistic import LogisticLeafModel,
 _ROWS_TO_CHOOSE_TERMS = 6_000
 _MAX_FITTED_ROWS = 4_000
 _SMOOTHING_ROWS = 50
+_NOISE_TERMS = 30  # chosen from many, a formula's few terms fit as much noise as so many would
 _RIDGE = {"classification": 0.3, "regression": 0.24}  # times the shrinkage
 
 
@@ -47,15 +48,27 @@ class LinearLeafFitter(LeafFitter):
     def fit(self, rows: Index, mean: Floats, price: float, start: Leaf | None = None) -> Leaf:
         if len(rows) < 2 * self._config.min_leaf_rows or not self.terms:
             return self.constant(mean)
-        pull = 0.0 if start is None else _SMOOTHING_ROWS / (_SMOOTHING_ROWS + len(rows))
-        price = FORMULA_TERM_PRICE * price * (1 - pull) ** 2  # what a term can save shrinks by that square
+        pull = _SMOOTHING_ROWS / (_SMOOTHING_ROWS + len(rows))
+        price = FORMULA_TERM_PRICE * price
         if len(rows) > _MAX_FITTED_ROWS:
             price = price * _MAX_FITTED_ROWS / len(rows)
             rows = self._rng.choice(rows, _MAX_FITTED_ROWS, replace=False)
         x = self.x.take(rows, axis=0)
         y = self.y.take(rows, axis=0)
-        if start is not None:  # as in M5 (Quinlan, 1992), but the formula stays as short as it was
-            y -= pull * self.residuals(start, rows)
+        if start is None:
+            return self._fit_with_signs(x, y, mean, price, start)
+
+        # The targets are drawn towards the answers of `start`. That smooths as M5 does (Quinlan, 1992), but leaves the
+        # formula short. What a term can save shrinks by the square of what is left, and so must its price.
+        before = self.residuals(start, rows)
+        leaf = self._fit_with_signs(x, y - pull * before, mean, price * (1 - pull) ** 2, start)
+        due_pull = _pull_due_to_noise(before, self.residuals(leaf, rows))
+        if due_pull > pull / 2:
+            return leaf
+        return self._fit_with_signs(x, y - due_pull * before, mean, price * (1 - due_pull) ** 2, leaf)
+
+    def _fit_with_signs(self, x: Floats, y: Floats, mean: Floats, price: float, start: Leaf | None) -> Leaf:
+        """Fit formulas, again and again without the terms whose weights go against a monotone column."""
         is_banned = np.full(len(self.terms), False)
         while True:
             if self.classifies:
@@ -70,7 +83,7 @@ class LinearLeafFitter(LeafFitter):
             if not has_wrong_sign.any():
                 return leaf if leaf.size else self.constant(mean)
             is_banned |= has_wrong_sign
-            x[:, has_wrong_sign] = 0
+            x = x * ~is_banned
 
     def _fit_least_squares(self, x: Floats, y: Floats, price: float) -> Leaf:
         bias, weights = self._select(x, y.T, np.ones_like(y.T), price)
@@ -94,6 +107,13 @@ class LinearLeafFitter(LeafFitter):
 
     def _select(self, x: Floats, target: Floats, row_weights: Floats, price: float) -> tuple[Floats, Floats]:
         return select_forward(x, target, row_weights, price, self._ridge, self._config.leaf_features, self._signs)
+
+
+def _pull_due_to_noise(residuals_before: Floats, residuals_after: Floats) -> float:
+    """Return the share of a change of answers that noise could account for, as James and Stein's estimator has it."""
+    change = np.square(residuals_before - residuals_after).sum()
+    noise = np.square(residuals_after).sum() / len(residuals_after)
+    return float(_NOISE_TERMS * noise / change) if change else 1.0
 
 
 def _allowed_sign(term: Term, data: BinnedData) -> float:

@@ -21,21 +21,22 @@ class ExactSplit(NamedTuple):
 
 def exact_split(rows: Index, objective: Objective) -> ExactSplit | None:
     """Return the split of `rows` that saves most, or None if none saves anything and leaves both sides enough rows."""
-    y = objective.leaves.targets(rows)
-    found = [*_best_threshold(rows, y, objective), *_best_category(rows, y, objective)]
+    found = [*_best_threshold(rows, objective), *_best_category(rows, objective)]
     return max((each for each in found if each.gain > 1e-9), key=lambda each: each.gain, default=None)
 
 
-def _best_threshold(rows: Index, y: Floats, objective: Objective) -> list[ExactSplit]:
+def _best_threshold(rows: Index, objective: Objective) -> list[ExactSplit]:
     if not objective.data.n_numbers:
         return []
     values = np.ascontiguousarray(objective.data.numbers.take(rows, axis=0).T)
     order = values.argsort(1)
     values.sort(1)
     n_yes = np.arange(1, len(rows) + 1)
-    if objective.leaves.classifies and y.shape[1] > 2:
-        excess = _squared_excess_of_classes(y.argmax(1), order)
+    labels = objective.leaves.renumbered_labels(rows)
+    if labels is not None:
+        excess = _squared_excess_of_classes(labels, order)
     else:
+        y = objective.leaves.y.take(rows, axis=0)
         excess = np.zeros(order.shape)
         for target in (y - y.mean(0)).T:
             excess += np.square(target.take(order).cumsum(1))
@@ -62,13 +63,14 @@ def _squared_excess_of_classes(labels: Index, order: Index) -> Floats:
     return np.asarray(squared_counts - 2 * n_yes * shares.take(ordered).cumsum(1) + n_yes**2 * (shares @ shares))
 
 
-def _best_category(rows: Index, y: Floats, objective: Objective) -> list[ExactSplit]:
+def _best_category(rows: Index, objective: Objective) -> list[ExactSplit]:
     """Try each category against the rest, and each column's gaps."""
     data = objective.data
     if len(data.features) == data.n_numbers:
         return []
-    sums = data.histograms(rows, np.column_stack([np.ones(len(rows)), y - y.mean(0)]))[data.n_numbers :]
-    gains = np.square(sums[..., 1:]).sum(2) * _gain_factors(sums[..., 0], len(rows), objective)
+    sums = objective.target_histograms(rows)[data.n_numbers :]
+    excess = sums - sums[..., :1] * sums[0].sum(0) / len(rows)
+    gains = np.square(excess).sum(2) * _gain_factors(sums[..., 0], len(rows), objective)
     gains[:, OTHER_BIN] = 0
     feature, chosen = divmod(int(gains.argmax()), N_BINS)
     condition = BinCondition(data.n_numbers + feature, np.arange(N_BINS) == chosen)

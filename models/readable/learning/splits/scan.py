@@ -31,8 +31,8 @@ class Lead(NamedTuple):
 def lead_for_constants(rows: Index, objective: Objective) -> Lead | None:
     """Find the condition that lowers the entropy or the squared error of `rows` most, if any may split them."""
     sample = rows[:: math.ceil(len(rows) / _ROWS_FOR_CONSTANTS)]
-    y = objective.leaves.targets(sample)
-    cuts = _Cuts(rows, sample, np.ones(len(sample)), y, objective)
+    sums = objective.target_histograms(sample)
+    cuts = _Cuts(rows, np.concatenate([sums[..., :1], sums], 2), objective)
     if objective.leaves.classifies:
         entropy = _entropy(cuts.yes_sums) + _entropy(cuts.total - cuts.yes_sums)
         gains = _entropy(cuts.total) - entropy
@@ -62,7 +62,8 @@ def leads_for_formulas(leaf: Leaf, rows: Index, objective: Objective) -> list[Le
     weighted = design * row_weights[:, None]
     hessian = weighted.T @ design + _RIDGE * np.eye(n_terms)
     whitened = design @ np.linalg.inv(np.linalg.cholesky(hessian)).T
-    cuts = _Cuts(rows, sample, row_weights, _outer(whitened, residuals), objective)
+    values = np.column_stack([np.ones(len(sample)), row_weights, _outer(whitened, residuals)])
+    cuts = _Cuts(rows, objective.data.histograms(sample, values), objective)
     scores = cuts.separation() - cuts.fees
     places = _shortlist(scores, cuts, objective.data)
     if not places:
@@ -89,9 +90,7 @@ class _Cuts:
 
     Args:
         rows: Those of the leaf.
-        sample: The ones among them to look at.
-        row_weights: [sample]
-        values: [sample, values], which are summed on each side.
+        sums: [features, bins, 2 + values]: over a sample of those rows, their count, weight and values.
         objective: Gives the bins, the price and the least size of a leaf.
 
     Attributes:
@@ -101,10 +100,10 @@ class _Cuts:
         fees: The price of the categories that the cut would list. It is infinite if a side has too few rows.
     """
 
-    def __init__(self, rows: Index, sample: Index, row_weights: Floats, values: Floats, objective: Objective) -> None:
+    def __init__(self, rows: Index, sums: Floats, objective: Objective) -> None:
         data = objective.data
         self._is_category = data.is_category
-        sums = data.histograms(sample, np.column_stack([np.ones(len(sample)), row_weights, values]))
+        n_sampled = sums[0, :, 0].sum()
         self._is_filled = sums[..., 0] > 0
         self._order = bin_order(data, _category_effects(sums, data))
         is_filled = np.take_along_axis(self._is_filled, self._order, 1)
@@ -115,8 +114,8 @@ class _Cuts:
 
         n_levels = is_filled.cumsum(1)
         n_listed = np.minimum(n_levels, n_levels[:, -1:] - n_levels) * data.is_category[:, None]
-        n_smaller_side = np.minimum(running[..., 0], len(sample) - running[..., 0])
-        is_allowed = n_smaller_side * data.count_real(rows) >= objective.config.min_leaf_rows * len(sample)
+        n_smaller_side = np.minimum(running[..., 0], n_sampled - running[..., 0])
+        is_allowed = n_smaller_side * data.count_real(rows) >= objective.config.min_leaf_rows * n_sampled
         self.fees = np.where(is_allowed & is_filled, CATEGORY_SURCHARGE * objective.price * n_listed, np.inf)
 
     def separation(self) -> Floats:

@@ -61,7 +61,7 @@ def test_a_slanted_step_gets_a_sum_and_the_explanation_says_what_plain_splits_wo
 
 @pytest.mark.parametrize("pins", [{"leaves": "constant"}, {"split_features": 1}, {"splits": "and"}])
 def test_pins_hold_against_a_better_form(pins):
-    rules, _ = shipped(table(lambda frame: 3.0 * (frame["a"] + frame["b"] > 0) + frame["c"]), n_folds=1, **pins)
+    rules, _ = shipped(table(lambda frame: 6.0 * (frame["a"] + frame["b"] > 0) + frame["c"]), **pins)
     assert has_terms(rules) == ("leaves" not in pins)
     assert any(question.summands for question in questions(rules)) == ("leaves" in pins)
 
