@@ -8,6 +8,7 @@ from typing import Any
 from treetune.inputs.problem import Problem
 from treetune.models.base.learner import Fit, FitContext
 from treetune.models.base.refitting import CrossValidatedFit, RefittingLearner
+from treetune.models.explanation import counted
 from treetune.models.readable.config import ReadableConfig
 from treetune.models.readable.explaining import ReadableExplainer
 from treetune.models.readable.learning.selection.cross_validation import CrossValidation
@@ -55,11 +56,13 @@ class ReadableLearner(RefittingLearner[ReadableConfig]):
     def _notes_on_few_leaves(self, tree: ReadableTree, max_leaves: int) -> list[str]:
         n_classes = self.problem.n_outputs if self.problem.task == "classification" else 0
         has_formulas = any(not isinstance(rule, SplitRule) and rule.formulas for rule in walk(tree.rules.root))
-        if max_leaves >= n_classes or has_formulas:
+        # With a few classes, a small tree is cross-validation's choice and no shortage.
+        is_held_back = n_classes > min(max_leaves, ReadableConfig.max_leaves)
+        if tree.n_leaves >= n_classes or has_formulas or not is_held_back:
             return []
         return [
-            f"The tree has {tree.n_leaves} leaves and there are {n_classes} classes, so it never predicts some of "
-            "them. Raise whichever sets that limit: ant.max_leaves, --max-params or --budget."
+            f"The tree has {counted(tree.n_leaves, 'leaf', 'leaves')} and there are {n_classes} classes, so it never predicts some of "
+            "them. If a limit held it back, raise that: ant.max_leaves, --max-params or --budget."
         ]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from treetune.inputs.problem import Problem
+from treetune.models.explanation import counted
 from treetune.models.readable.forms import Form
 from treetune.models.readable.learning.hard_tree import count_leaves
 from treetune.models.readable.learning.selection.race import Entrant, Race
@@ -58,7 +59,7 @@ def _best_rival(race: Race, winner: Entrant, is_wanted: Callable[[Form], bool]) 
 
 def _note(kind: str, rival: _Rival, problem: Problem) -> str:
     error = "log loss" if problem.task == "classification" else "RMSE"
-    leaves = "1 leaf" if rival.n_leaves == 1 else f"{rival.n_leaves} leaves"
+    leaves = counted(rival.n_leaves, "leaf", "leaves")
     change = f"{abs(rival.ratio - 1):.1%} {'more' if rival.ratio >= 1 else 'less'}"
     return (
         f"The best tree with {kind} had {leaves} and {change} {error} than this form, "
