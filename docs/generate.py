@@ -1,4 +1,8 @@
-"""Writes the parts of the manual that come from the code: python docs/generate.py [commands|settings|python|picture]"""
+"""Writes the parts of the manual that come from the code.
+
+python docs/generate.py [commands|settings|python]...
+python docs/generate.py picture DATA    (the benchmarks' data folder)
+"""
 
 import inspect
 import re
@@ -188,29 +192,38 @@ def python_reference() -> str:
 REFERENCES = {"commands": command_reference, "settings": settings_reference, "python": python_reference}
 
 
-def draw_picture(path: Path) -> None:
-    """Draw the README's readable tree, which needs Chromium."""
+PICTURE_STYLE = """
+body > :not(h1, .intro, .base, .term), .intro h2, .intro p:not(:first-of-type) { display: none; }
+.term:nth-child(n + 3 of .term:has(.shape)), .term:nth-child(n + 2 of .term:has(.heat)) { display: none; }
+body { padding-bottom: 1rem; }
+"""
+
+
+def draw_picture(data: Path, path: Path) -> None:
+    """Draw the README's excerpt of a scorecard's page, which needs Chromium."""
     import shutil
 
+    import pandas as pd
     from playwright.sync_api import sync_playwright
-    from sklearn.datasets import load_breast_cancer
 
     from treetune import TreeSearchClassifier
     from treetune.reports.explanation_page import as_html
 
-    table = load_breast_cancer(as_frame=True)
-    pins = {"ant.max_leaves": 5, "ant.split_features": 2}
-    model = TreeSearchClassifier(trials=2, readable=True, set=pins, random_state=0)
-    model.fit(table.data, table.target_names[table.target])
+    train, test = (pd.read_csv(data / "credit_default" / name) for name in ("train.csv", "test.csv"))
+    for rows in (train, test):
+        rows["default"] = rows["default"].map({0: "paid", 1: "default"})
+    model = TreeSearchClassifier(trials=1, folds=5, scorecard=True, random_state=0)
+    model.fit(train.drop(columns="default"), train["default"])
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(device_scale_factor=1.5)
-        page.set_content(as_html(model.predictor_.explain()))
-        page.locator("svg.tree").screenshot(path=path)
+        page.set_content(as_html(model.predictor_.explain(measure=test, base_score=600)))
+        page.add_style_tag(content=PICTURE_STYLE)
+        page.locator("body").screenshot(path=path)
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or [*REFERENCES, "picture"]:
-        if part == "picture":
-            draw_picture(DOCS / "readable-tree.png")
-        else:
+    if sys.argv[1:2] == ["picture"]:
+        draw_picture(Path(sys.argv[2]), DOCS / "scorecard.png")
+    else:
+        for part in sys.argv[1:] or REFERENCES:
             (DOCS / f"{part}.md").write_text(REFERENCES[part]())

@@ -36,6 +36,8 @@ class Card:
     """What the title and lines say, as JSON for programs."""
     mix: Mix = ()
     """Drawn as a bar."""
+    drawn_lines: tuple[str, ...] = ()
+    """What a page shows in place of `lines`, where they read better broken in other places."""
 
 
 @dataclass(frozen=True)

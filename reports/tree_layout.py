@@ -142,7 +142,7 @@ def _wrap_texts(vertex: Vertex, label: str, line_width: float, is_root: bool = F
     return PlacedVertex(
         vertex,
         title=wrap(card.title, line_width, bold=True),
-        lines=[part for line in card.lines for part in wrap(line, line_width)],
+        lines=[part for line in card.drawn_lines or card.lines for part in wrap(line, line_width)],
         label=wrap(label, _LABEL_WIDTH, _LABEL_SIZE),
         traffic="" if is_root or vertex.traffic is None else cell_text(Share(vertex.traffic)),
         children=[_wrap_texts(child, child_label, line_width) for child_label, child in vertex.edges],

@@ -1,6 +1,6 @@
 """A model's held-out performance as tables: alone, and beside the other models of its search."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from treetune.inputs.problem import Task
@@ -73,7 +73,7 @@ def comparison_table(provenance: Provenance) -> Table:
         if has_accuracy:
             cells.append(_percent(standing.test_accuracy if is_tested else standing.val_accuracy))
         rows.append(tuple(cells))
-    note = _note(is_tested, any(standing.refitted for standing in standings))
+    note = _note(standings, is_tested)
     return Table("Beside the search's other models", tuple(header), tuple(rows), note)
 
 
@@ -81,10 +81,12 @@ def _percent(share: float | None) -> Figure | None:
     return None if share is None else Figure(f"{share:.1%}")
 
 
-def _note(is_tested: bool, has_estimate: bool) -> str:
+def _note(standings: Sequence[Standing], is_tested: bool) -> str:
     sentences = ["A lower error is better. The picks were chosen on the validation rows, which flatters them there."]
     if is_tested:
         sentences.append("The test rows were used once, after that.")
-    if has_estimate:
+    if any(standing.is_baseline for standing in standings):
+        sentences.append("The baselines had little tuning, and were never fitted on all rows.")
+    if any(standing.refitted for standing in standings):
         sentences.append("† A cross-validated estimate: the model itself was then fitted on all rows.")
     return " ".join(sentences)

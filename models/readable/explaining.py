@@ -16,7 +16,7 @@ from treetune.models.model import Model
 from treetune.models.readable.naming import Json, leaves_below, named_rules
 from treetune.models.readable.rules import Condition, Rule, SplitRule, inputs_of, walk
 from treetune.models.readable.tree import ReadableTree
-from treetune.models.readable.wording import answer_lines, question_text, reading_notes, rule_lines
+from treetune.models.readable.wording import answer_lines, question_text, reading_notes, rule_lines, term_lines
 
 _EXACTNESS = "These rules are the model: following them gives its answers exactly. Row counts are of training rows."
 _LEAST_CORRELATION = 0.8
@@ -131,7 +131,8 @@ class ReadableExplainer(ExactExplainer[ReadableTree]):
 
     def _leaf_card(self, leaf: Json) -> Card:
         title = f"Leaf {leaf['leaf']}, {counted(leaf['rows'], 'row')}"
-        return Card(title, tuple(answer_lines(leaf)), figures=leaf, mix=self._leaf_mix(leaf))
+        lines = tuple(answer_lines(leaf))
+        return Card(title, lines, figures=leaf, mix=self._leaf_mix(leaf), drawn_lines=tuple(term_lines(leaf)))
 
     def _leaf_mix(self, leaf: Json) -> Mix:
         if "classes" not in leaf:

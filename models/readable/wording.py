@@ -51,6 +51,19 @@ def answer_lines(leaf: Json) -> list[str]:
     return [f"log-odds of {_label(leaf['log_odds'])} = {_formula(leaf['log_odds'])}"]
 
 
+def term_lines(leaf: Json) -> list[str]:
+    """Write a leaf's one formula with a line for each term. A leaf of several formulas, or of none, gives no lines."""
+    formulas = leaf.get("targets") or leaf.get("scores") or [leaf.get("log_odds")]
+    if len(formulas) > 1 or not formulas[0]:
+        return []
+    (line,) = answer_lines(leaf)
+    terms = [_sum([term], start=" ").strip() for term in formulas[0]["terms"]]
+    if not terms:
+        return []
+    opening, _, ending = line.rpartition(" ".join(terms))
+    return [opening.rstrip(), *terms[:-1], terms[-1] + ending]
+
+
 def _lines(node: Json, opening: str = "if") -> Iterator[str]:
     if "leaf" in node:
         yield from _leaf_lines(node)
