@@ -210,7 +210,12 @@ def draw_picture(data: Path, path: Path) -> None:
     from treetune.reports.explanation_page import as_html
 
     train, test = (pd.read_csv(data / "credit_default" / name) for name in ("train.csv", "test.csv"))
+    names = {"LIMIT_BAL": "credit limit"}
+    for number, month in enumerate(("September", "August", "July", "June", "May", "April"), start=1):
+        meanings = {"PAY_": "months late", "PAY_AMT": "payment", "BILL_AMT": "bill"}
+        names |= {f"{stem}{number}": f"{meaning} in {month}" for stem, meaning in meanings.items()}
     for rows in (train, test):
+        rows.columns = [names.get(name, name.lower()) for name in rows]
         rows["default"] = rows["default"].map({0: "paid", 1: "default"})
     model = TreeSearchClassifier(trials=1, folds=5, scorecard=True, random_state=0)
     model.fit(train.drop(columns="default"), train["default"])

@@ -26,7 +26,7 @@ SOURCE_FOLDERS = ("app", "inputs", "models", "search", "workers")
 
 # The pages of a group share a home, and later ones use the jobs of earlier ones.
 RUN_TOGETHER = {
-    "first steps": ["README", "models", "registry", "shipping", "troubleshooting"],
+    "first steps": ["README", "models", "signing", "registry", "shipping", "troubleshooting"],
     "settings": ["searching"],
     "rules": ["readable"],
     "points": ["scorecard"],
