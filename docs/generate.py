@@ -194,7 +194,7 @@ REFERENCES = {"commands": command_reference, "settings": settings_reference, "py
 
 PICTURE_STYLE = """
 body > :not(h1, .intro, .base, .term), .intro h2, .intro p:not(:first-of-type) { display: none; }
-.term:nth-child(n + 3 of .term:has(.shape)), .term:nth-child(n + 2 of .term:has(.heat)) { display: none; }
+.term:nth-child(n + 2 of .term:has(.shape)), .term:nth-child(n + 2 of .term:has(.heat)) { display: none; }
 body { padding-bottom: 1rem; }
 """
 

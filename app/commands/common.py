@@ -17,6 +17,16 @@ STARTED = time.time()
 
 ModelName = Annotated[str, Argument(metavar="MODEL", help="JOB, JOB:PICK, models:/NAME@ALIAS or a folder.")]
 Json = Annotated[bool, Option("--json", help="Print the result to stdout as one JSON object.")]
+BaseScore = Annotated[
+    float | None, Option(metavar="X", help="Give a scorecard whole points, with X at the base odds. Default: 600.")
+]
+PointsToDouble = Annotated[
+    float | None, Option(metavar="X", help="The whole points that double the odds. Default: 20.")
+]
+BaseOdds = Annotated[float | None, Option(metavar="X", help="The odds at the base score, as X to 1. Default: 50.")]
+Favour = Annotated[
+    str | None, Option(metavar="LABEL", help="The class that a higher score favours. Default: the likelier one.")
+]
 
 
 @contextmanager

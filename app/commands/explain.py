@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from treetune.commands.common import Json, ModelName, writing
+from treetune.commands.common import BaseOdds, BaseScore, Favour, Json, ModelName, PointsToDouble, writing
 from treetune.inputs.errors import InputError
 
 
@@ -24,18 +24,10 @@ def explain(
     measure: Annotated[
         str | None, Option(metavar="DATA", help="Measure the figures anew on this table, which has the target.")
     ] = None,
-    base_score: Annotated[
-        float | None, Option(metavar="N", help="Show a scorecard as whole points: N at the base odds. Default: 600.")
-    ] = None,
-    points_to_double: Annotated[
-        float | None, Option(metavar="N", help="The whole points that double the odds. Default: 20.")
-    ] = None,
-    base_odds: Annotated[
-        float | None, Option(metavar="X", help="The odds at the base score, as X to 1. Default: 50.")
-    ] = None,
-    favour: Annotated[
-        str | None, Option(metavar="LABEL", help="The class that a higher score favours. Default: the likelier one.")
-    ] = None,
+    base_score: BaseScore = None,
+    points_to_double: PointsToDouble = None,
+    base_odds: BaseOdds = None,
+    favour: Favour = None,
     as_json: Json = False,
 ) -> None:
     """Show how a model decides: as a whole, or for one row or image."""

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from treetune.commands.common import ModelName, complain
+from treetune.commands.common import BaseOdds, BaseScore, Favour, ModelName, PointsToDouble, complain
 
 
 def export(
@@ -23,16 +23,10 @@ def export(
     keep: Annotated[
         list[str] | None, Option(metavar="COL", help="A column that the query gives first, such as a key. Repeatable.")
     ] = None,
-    base_score: Annotated[
-        float | None, Option(metavar="X", help="Add whole points to a scorecard's spreadsheet. Default: 600.")
-    ] = None,
-    points_to_double: Annotated[
-        float | None, Option(metavar="X", help="The whole points that double the odds. Default: 20.")
-    ] = None,
-    base_odds: Annotated[float | None, Option(metavar="X", help="The odds at the base score. Default: 50.")] = None,
-    favour: Annotated[
-        str | None, Option(metavar="LABEL", help="The class that more points favour. Default: the commoner one.")
-    ] = None,
+    base_score: BaseScore = None,
+    points_to_double: PointsToDouble = None,
+    base_odds: BaseOdds = None,
+    favour: Favour = None,
 ) -> None:
     """Write a model as a folder that treetune and plain MLflow can use. A scorecard also gets a spreadsheet."""
     from treetune.models.base.point_scale import PointScale

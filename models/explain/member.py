@@ -31,7 +31,9 @@ def explain_member(subject: Subject, number: int, row: Row | None) -> Explanatio
     if explainer_type is None:
         return Explanation(f"A {model.family} model", ("Its family draws no tree.",), figures=figures)
 
-    explainer = explainer_type(model, subject.schema, member.lens, member.figures)
+    # Checks are shown only with the dossier that says which rows they are of, and a part of an ensemble has none.
+    measured = member.figures if len(subject.members) == 1 else {**member.figures, "held_out": None}
+    explainer = explainer_type(model, subject.schema, member.lens, measured)
     if subject.scale:
         explainer.use_scale(subject.scale)
     explanation = explainer.whole() if row is None else explainer.one(torch.tensor(row.x))

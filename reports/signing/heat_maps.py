@@ -16,7 +16,7 @@ _LONGEST_HEADING = 60
 _LABEL_START = 16
 _RISING = (232, 145, 45)
 _FALLING = (63, 116, 181)
-_DEEPEST_SHADE = 0.6  # dark text stays legible on it
+_DEEPEST_SHADE = 0.5  # dark text stays legible on it
 
 
 @dataclass(frozen=True)

@@ -150,6 +150,12 @@ def test_a_tree_of_32_leaves_fits_the_window_and_prints_whole(page, tmp_path, ki
             assert "".join(text.split()) in on_paper
 
 
+def test_each_term_of_a_linear_leaf_has_a_line_of_its_own():
+    leaves = [vertex.card for vertex in tree_of_32_leaves("regression", False).root.walk() if not vertex.edges]
+    for card in leaves:
+        assert (len(card.drawn_lines), " ".join(card.drawn_lines)) == (3, *card.lines)
+
+
 def test_a_small_tree_is_also_drawn(page, tmp_path):
     rows = loans()
     data = with_codes(rows, ["bad"])
