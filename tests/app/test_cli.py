@@ -15,7 +15,7 @@ def test_the_json_is_the_contracts(job):
     assert result["trials"]["complete"] + result["trials"]["pruned"] == 30
     assert (result["trials"]["pruned"] > 0, result["trials"]["failed"]) == (True, 0)
     assert result["data"]["columns"] == {"age": "number", "income": "number", "plan": "category", "city": "category"}
-    assert list(result["picks"]) == ["best", "single", "small", "readable"]
+    assert list(result["picks"]) == ["best", "single", "small", "readable", "scorecard"]
     for pick in result["picks"].values():
         assert {"model_uri", "family", "params", "leaves", "val_error", "test_error", "test_accuracy"} <= pick.keys()
         assert pick["latency_ms"] > 0

@@ -34,6 +34,7 @@ MODELS = {
     "ant-readable": ("ant", "binary", {"readable": True, "max_leaves": 4, "rounds": 1, "teacher_rows": 0}),
     "dndt": ("dndt", "multiclass", {"mode": "tree", "cuts.age": 2, "cuts.plan": 1}),
     "dndt-forest": ("dndt", "regression", {"trees": 3, "columns_per_tree": 2}),
+    "dndt-scorecard": ("dndt", "binary", {"scorecard": True, "teachers": 1}),
     "prototree": ("prototree", "images", {"backbone": "small", "depth": 2, "width": 4}),
     "treenet": ("treenet", "binary", {"width": 4, "heads": 2, "embedding": "bins", "exact_values": True}),
     "treenet-images": ("treenet", "images", {"backbone": "small", "width": 4, "heads": 2, "depth": 2}),

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import make
 import numpy as np
 import pytest
 from holdings import RELEASES
@@ -16,9 +17,9 @@ from treetune.search.control.jobs import find_job
 MODELS = [model for release in RELEASES for model in sorted((release / "models").iterdir())]
 
 
-def test_every_family_has_a_stored_model():
-    members = [treetune.load(folder).saved.members[0] for folder in MODELS]
-    assert {family_of(member.family, member.config).name for member in members} == set(FAMILIES)
+def test_the_next_release_stores_a_model_of_every_family():
+    assert {family_of(family, params).name for family, _, params in make.MODELS.values()} == set(FAMILIES)
+    assert {folder.name for folder in MODELS} <= set(make.MODELS)
 
 
 @pytest.mark.parametrize("folder", MODELS, ids=lambda folder: f"{folder.parents[1].name}-{folder.name}")
@@ -27,7 +28,8 @@ def test_a_model_answers_as_it_did_and_explains_itself(folder):
     rows = stripes(5, seed=1)[0] if model.takes_images else customers(n_rows=5, seed=1)
     answers = model.predict_proba(rows) if len(model.classes) else model.predict(rows)
     np.testing.assert_allclose(answers, json.loads((folder / "answers.json").read_text()), rtol=1e-4, atol=1e-5)
-    assert model.explain().root
+    whole = model.explain()
+    assert whole.root or whole.rules
     assert model.explain(rows, 1).steps
 
 

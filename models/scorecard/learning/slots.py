@@ -135,7 +135,10 @@ def _cut_numbers(values: NDArray[np.float32], n_slots: int) -> tuple[tuple[float
 
 def _short_cut(low: np.float32, high: np.float32) -> float:
     """Return a number with few digits that is at least `low` and, also as a float32, below `high`."""
-    return shortest_within(as_written(low), as_written(np.nextafter(high, low)))
+    highest = np.nextafter(high, low)
+    if low % 1 == high % 1 == 0:  # whole numbers get a whole cut
+        highest = np.floor(highest)
+    return shortest_within(as_written(low), as_written(highest))
 
 
 def _places(distinct: NDArray[np.float32], counts: NDArray[Any]) -> Floats:

@@ -17,6 +17,11 @@ def test_cuts_are_short_numbers_and_each_slot_has_rows():
     assert np.bincount(column.slots_of(x)).min() > 0
 
 
+def test_whole_numbers_get_whole_cuts():
+    [column], _ = slotted([-2, -1, 0, 1, 2, 14, 17])
+    assert column.cuts == (-2, -1, 0, 1, 8, 15)
+
+
 def test_a_column_that_is_mostly_one_value_keeps_detail_in_the_rest():
     [column], _ = slotted(np.append(np.zeros(9800), np.linspace(1, 100, 200)))
     assert len(column.cuts) >= 10
