@@ -7,6 +7,7 @@ from treetune.models.settings.checks import require_positive, require_within
 from treetune.models.settings.config import TrainingConfig
 
 MOST_LEAVES = 1024
+MOST_SEARCHED_PENALTY = 8.0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
 from treetune.models.base.family import Family, FamilyPick, Rival
-from treetune.models.readable.config import MOST_LEAVES, ReadableConfig
+from treetune.models.readable.config import MOST_LEAVES, MOST_SEARCHED_PENALTY, ReadableConfig
 from treetune.models.readable.forms import Contender, choose_simplest
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
 
@@ -35,7 +35,7 @@ class ReadableFamily(Family[ReadableConfig]):
         max_leaves = _default_max_leaves(problem)
         return {
             "max_leaves": Int(max_leaves, max_leaves),
-            "penalty": Float(0.5, 8.0, log=True),
+            "penalty": Float(0.5, MOST_SEARCHED_PENALTY, log=True),
             "shrinkage": Float(1.0, 30.0, log=True),
             "sharpness": Float(3.0, 16.0, log=True),
             "teacher_rows": Choice((0, 8_000, 16_000, 32_000)),

@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from treetune.models.readable.config import ReadableConfig
+from treetune.models.readable.config import MOST_SEARCHED_PENALTY, ReadableConfig
 
 if TYPE_CHECKING:
     from treetune.models.metrics import Array
 
 _CART_LEAF_ROWS = (5, 20)
 _MOST_ERROR_GIVEN_UP = 0.02  # on few rows or with outliers, a standard error is wide enough to hide a real loss
+_NEGLIGIBLE_ERROR = 0.001  # trees that answer nearly alike can differ by many standard errors
 _OBLIQUE_STANDARD_ERRORS = 2
 LEAST_OBLIQUE_GAIN = 0.01
 """The share of the error that weighted sums must save."""
@@ -46,7 +47,8 @@ def allowed_forms(config: ReadableConfig) -> list[Form]:
     if config.split_features == 1:
         splits = ["plain"]
     forms = [Form(split, leaf) for split in splits for leaf in leaves]  # type: ignore[arg-type]
-    if forms[0].is_classic:
+    # CART pays no price, so it would undo a penalty that a user has raised to get a small tree.
+    if forms[0].is_classic and config.penalty <= MOST_SEARCHED_PENALTY:
         leaf_rows = sorted({max(rows, config.min_leaf_rows) for rows in _CART_LEAF_ROWS})
         forms += [Form("plain", "constant", cart_leaf_rows=rows) for rows in leaf_rows]
     return forms
@@ -81,8 +83,7 @@ def choose_simplest(contenders: Sequence[Contender]) -> int:
     best = ranked[0]
     near = [each for each in ranked if each.error <= best.error + _MOST_ERROR_GIVEN_UP * abs(best.error)]
     near.sort(key=lambda contender: (contender.is_oblique, contender.size))
-    chosen = next(each for each in near if each is best or not is_behind(each.row_losses(), best.row_losses(), 1))
-    return contenders.index(chosen)
+    return contenders.index(next(each for each in near if _ties(each, best)))
 
 
 def is_behind(losses: "Array", other_losses: "Array", n_standard_errors: float) -> bool:
@@ -93,6 +94,12 @@ def is_behind(losses: "Array", other_losses: "Array", n_standard_errors: float) 
     """
     differences = losses - other_losses
     return bool(differences.mean() > n_standard_errors * differences.std() / math.sqrt(len(differences)))
+
+
+def _ties(contender: Contender, best: Contender) -> bool:
+    if contender.error <= best.error + _NEGLIGIBLE_ERROR * abs(best.error):
+        return True
+    return not is_behind(contender.row_losses(), best.row_losses(), 1)
 
 
 def _clearly_pays(oblique: Contender, upright: Contender) -> bool:

@@ -28,6 +28,7 @@ from treetune.models.training.deadline import Deadline
 
 _REGROWN_SHARE = 0.25
 _MAX_LEAVES_TO_REGROW = 128  # the time of pruning grows with their square
+_CART_SHRINKAGE = {"regression": 1e-9, "classification": 0.05}  # plain means, but no probability of 0
 _MAX_ROW_LOSS = 35.0  # of a classification, as the metric has it
 _MAX_CLASSES_GROWN_WITH_FORMULAS = 10
 
@@ -182,7 +183,7 @@ class TreeFitter:
             split_features=1 if form.splits == "plain" else config.split_features,
             min_leaf_rows=form.cart_leaf_rows or config.min_leaf_rows,
         )
-        leaves = self._leaf_fitter(form.leaves, form.taught)
+        leaves = self._leaf_fitter("cart" if form.cart_leaf_rows else form.leaves, form.taught)
         # Only boxes with constants can be put in order. In other trees a monotone column acts in the formulas alone.
         return Objective(leaves.data if form.is_classic else leaves.data.without_monotone(), leaves, config)
 
@@ -195,6 +196,10 @@ class TreeFitter:
         if (kind, taught) not in self._leaf_fitters:
             if kind == "constant":
                 fitter = self._bin(self.soft_labels if taught else None)
+            elif kind == "cart":
+                constants = self._leaf_fitter("constant", taught)
+                config = replace(self._configs["constant"], shrinkage=_CART_SHRINKAGE[self._problem.task])
+                fitter = LeafFitter(constants.data, constants.y, self._problem, config)
             else:
                 constants = self._leaf_fitter("constant", taught)
                 fitter = LinearLeafFitter(constants.data, constants.y, self._problem, self._configs[kind], self._rng)

@@ -19,6 +19,7 @@ def rival(gain, noise, params, oblique=False):
     ("gain", "noise", "oblique", "ships_the_better"),
     [
         (0.01, 1.0, False, False),  # within a standard error
+        (0.0005, 0.001, False, False),  # certain, but next to nothing
         (0.01, 0.1, False, True),  # beyond the paired error, though within that of either tree's own loss
         (0.05, 5.0, False, True),  # too much to give up, however uncertain
         (0.05, 5.0, True, False),
@@ -41,4 +42,5 @@ def test_all_forms_and_cart_are_open_unless_pins_close_them():
     assert len(kinds()) == 8
     assert kinds(leaves="constant", split_features=1) == {("plain", "constant", rows) for rows in (0, 5, 20)}
     assert kinds(leaves="linear", splits="oblique") == {("oblique", "linear", 0)}
+    assert {rows for *_, rows in kinds(penalty=100)} == {0}
     assert {rows for *_, rows in kinds(min_leaf_rows=50)} == {0, 50}

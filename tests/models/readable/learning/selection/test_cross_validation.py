@@ -66,6 +66,14 @@ def test_pins_hold_against_a_better_form(pins):
     assert any(question.summands for question in questions(rules)) == ("leaves" in pins)
 
 
+def test_a_sharp_step_gets_carts_own_tree():
+    rules, result = shipped(table(lambda frame: 100.0 * (frame["a"] > 1.2345), noise=0.01), n_folds=1, shrinkage=30.0)
+    (question,) = questions(rules)
+    assert question.conditions[0].cut == pytest.approx(1.2345, abs=0.02)
+    assert sorted(leaf.formulas[0].bias for leaf in (rules.root.yes, rules.root.no)) == pytest.approx([0, 100], abs=0.1)
+    assert result.metrics["cart_error_ratio"] == 1
+
+
 def test_noise_gets_one_leaf_and_an_error_that_does_not_flatter():
     frame = table(lambda frame: 0, n_rows=300, noise=1)
     rules, result = shipped(frame, n_folds=5, rounds=4)
