@@ -60,9 +60,10 @@ class ReadableLearner(RefittingLearner[ReadableConfig]):
         is_held_back = n_classes > min(max_leaves, ReadableConfig.max_leaves)
         if tree.n_leaves >= n_classes or has_formulas or not is_held_back:
             return []
+        leaves = counted(tree.n_leaves, "leaf", "leaves")
         return [
-            f"The tree has {counted(tree.n_leaves, 'leaf', 'leaves')} and there are {n_classes} classes, so it never predicts some of "
-            "them. If a limit held it back, raise that: ant.max_leaves, --max-params or --budget."
+            f"The tree has {leaves} and there are {n_classes} classes, so it never predicts some of them. "
+            "If a limit held it back, raise that: ant.max_leaves, --max-params or --budget."
         ]
 
 

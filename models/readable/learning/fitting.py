@@ -11,7 +11,7 @@ from treetune.models.readable.config import ReadableConfig
 from treetune.models.readable.forms import Form
 from treetune.models.readable.learning.alternation import alternate, refit_leaves
 from treetune.models.readable.learning.binning import BinnedData, Floats
-from treetune.models.readable.learning.growth import Growth, single_leaf
+from treetune.models.readable.learning.growth.best_first import Growth, single_leaf
 from treetune.models.readable.learning.hard_tree import Leaf, Subtree, count_leaves, nodes, replace_subtree
 from treetune.models.readable.learning.leaves.fitter import LeafFitter
 from treetune.models.readable.learning.leaves.linear import LinearLeafFitter

@@ -46,7 +46,7 @@ class LeafFitter:
             return None
         labels = self._labels.take(rows)
         places = (np.bincount(labels) > 0).cumsum() - 1
-        return places.take(labels)
+        return np.asarray(places.take(labels))
 
     def shrunk_mean(self, rows: Index, parent_mean: Floats) -> Floats:
         """Return the classes' shares or the mean targets of `rows`, drawn towards the parent's."""

@@ -8,7 +8,7 @@ from treetune.models.readable.learning.rounding.leaves import LeafRounder
 from treetune.models.readable.learning.rounding.questions import as_question
 from treetune.models.readable.learning.rounding.splits import with_same_sides, with_short_numbers
 from treetune.models.readable.learning.sample import TargetScale
-from treetune.models.readable.learning.splits.kinds import ConjunctiveSplit, ObliqueSplit
+from treetune.models.readable.learning.splits.kinds import ConjunctiveSplit
 from treetune.models.readable.rules import Rule, Rules, SplitRule, inputs_of
 
 _MAX_LEAVES_TO_SCORE = 32  # below a plain split, for rounding to move its rows
@@ -41,13 +41,14 @@ def _as_rule(routed: RoutedNode, objective: Objective, split_tolerance: float, l
     node = routed.node
     if isinstance(node, Leaf):
         return leaf_rounder.rule(node, routed)
-    if isinstance(node.split, ObliqueSplit):
-        if node.split.weights == (1.0,) and count_leaves(node) > _MAX_LEAVES_TO_SCORE:
-            node = with_same_sides(node, node.split, routed.rows, objective.data)
-        else:
-            node = with_short_numbers(node, node.split, routed.rows, objective, split_tolerance)
-    elif node.split.inverted:  # rules have no "not all of"
-        node = DecisionNode(ConjunctiveSplit(node.split.conditions), yes=node.no, no=node.yes)
+    split = node.split
+    if isinstance(split, ConjunctiveSplit):
+        if split.inverted:  # rules have no "not all of"
+            node = DecisionNode(ConjunctiveSplit(split.conditions), yes=node.no, no=node.yes)
+    elif split.weights == (1.0,) and count_leaves(node) > _MAX_LEAVES_TO_SCORE:
+        node = with_same_sides(node, split, routed.rows, objective.data)
+    else:
+        node = with_short_numbers(node, split, routed.rows, objective, split_tolerance)
 
     yes, no = objective.route_children(node, routed)
     if not len(yes.rows) or not len(no.rows):

@@ -1,1 +1,1 @@
-"""The two kinds of split, and the searches for a leaf's first split and for a better one."""
+"""The two kinds of split, and the search for the one that sends each row where it is served best."""

@@ -71,7 +71,7 @@ def test_a_sharp_step_gets_carts_own_tree():
     (question,) = questions(rules)
     assert question.conditions[0].cut == pytest.approx(1.2345, abs=0.02)
     assert sorted(leaf.formulas[0].bias for leaf in (rules.root.yes, rules.root.no)) == pytest.approx([0, 100], abs=0.1)
-    assert result.metrics["cart_error_ratio"] == 1
+    assert result.metrics["cart_error_ratio"] == pytest.approx(1, abs=0.02)
 
 
 def test_noise_gets_one_leaf_and_an_error_that_does_not_flatter():

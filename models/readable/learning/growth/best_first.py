@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from treetune.models.readable.learning.alternation import improve_split, refit_leaves
+from treetune.models.readable.learning.growth.exact import exact_split
+from treetune.models.readable.learning.growth.scan import lead_for_constants, leads_for_formulas
 from treetune.models.readable.learning.hard_tree import DecisionNode, Leaf, Subtree, count_leaves
 from treetune.models.readable.learning.objective import Objective, RoutedNode
-from treetune.models.readable.learning.splits.exact import exact_split
 from treetune.models.readable.learning.splits.kinds import ConjunctiveSplit, Split
-from treetune.models.readable.learning.splits.scan import lead_for_constants, leads_for_formulas
 from treetune.models.training.deadline import Deadline
 
 _MAX_DEPTH = 60  # trees are walked by recursion

@@ -1,0 +1,1 @@
+"""How a tree grows: `scan` and `exact` find a leaf's first split, and `best_first` chooses the leaf."""
