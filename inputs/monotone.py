@@ -1,6 +1,7 @@
 """Monotone columns: those along which a model's answer may move one way only."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -12,7 +13,10 @@ from treetune.inputs.schema import Schema, TableSchema
 from treetune.inputs.targets import Target
 
 Direction = Literal["up", "down"]
+Quote = Callable[[str], str]
 SIGNS: dict[Direction, int] = {"up": 1, "down": -1}
+PROMISE_TERMS = "Monotone by construction, all else being equal. A missing value or a code may go either way."
+"""What stands before a promise's sentences where a model is shown apart from its search."""
 
 # Only those that may sort after their opposite matter here.
 _NEGATIVE_LABEL = re.compile(r"no|n|nein|nee|nej|nie|none|normal|neg|negative|false|low|-|(no|not|non)[ _-].+")
@@ -97,8 +101,11 @@ class Promise:
     sentences: tuple[str, ...]
 
     @staticmethod
-    def of(schema: Schema, problem: Problem) -> "Promise | None":
-        """Return the promise of any model of `problem`, or None if no column is monotone."""
+    def of(schema: Schema, problem: Problem, write_name: Quote = repr, write_label: Quote = repr) -> "Promise | None":
+        """Return the promise of any model of `problem`, or None if no column is monotone.
+
+        Its sentences give columns' names as `write_name` does, and classes as `write_label` does.
+        """
         if not isinstance(schema, TableSchema) or not problem.is_constrained:
             return None
         target = schema.target
@@ -108,21 +115,22 @@ class Promise:
         for column, feature in zip(sources, problem.features, strict=True):
             if feature.monotone:
                 directions[column.name] = "up" if feature.monotone == sign_of("up", target) else "down"
-                sentences.append(f"{_rise(column)} never {_ruled_out(directions[column.name], target)}.")
+                ruled_out = _ruled_out(directions[column.name], target, write_name, write_label)
+                sentences.append(f"{_rise(column, write_name)} never {ruled_out}.")
         positive = target.output_names[positive_class(target)] if target.labels else None
         return Promise(directions, positive, tuple(sentences))
 
 
-def _rise(column: Column) -> str:
+def _rise(column: Column, write_name: Quote) -> str:
     if column.spelling.is_yes_or_no:
-        return f"A yes in place of a no in {column.name!r}"
-    return f"A {'later' if column.kind == 'date' else 'higher'} {column.name!r}"
+        return f"A yes in place of a no in {write_name(column.name)}"
+    return f"A {'later' if column.kind == 'date' else 'higher'} {write_name(column.name)}"
 
 
-def _ruled_out(direction: Direction, target: Target) -> str:
+def _ruled_out(direction: Direction, target: Target, write_name: Quote, write_label: Quote) -> str:
     verb, opposite = ("lowers", "raises") if direction == "up" else ("raises", "lowers")
     if not target.labels:
-        return f"{verb} {' or '.join(map(repr, target.names))}"
+        return f"{verb} {' or '.join(map(write_name, target.names))}"
     positive = positive_class(target)
-    labels = target.output_names
-    return f"{verb} the probability of {labels[positive]!r}, nor {opposite} that of {labels[1 - positive]!r}"
+    labels = list(map(write_label, target.output_names))
+    return f"{verb} the probability of {labels[positive]}, nor {opposite} that of {labels[1 - positive]}"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Generic, TypeVar
 
+from treetune.inputs.problem import Problem
 from treetune.inputs.schema import TableSchema
 from treetune.models.base.point_scale import PointScale
 
@@ -40,14 +41,16 @@ class WorkbookWriter(ABC, Generic[TreeT]):
     Args:
         tree: The trained module.
         schema: Gives the names of its columns, categories and outputs.
+        problem: Its task and features.
         scale: That of the whole points to show as well, if any.
     """
 
     file_name: ClassVar[str]
 
-    def __init__(self, tree: TreeT, schema: TableSchema, scale: PointScale | None) -> None:
+    def __init__(self, tree: TreeT, schema: TableSchema, problem: Problem, scale: PointScale | None) -> None:
         self.tree = tree
         self.schema = schema
+        self.problem = problem
         self.scale = scale
 
     @abstractmethod

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from treetune.inputs.dataset import Dataset, Examples
-from treetune.inputs.monotone import Promise
+from treetune.inputs.monotone import PROMISE_TERMS, Promise
 from treetune.inputs.problem import Problem
 from treetune.inputs.tables import TableFile, TableSource
 from treetune.models.base.notation import name_text, quoted
@@ -33,7 +33,8 @@ def describe_given(table: TableSource, problem: Problem, rows: Examples) -> dict
 def with_dossier(explanation: Explanation, subject: Subject) -> Explanation:
     """Add the dossier to the explanation of a whole model. One that is not exact gets it only if its job is known."""
     provenance = Provenance.from_json(subject.provenance) if subject.provenance else None
-    remarks = (*_monotone_remarks(subject), *(provenance.notes if provenance else ()))
+    promise = Promise.of(subject.schema, subject.problem, name_text, quoted)
+    remarks = (*((PROMISE_TERMS, *promise.sentences) if promise else ()), *(provenance.notes if provenance else ()))
     if not (provenance or remarks or explanation.is_exact):
         return explanation
     figures = subject.members[0].figures if explanation.is_exact else {}
@@ -46,10 +47,9 @@ def with_dossier(explanation: Explanation, subject: Subject) -> Explanation:
             performance.append(calibration_table(held_out["bands"], subject.schema.target, checks[0].output))
     evidence = _evidence(explanation, figures, provenance) if explanation.is_exact else []
     dossier = Dossier(tuple(_facts(subject, provenance)), tuple(performance), remarks, tuple(evidence))
-    promise = Promise.of(subject.schema, subject.problem)
     for_programs = {
         "provenance": subject.provenance,
-        "monotone": promise.columns if promise else {},
+        "monotone": {"columns": promise.columns, "positive": promise.positive} if promise else None,
         "held_out": {key: held_out[key] for key in _SUMMARY_KEYS} if held_out else None,
     }
     return replace(explanation, dossier=dossier, figures={**explanation.figures, **for_programs})
@@ -97,23 +97,6 @@ def _target_words(subject: Subject) -> str:
     if len(target.labels) > _MOST_NAMED_CLASSES:
         return f"{names} ({len(target.labels):,} classes)"
     return f"{names} ({', '.join(map(quoted, target.output_names))})"
-
-
-def _monotone_remarks(subject: Subject) -> list[str]:
-    target = subject.schema.target
-    if target.labels:
-        answer = f"the probability of {quoted(target.output_names[-1])}"
-    else:
-        answer = " or ".join(map(name_text, target.names))
-    remarks = []
-    for direction, verb in ((1, "lowers"), (-1, "raises")):
-        names = [name_text(feature.name) for feature in subject.problem.features if feature.monotone == direction]
-        if names:
-            promise = f"all else being equal, a higher {' or '.join(names)} never {verb} {answer}"
-            remarks.append(f"Monotone by construction: {promise}.")
-    if remarks:
-        remarks[-1] += " A missing value or a code may go either way."
-    return remarks
 
 
 def _evidence(explanation: Explanation, figures: Mapping[str, Any], provenance: Provenance | None) -> list[str]:

@@ -9,6 +9,7 @@ import torch
 from treetune.inputs.problem import Task
 from treetune.inputs.schema import TableSchema
 from treetune.models.base.explainer import Explainer, no_points_error
+from treetune.models.base.notation import name_text
 from treetune.models.explain.lookup import explainer_type_of, used_columns
 from treetune.models.explain.measuring import CLOSE, agree
 from treetune.models.explain.subject import Row, Subject
@@ -38,8 +39,8 @@ def explain_member(subject: Subject, number: int, row: Row | None) -> Explanatio
         explainer.use_scale(subject.scale)
     explanation = explainer.whole() if row is None else explainer.one(torch.tensor(row.x))
     notes = explanation.notes
-    if explanation.is_exact and _uses_dates(subject, model):
-        notes = (*notes, _DATE_PARTS)
+    if explanation.is_exact:
+        notes = (*notes, *_notes_on_columns(subject, model))
     if explainer.drawn_inference is not None and model.tree.n_leaves != 1:
         if row is not None:
             figures["path_agrees"] = _path_agrees(explainer, row.x, row.outputs[number])
@@ -50,10 +51,16 @@ def explain_member(subject: Subject, number: int, row: Row | None) -> Explanatio
     return replace(explanation, notes=notes, figures={**figures, **explanation.figures})
 
 
-def _uses_dates(subject: Subject, model: Model) -> bool:
+def _notes_on_columns(subject: Subject, model: Model) -> list[str]:
+    """Say which numbers stand for the cells that are none, in the columns that the model uses."""
     columns = subject.schema.columns if isinstance(subject.schema, TableSchema) else ()
-    kinds = [column.kind for column in columns for _ in column.features]
-    return any(kinds[place] == "date" for place in used_columns(model, subject.problem))
+    sources = [column for column in columns for _ in column.features]
+    used = list(dict.fromkeys(sources[place] for place in used_columns(model, subject.problem)))
+    notes = [_DATE_PARTS] if any(column.kind == "date" for column in used) else []
+    answers = [name_text(column.name) for column in used if column.spelling.is_yes_or_no]
+    if answers:
+        notes.append(f"A yes or true counts as 1, and a no or false as 0, in: {', '.join(answers)}.")
+    return notes
 
 
 @torch.no_grad()

@@ -118,7 +118,8 @@ def _lay_out_workbook(predictor: "Predictor", scale: PointScale | None) -> tuple
     learner = sole_learner(predictor.saved)
     writer = learner.workbook_writer if learner else None
     if writer and isinstance(predictor.schema, TableSchema):
-        return writer.file_name, writer(predictor.members[0].tree, predictor.schema, scale).sheets()
+        sheets = writer(predictor.members[0].tree, predictor.schema, predictor.saved.problem, scale).sheets()
+        return writer.file_name, sheets
     if scale is not None:
         raise InputError(
             "Only a scorecard has whole points. Export JOB:scorecard, or leave out --base-score, --points-to-double, "

@@ -30,7 +30,7 @@ def test_every_pick_of_a_search_is_monotone_and_the_output_says_so(home, tmp_pat
     assert result["trials"]["failed"] == 0
     for pick in result["picks"]:
         model = load(f"loans:{pick}")
-        assert model.explain().figures["monotone"] == DIRECTIONS
+        assert model.explain().figures["monotone"]["columns"] == DIRECTIONS
         for column in DIRECTIONS:
             assert_monotone(model.predict_proba(swept_rows(column)), column, model)
 

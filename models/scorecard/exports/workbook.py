@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from treetune.inputs.monotone import PROMISE_TERMS, Promise
 from treetune.models.base.workbook import Cell, Sheet, WorkbookWriter
 from treetune.models.scorecard.forest import ScorecardForest
 from treetune.models.scorecard.naming import Json, named_card, named_whole_points
@@ -51,8 +52,16 @@ class ScorecardWorkbook(WorkbookWriter[ScorecardForest]):
         sheet.rows += [[sentence] for sentence in (*_FINDING_BINS, _ANSWERS[cards[0]["kind"]])]
         if any(column.kind == "date" for column in self.schema.inputs):
             sheet.rows.append([_OF_DATES])
+        answers = [column.name for column in self.schema.inputs if column.spelling.is_yes_or_no]
+        if answers:
+            sheet.rows.append(["Yes or true is 1, and no or false is 0, in", *answers])
         if self.schema.missing:
             sheet.rows.append(["Also missing, unless in Values", *self.schema.missing])
+        promise = Promise.of(self.schema, self.problem)
+        if promise:
+            sheet.rows.append([])
+            sheet.add_heading("Monotone columns")
+            sheet.rows += [[sentence] for sentence in (PROMISE_TERMS, *promise.sentences)]
         if cards[1:]:
             _add_scale(sheet, cards[1]["scale"])
         return sheet

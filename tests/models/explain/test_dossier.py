@@ -161,13 +161,35 @@ def test_a_column_is_shuffled_with_its_codes():
     assert rise > 0.2
 
 
-def test_monotone_columns_are_named_with_their_direction():
-    data, result = trial("scorecard")
-    problem = data.dataset.problem
-    features = [
-        replace(feature, monotone={"age": 1, "income": -1}.get(feature.name, 0)) for feature in problem.features
-    ]
-    saved = SavedModel(data.schema, replace(problem, features=tuple(features)), (result.refit.member,), (1.0,))
-    up, down = Predictor(saved).explain().dossier.remarks
-    assert 'a higher age never lowers the probability of "yes"' in up
-    assert "a higher income never raises" in down
+@pytest.mark.parametrize(
+    ("labels", "direction", "positive", "sentence"),
+    [
+        (("bad", "good"), "up", "good", 'never lowers the probability of "good", nor raises that of "bad".'),
+        (
+            ("default", "no default"),
+            "down",
+            "default",
+            'never raises the probability of "default", nor lowers that of "no default".',
+        ),
+    ],
+)
+def test_the_page_words_the_guarantee_as_the_search_does_and_the_card_bears_it_out(
+    labels, direction, positive, sentence
+):
+    rng = np.random.default_rng(0)
+    has_job = rng.random(400) < 0.5
+    is_sound = rng.random(400) < np.where(has_job, 0.9, 0.4)
+    rows = pd.DataFrame({"has job": np.where(has_job, "yes", "no"), "status": np.take(labels, is_sound.astype(int))})
+    data = prepare_table(rows.assign(age=rng.random(400)), ["status"], monotone={"has job": direction}, n_folds=1)
+    model = predictor(data, run_trial(data, "scorecard", {"teachers": 1}).refit.member)
+    explanation = model.explain()
+    assert explanation.dossier.remarks[1:] == (f"A yes in place of a no in `has job` {sentence}",)
+    assert "A yes or true counts as 1, and a no or false as 0, in: `has job`." in explanation.notes
+
+    figures = as_json(explanation)
+    assert figures["monotone"] == {"columns": {"has job": direction}, "positive": positive}
+    assert figures["card"]["outputs"] == [labels[1]]
+    without, with_job = figures["card"]["terms"][0]["cells"]
+    assert without["points"] < with_job["points"]
+    sound = model.predict_frame(pd.DataFrame({"has job": ["no", "yes"], "age": 0.5}))[f"proba_{labels[1]}"]
+    assert sound[1] - sound[0] > 0.3

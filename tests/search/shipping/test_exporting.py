@@ -79,7 +79,8 @@ def odd_loans(kind, seed):
 def card_and_sheets(kind, folder, scale=None):
     data = with_codes(odd_loans(kind, seed=0), TARGETS[kind])
     model = as_predictor(data, Inventor(data).card())
-    write_workbook(ScorecardWorkbook(model.members[0].tree, data.schema, scale).sheets(), folder / "card.xlsx")
+    writer = ScorecardWorkbook(model.members[0].tree, data.schema, data.dataset.problem, scale)
+    write_workbook(writer.sheets(), folder / "card.xlsx")
     return model, SheetReader(folder / "card.xlsx")
 
 
@@ -114,6 +115,14 @@ def test_whole_points_are_on_the_scale_that_was_asked_for_and_text_stays_text(tm
         content = b"".join(archive.read(name) for name in archive.namelist() if "worksheets/" in name)
     assert b"<f>" not in content
     assert b't="e"' not in content
+
+
+def test_the_spreadsheet_names_the_monotone_columns_and_what_a_yes_counts_as():
+    data = with_codes(loans(), ["bad"], monotone={"phone": "down"})
+    tree = as_predictor(data, Inventor(data).card()).members[0].tree
+    rows = ScorecardWorkbook(tree, data.schema, data.dataset.problem, None).sheets()[0].rows
+    assert ["Yes or true is 1, and no or false is 0, in", "phone"] in rows
+    assert "in 'phone' never raises the probability of 'yes', nor lowers that of 'no'" in rows[-1][0]
 
 
 @pytest.fixture
