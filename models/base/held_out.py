@@ -48,6 +48,24 @@ class HeldOutRows:
         weights = None if dataset.repeats is None else counts
         return cls("cross_validation" if were_fitted else "validation", examples, predictions[first], weights)
 
+    @classmethod
+    def of_test(cls, dataset: Dataset, test: Examples, predictions: Array) -> Self:
+        """Gather the test rows of `dataset`'s job, given their predictions."""
+        first = distinct_test_rows(dataset, test)
+        if len(first) == len(test.y):
+            return cls("test", test, predictions)
+        weights = np.diff(first, append=len(test.y))
+        return cls("test", Examples(test.x[first], test.y[first]), predictions[first], weights)
+
+
+def distinct_test_rows(dataset: Dataset, test: Examples) -> Array:
+    """Return where each row first stands in `test`. In a job with weights, its repeats follow it."""
+    if dataset.repeats is None:
+        return np.arange(len(test.y))
+    rows = np.column_stack([test.x, test.y])
+    is_same = (rows[1:] == rows[:-1]) | (np.isnan(rows[1:]) & np.isnan(rows[:-1]))
+    return np.flatnonzero(np.append(True, ~is_same.all(axis=1)))
+
 
 def tally(held_out: HeldOutRows, chosen: Array, leaves: Array, n_leaves: int, task: Task) -> dict[str, Any]:
     """Return, as JSON, the scores of the held-out rows and their means in each of the `leaves`.

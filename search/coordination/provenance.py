@@ -5,6 +5,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 
 from treetune.inputs.dataset import Dataset, Examples
+from treetune.models.base.held_out import distinct_test_rows
 from treetune.models.explain.provenance import Provenance, Standing
 from treetune.models.registry import family_picks
 from treetune.models.saved import SavedModel, add_provenance
@@ -41,7 +42,7 @@ def record_provenance(
             validation_rows=int((dataset.folds >= 0).sum()),
             folds=dataset.n_folds,
             test=_public_name(spec.test) if test else None,
-            test_rows=len(test.y) if test else 0,
+            test_rows=len(distinct_test_rows(dataset, test)) if test else 0,
             model_digest=model_digest(SavedModel.read(folder.pick(name))) if is_small else "",
             metric=summary.metric,
             standings=(*picks, *baselines),

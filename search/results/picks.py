@@ -54,7 +54,8 @@ def save_picks(
             continue
         saved = stored.ensemble(selection.shares) if selection.all_folds else stored.one_model(trials[0].number)
         saved.write(path)
-        test_scores = _test_scores(path, test, metric, ORACLE_ACCURACY in selection.scores, features) if test else None
+        with_heads = ORACLE_ACCURACY in selection.scores
+        test_scores = _test_scores(path, dataset, test, metric, with_heads, features) if test else None
         params, leaves = total_size(trials, selection.all_folds)
         picks[name] = Pick(
             model_uri=str(path),
@@ -76,7 +77,12 @@ def _facts_of_one_model(trial: TrialRecord) -> dict[str, Any]:
 
 
 def _test_scores(
-    path: Path, test: Examples, metric: Metric, with_heads: bool, features: dict[FrozenBackbone, Array]
+    path: Path,
+    dataset: Dataset,
+    test: Examples,
+    metric: Metric,
+    with_heads: bool,
+    features: dict[FrozenBackbone, Array],
 ) -> dict[str, float]:
     """Score the model in `path`. If it is printed exactly, also store there how its leaves or bins did."""
     from treetune.models.explain.measuring import check_leaves
@@ -87,7 +93,7 @@ def _test_scores(
     predicted = predictor.predict_encoded(test.x, cache=features)
     saved = predictor.saved
     if len(saved.members) == 1:
-        checks = check_leaves(predictor.members[0], saved.problem, HeldOutRows("test", test, predicted))
+        checks = check_leaves(predictor.members[0], saved.problem, HeldOutRows.of_test(dataset, test, predicted))
         if checks:
             member = replace(saved.members[0], figures=saved.members[0].figures | checks)
             replace(saved, members=(member,)).write(path)

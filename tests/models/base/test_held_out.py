@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
 from scipy import stats
+from support import customers
 
 from treetune.inputs.dataset import Examples
+from treetune.inputs.preparing.roles import Roles
+from treetune.inputs.preparing.table_data import prepare_table
 from treetune.inputs.targets import Target
 from treetune.models.base.held_out import HeldOutRows, check_of, tally
 
@@ -50,3 +53,18 @@ def test_bands_are_tenths_of_the_rows_by_prediction_and_never_part_equal_ones():
     spread = bands(np.random.default_rng(0).permutation(400)[:, None] * 1.0)
     assert (spread["rows"], spread["outputs"][0]["observed"][:2]) == ([40] * 10, [19.5, 59.5])
     assert bands(np.repeat([[1.0], [2.0]], [300, 100], axis=0))["rows"] == [300, 100]
+
+
+def test_a_test_row_that_its_weight_repeats_counts_as_one_row():
+    roles = Roles(weight="weight")
+    weights = np.tile([1, 1, 4], 20)
+    rows = customers(n_rows=60, seed=1).assign(weight=weights)
+    data = prepare_table(customers().assign(weight=1), ["churn"], test=rows, roles=roles)
+    assert len(data.test.y) == 120
+    held_out = HeldOutRows.of_test(data.dataset, data.test, np.full((120, 2), 0.5))
+    totals = tally(held_out, np.arange(60), np.zeros((60, 1), np.intp), 1, "classification")
+    assert (totals["rows"], totals["is_weighted"]) == (60, True)
+    assert totals["leaves"]["effective_rows"] == [120**2 / np.square(weights).sum()]
+    assert totals["leaves"]["outputs"][1]["observed"] == pytest.approx(
+        [np.average(rows.churn == "yes", weights=weights)]
+    )
