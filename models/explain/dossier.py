@@ -68,14 +68,11 @@ def _facts(subject: Subject, provenance: Provenance | None) -> list[tuple[str, s
             f"{datetime.fromisoformat(provenance.date):%Y-%m-%d %H:%M} UTC, treetune {provenance.treetune_version}",
         ),
         target,
-        ("Data", f"{_data_words(provenance.data)}: {rows}, digest {provenance.data_digest[:_DIGEST_LENGTH]}"),
+        ("Data", f"{_sources_words(provenance)}: {rows}, digest {provenance.data_digest[:_DIGEST_LENGTH]}"),
+        ("Validation", _validation_words(provenance)),
     ]
-    if provenance.validation is not None:
-        facts.append(("Validation", f"{_data_words(provenance.validation)}: {provenance.validation_rows:,} of those"))
-    elif provenance.folds > 1:
-        facts.append(("Validation", f"{provenance.folds}-fold cross-validation"))
-    else:
-        facts.append(("Validation", f"{provenance.validation_rows:,} of those, as one fold"))
+    if provenance.weight is not None:
+        facts.append(("Weights", f"{provenance.weight}. Counts of training rows repeat each row by its weight."))
     if provenance.test is None:
         facts.append(("Test data", "None"))
     else:
@@ -83,6 +80,22 @@ def _facts(subject: Subject, provenance: Provenance | None) -> list[tuple[str, s
     if provenance.model_digest:
         facts.append(("Model digest", provenance.model_digest[:_DIGEST_LENGTH]))
     return facts
+
+
+def _sources_words(provenance: Provenance) -> str:
+    """Name what the search's rows were read from, the validation rows among them."""
+    sources = [provenance.data, *(() if provenance.validation is None else (provenance.validation,))]
+    return " and ".join(dict.fromkeys(map(_data_words, sources)))
+
+
+def _validation_words(provenance: Provenance) -> str:
+    rows = f"{provenance.validation_rows:,} of those"
+    if provenance.validation is not None:
+        return f"{_data_words(provenance.validation)}: {rows}"
+    if provenance.time is not None:
+        return f"The latest {rows}, by {provenance.time}"
+    split = f"{provenance.folds}-fold cross-validation" if provenance.folds > 1 else f"{rows}, as one fold"
+    return split if provenance.group is None else f"{split}, keeping rows of one {provenance.group} together"
 
 
 def _data_words(source: str) -> str:
@@ -111,7 +124,9 @@ def _evidence(explanation: Explanation, figures: Mapping[str, Any], provenance: 
     if held_out["is_weighted"]:
         sentences[0] += " Rates and means are weighted as in the search."
     if figures.get("recurrence", {}).get("folds") == 1:
-        sentences[0] += " The search had one fold, which says little of what recurs: `--folds 5` would say more."
+        can_have_folds = provenance is None or provenance.time is None
+        remedy = ": `--folds 5` would say more" if can_have_folds else ""
+        sentences[0] += f" The search had one fold, which says little of what recurs{remedy}."
     checks = [check for check in explanation.checks() if check.interval]
     if checks:
         n_off = sum(check.is_off for check in checks)

@@ -46,6 +46,9 @@ class Provenance:
         metric: What the errors are of.
         standings: This pick, the search's `best` and other printed picks, and the baselines.
         notes: What the search had to say of this pick.
+        time: The column whose latest rows validated, if one did.
+        group: The column whose equal values stayed in one fold.
+        weight: The column that said how much each row counts.
     """
 
     job: str
@@ -63,6 +66,9 @@ class Provenance:
     metric: str
     standings: tuple[Standing, ...]
     notes: tuple[str, ...]
+    time: str | None = None
+    group: str | None = None
+    weight: str | None = None
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
@@ -72,4 +78,4 @@ class Provenance:
 
 
 def _known(record: type, stored: Mapping[str, Any]) -> dict[str, Any]:
-    return {field.name: stored[field.name] for field in fields(record)}
+    return {field.name: stored[field.name] for field in fields(record) if field.name in stored}

@@ -47,6 +47,9 @@ def record_provenance(
             metric=summary.metric,
             standings=(*picks, *baselines),
             notes=tuple(pick.notes),
+            time=spec.time,
+            group=spec.group,
+            weight=spec.weight,
         )
         add_provenance(folder.pick(name), asdict(provenance))
 

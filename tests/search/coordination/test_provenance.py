@@ -68,3 +68,25 @@ def test_no_secret_of_a_data_uri_is_stored(found, tmp_path):
     provenance = SavedModel.read(folder.pick("scorecard")).provenance
     assert (provenance["data"], provenance["date"]) == ("https://example.org/loans.csv", "1970-01-01T00:00:00+00:00")
     assert "secret" not in json.dumps(provenance)
+
+
+@pytest.mark.parametrize(
+    ("roles", "expected"),
+    [
+        ({"time": "tenure"}, {"Validation": "The latest 80 of those, by tenure"}),
+        ({"group": "city"}, {"Validation": "80 of those, as one fold, keeping rows of one city together"}),
+        ({"validation": "b.csv"}, {"Data": "a.csv and b.csv: 400 rows", "Validation": "b.csv: 80 of those"}),
+        ({"weight": "w"}, {"Weights": "w. Counts of training rows repeat each row by its weight."}),
+    ],
+)
+def test_the_facts_say_how_the_rows_were_split_and_weighted(found, roles, expected):
+    provenance = found.model.provenance | {"data": "a.csv", "folds": 1, "validation_rows": 80} | roles
+    facts = dict(Predictor(replace(found.model, provenance=provenance)).explain().dossier.facts)
+    assert all(facts[heading].startswith(text) for heading, text in expected.items())
+
+
+def test_a_split_by_time_is_recorded_and_not_advised_to_take_folds():
+    spec = make_spec({"target": "churn", "trials": 1, "scorecard": True, "time": "age"})
+    text = as_text(Predictor(search_in_process(spec, customers(n_rows=120), "scorecard").model).explain())
+    assert "of those, by age" in text
+    assert "--folds" not in text
