@@ -90,6 +90,8 @@ class Scale:
         step = _round_step(max((self.high - self.low) / n_ticks, least_step))
         first = math.ceil(self.low / step - _ROUNDING)
         last = math.floor(self.high / step + _ROUNDING)
+        if first >= last and step > least_step:  # one tick gives no scale
+            return self._linear_ticks(n_ticks + 1)
         values = [multiple * step for multiple in range(first, last + 1)]
         if self._axis.scale == "percent":
             return [(value, f"{_tick_text(100 * value, 100 * step)}%") for value in values]

@@ -52,7 +52,8 @@ def with_dossier(explanation: Explanation, subject: Subject) -> Explanation:
         "monotone": {"columns": promise.columns, "positive": promise.positive} if promise else None,
         "held_out": {key: held_out[key] for key in _SUMMARY_KEYS} if held_out else None,
     }
-    return replace(explanation, dossier=dossier, figures={**explanation.figures, **for_programs})
+    notes = tuple(note for note in explanation.notes if note not in remarks)
+    return replace(explanation, notes=notes, dossier=dossier, figures={**explanation.figures, **for_programs})
 
 
 def _facts(subject: Subject, provenance: Provenance | None) -> list[tuple[str, str]]:

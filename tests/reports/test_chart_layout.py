@@ -13,3 +13,8 @@ def test_an_axis_has_distinct_ticks_inside_it(scale, values):
     assert len({text for _, text in axis.ticks}) == len(axis.ticks) <= 7
     assert len(axis.ticks) >= 2 or scale == "whole"
     assert all(0 < axis(value) < 300 for value in values)
+
+
+def test_a_short_axis_has_at_least_two_ticks():
+    axis = Scale(Axis(scale="percent"), [0.22, 0.98], 82, 0, n_ticks=3)
+    assert [text for _, text in axis.ticks] == ["40%", "60%", "80%"]

@@ -17,6 +17,7 @@ from treetune.models.predictor import Predictor
 from treetune.models.readable.rules import Condition, LeafRule, Question, Rules, SplitRule
 from treetune.models.saved import SavedModel
 from treetune.models.scorecard.card import Axis, Scorecard, Term
+from treetune.reports.explanation_page import as_html
 from treetune.reports.explanation_text import as_json, as_text
 
 PARAMS = {"scorecard": {}, "readable": {"rounds": 1, "teacher_rows": 0, "max_leaves": 4, "leaves": "constant"}}
@@ -193,3 +194,10 @@ def test_the_page_words_the_guarantee_as_the_search_does_and_the_card_bears_it_o
     assert without["points"] < with_job["points"]
     sound = model.predict_frame(pd.DataFrame({"has job": ["no", "yes"], "age": 0.5}))[f"proba_{labels[1]}"]
     assert sound[1] - sound[0] > 0.3
+
+
+def test_a_lone_leaf_is_not_drawn_beside_its_outline():
+    data = with_codes(loans(), ["bad"])
+    page = as_html(as_predictor(data, Rules(LEAF, (), (1,))).explain())
+    assert "The tree, from its root down" in page
+    assert '<svg class="tree"' not in page

@@ -44,6 +44,7 @@ def test_a_picks_page_names_its_job_and_is_checked_on_the_test_rows(job, pick, m
     for stored, anew in zip(explanation.checks(), measured.checks(), strict=True):
         assert (stored.rows, stored.observed) == (anew.rows, anew.observed)
     assert set(job.result["picks"][pick]["notes"]) <= set(explanation.dossier.remarks)
+    assert not set(explanation.notes) & set(explanation.dossier.remarks)
 
 
 def test_the_provenance_names_the_registrys_digest_and_does_not_change_it(found):
