@@ -8,6 +8,7 @@ import torch
 
 from treetune.inputs.problem import Task
 from treetune.inputs.schema import TableSchema
+from treetune.models.base.exact import ExactExplainer
 from treetune.models.base.explainer import Explainer, no_points_error
 from treetune.models.base.notation import name_text
 from treetune.models.explain.lookup import explainer_type_of, used_columns
@@ -39,8 +40,8 @@ def explain_member(subject: Subject, number: int, row: Row | None) -> Explanatio
         explainer.use_scale(subject.scale)
     explanation = explainer.whole() if row is None else explainer.one(torch.tensor(row.x))
     notes = explanation.notes
-    if explanation.is_exact:
-        notes = (*notes, *_notes_on_columns(subject, model))
+    if isinstance(explainer, ExactExplainer):
+        notes = (*notes, *explainer.notes_on_gaps(), *_notes_on_columns(subject, model))
     if explainer.drawn_inference is not None and model.tree.n_leaves != 1:
         if row is not None:
             figures["path_agrees"] = _path_agrees(explainer, row.x, row.outputs[number])

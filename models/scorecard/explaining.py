@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from treetune.inputs.schema import TableSchema
 from treetune.models.base.exact import ExactExplainer
 from treetune.models.base.explainer import cell_in_row, encoded_chunks
 from treetune.models.base.notation import number_text, quoted
@@ -102,6 +101,9 @@ class ScorecardExplainer(ExactExplainer[ScorecardForest]):
             is_exact=True,
         )
 
+    def _gaps_sentence(self, gaps: str) -> str:
+        return f"Unless a term lists it as a code, each of these counts as missing: {gaps}."
+
     @cached_property
     def _card(self) -> Json:
         if self._whole_points:
@@ -118,7 +120,7 @@ class ScorecardExplainer(ExactExplainer[ScorecardForest]):
 
     @property
     def _notes(self) -> tuple[str, ...]:
-        notes = reading_notes(self._card, cast(TableSchema, self.schema).missing)
+        notes = reading_notes(self._card)
         return tuple(notes) if self._whole_points else (_EXACTNESS, *notes)
 
     @cached_property

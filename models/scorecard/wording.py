@@ -50,8 +50,8 @@ def card_lines(card: Json) -> list[str]:
     return lines
 
 
-def reading_notes(card: Json, declared_gaps: Sequence[str]) -> list[str]:
-    """Say what the lines leave unsaid. `declared_gaps` are the values that the user gave as `--missing`."""
+def reading_notes(card: Json) -> list[str]:
+    """Say what the lines leave unsaid."""
     bins = [one_bin for term in card["terms"] for axis in term["axes"] for one_bin in axis["bins"]]
     notes = [f"Start from the base, and from each term add the points of the row's bin. {_meaning(card)}"]
     details = []
@@ -59,9 +59,6 @@ def reading_notes(card: Json, declared_gaps: Sequence[str]) -> list[str]:
         details.append('"Up to" includes its number, and "over" does not.')
     if any(one_bin["other_values"] for one_bin in bins):
         details.append('"Any other value" is every category that the term does not list, a new one too.')
-    if declared_gaps:
-        gaps = ", ".join(map(quoted, declared_gaps))
-        details.append(f"Unless a term lists it as a code, each of these counts as missing: {gaps}.")
     if details:
         notes.append(" ".join(details))
     if card["kind"] == "whole_points":
