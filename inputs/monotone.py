@@ -1,9 +1,14 @@
 """Monotone columns: those along which a model's answer may move one way only."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from treetune.inputs.cells import TRUTHS, comparable_value, fold_text
 from treetune.inputs.columns import Column, Spelling
@@ -21,6 +26,7 @@ PROMISE_TERMS = "Monotone by construction, all else being equal. A missing value
 # Only those that may sort after their opposite matter here.
 _NEGATIVE_LABEL = re.compile(r"no|n|nein|nee|nej|nie|none|normal|neg|negative|false|low|-|(no|not|non)[ _-].+")
 _NEGATIONS = ("no", "non", "not", "un", "in", "dis")
+_CLEAR_TREND = 4.0  # in standard errors of a rank correlation
 
 
 def positive_class(target: Target) -> int:
@@ -86,6 +92,38 @@ def as_ordered(column: Column, notes: list[str]) -> Column:
     return column
 
 
+def notes_on_contrary_columns(
+    schema: TableSchema, problem: Problem, x: NDArray[np.float32], y: NDArray[Any]
+) -> list[str]:
+    """Warn of each monotone column along which these training rows clearly go the other way."""
+    target = schema.target
+    answers = y.reshape(len(y), -1).T  # of two classes, whether it is the second
+    subjects = list(map(repr, target.names))
+    if target.labels:
+        subjects = [f"the rate of {target.output_names[positive_class(target)]!r}"]
+    notes = []
+    for column, feature, values in zip(schema.sources, problem.features, x.T, strict=True):
+        if not feature.monotone:
+            continue
+        is_up = feature.monotone == sign_of("up", target)
+        for subject, answer in zip(subjects, answers, strict=True):
+            if feature.monotone * _trend(values, answer) < -_CLEAR_TREND:
+                given, found, verb = ("up", "down", "falls") if is_up else ("down", "up", "rises")
+                notes.append(
+                    f"--monotone has {column.name!r} {given}, but in the data {subject} {verb} with it, so the "
+                    f"models may ignore it. If that is not what you meant, give --monotone '{column.name}={found}'."
+                )
+    return notes
+
+
+def _trend(values: NDArray[np.float32], answer: NDArray[Any]) -> float:
+    """Return Spearman's correlation among the rows that have a value, in its standard errors."""
+    ranks = pd.DataFrame({"value": values, "answer": answer}).dropna().rank()
+    if (ranks.nunique() < 2).any():
+        return 0.0
+    return float(ranks["value"].corr(ranks["answer"])) * math.sqrt(len(ranks) - 1)
+
+
 @dataclass(frozen=True)
 class Promise:
     """What a model guarantees about its monotone columns, in the user's terms.
@@ -109,10 +147,9 @@ class Promise:
         if not isinstance(schema, TableSchema) or not problem.is_constrained:
             return None
         target = schema.target
-        sources = [column for column in schema.inputs for _ in column.features]
         directions: dict[str, Direction] = {}
         sentences = []
-        for column, feature in zip(sources, problem.features, strict=True):
+        for column, feature in zip(schema.sources, problem.features, strict=True):
             if feature.monotone:
                 directions[column.name] = "up" if feature.monotone == sign_of("up", target) else "down"
                 ruled_out = _ruled_out(directions[column.name], target, write_name, write_label)

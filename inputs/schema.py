@@ -41,6 +41,11 @@ class TableSchema:
         return [feature for column in self.columns for feature in column.features]
 
     @property
+    def sources(self) -> list[Column]:
+        """For each of `used`, the table's column that it comes from."""
+        return [column for column in self.columns for _ in column.features]
+
+    @property
     def names(self) -> ExpectedNames:
         """What to expect of the columns of a new file."""
         without_targets = [name for name in self.header if name not in self.target.names]

@@ -17,7 +17,7 @@ from treetune.inputs.dialect import NO_HEADER
 from treetune.inputs.errors import InputError, listing
 from treetune.inputs.files.grid import ExpectedNames
 from treetune.inputs.guessing import guess_column
-from treetune.inputs.monotone import Direction, as_ordered, check_target, sign_of
+from treetune.inputs.monotone import Direction, as_ordered, check_target, notes_on_contrary_columns, sign_of
 from treetune.inputs.parsing.codes import codes_in
 from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.numbers import find_run_together
@@ -75,6 +75,9 @@ def prepare_table(
     features = _features(schema, split, signs)
     problem = Problem(schema.target.task, schema.target.output_names, len(split.folds), features)
     notes += _leak_warnings(schema, problem)
+    if signs:
+        ranked = _ranking_rows(split)
+        notes += notes_on_contrary_columns(schema, problem, split.examples.x[ranked], split.examples.y[ranked])
     dataset = _weighted_dataset(problem, split, roles)
     test_examples = None if test is None else read_test_table(test, schema, notes, roles.weight)
     notes += class_warnings(schema.target, split.examples, test_examples)
@@ -205,10 +208,14 @@ def _whole_rows(cells: pd.DataFrame, notes: list[str]) -> NDArray[np.bool_]:
     return is_whole
 
 
+def _ranking_rows(split: TableSplit) -> NDArray[np.intp]:
+    rows = np.flatnonzero(split.ranks_columns)
+    return rows[:: math.ceil(len(rows) / _RANKING_ROWS)]
+
+
 def _features(schema: TableSchema, split: TableSplit, signs: Mapping[int, int]) -> tuple[Feature, ...]:
     examples = split.examples
-    rows = np.flatnonzero(split.ranks_columns)
-    rows = rows[:: math.ceil(len(rows) / _RANKING_ROWS)]
+    rows = _ranking_rows(split)
     scores = relevance(examples.x[rows], examples.y[rows], [bool(column.levels) for column in schema.used])
     code_columns = {column.code_column.name for column in schema.columns if column.codes}
     return tuple(

@@ -54,8 +54,7 @@ def explain_member(subject: Subject, number: int, row: Row | None) -> Explanatio
 
 def _notes_on_columns(subject: Subject, model: Model) -> list[str]:
     """Say which numbers stand for the cells that are none, in the columns that the model uses."""
-    columns = subject.schema.columns if isinstance(subject.schema, TableSchema) else ()
-    sources = [column for column in columns for _ in column.features]
+    sources = subject.schema.sources if isinstance(subject.schema, TableSchema) else []
     used = list(dict.fromkeys(sources[place] for place in used_columns(model, subject.problem)))
     notes = [_DATE_PARTS] if any(column.kind == "date" for column in used) else []
     answers = [name_text(column.name) for column in used if column.spelling.is_yes_or_no]

@@ -47,6 +47,27 @@ def test_up_is_about_the_positive_class_however_the_labels_sort(negative, positi
     )
 
 
+@pytest.mark.parametrize(
+    ("labels", "wrong", "right", "words"),
+    [
+        ({"no": "good", "yes": "bad"}, "up", "down", "the rate of 'good' falls"),
+        ({"no": "no default", "yes": "default"}, "down", "up", "the rate of 'default' rises"),
+    ],
+)
+def test_a_direction_that_the_data_clearly_contradicts_gets_a_warning(labels, wrong, right, words):
+    frame = customers().assign(noise=np.random.default_rng(1).random(400))
+    frame["churn"] = frame["churn"].map(labels)
+    (warning,) = prepare_table(frame, ["churn"], monotone={"age": wrong, "noise": wrong}).warnings
+    assert words in warning
+    assert warning.endswith(f"give --monotone 'age={right}'.")
+    assert not prepare_table(frame, ["churn"], monotone={"age": right, "noise": right}).warnings
+
+
+def test_of_several_targets_the_one_that_goes_the_other_way_is_named():
+    (warning,) = prepare_table(customers("several"), ["spend,visits"], monotone={"age": "up"}).warnings
+    assert "'visits' falls with it" in warning
+
+
 def test_a_date_keeps_only_its_point_in_time_and_codes_stay_free():
     frame = customers("several", n_rows=60)
     frame.insert(0, "joined", pd.date_range("2023-12-20", periods=60, freq="17h"))
