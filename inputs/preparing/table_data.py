@@ -232,11 +232,10 @@ def _features(schema: TableSchema, split: TableSplit, signs: Mapping[int, int]) 
 
 
 def _leak_warnings(schema: TableSchema, problem: Problem) -> list[str]:
-    source_columns = [column for column in schema.inputs for _ in column.features]
     return [
         f"Column {feature.name!r} gives the target away almost alone. If it is not known at prediction time, "
         f"leave it out with --column '{column.name}=ignored'."
-        for feature, column in zip(problem.features, source_columns, strict=True)
+        for feature, column in zip(problem.features, schema.sources, strict=True)
         if feature.relevance >= _GIVES_TARGET_AWAY
     ]
 

@@ -205,6 +205,6 @@ def test_a_lone_leaf_is_not_drawn_beside_its_outline():
 
 def test_a_trees_reader_is_told_that_a_code_is_no_number():
     data = with_codes(loans(), ["bad"], missing=["-999", "-1"])
-    model = as_predictor(data, Inventor(data).rules())
+    model = as_predictor(data, Rules(LEAF, (), (1,)))
     for explanation in (model.explain(), model.explain(loans(), 0)):
         assert 'In NAME itself, these are missing: "-999", "-1".' in as_text(explanation)
