@@ -199,7 +199,7 @@ def test_the_page_words_the_guarantee_as_the_search_does_and_the_card_bears_it_o
 def test_a_lone_leaf_is_not_drawn_beside_its_outline():
     data = with_codes(loans(), ["bad"])
     page = as_html(as_predictor(data, Rules(LEAF, (), (1,))).explain())
-    assert "The tree, from its root down" in page
+    assert '<table class="outline' in page
     assert '<svg class="tree"' not in page
 
 
