@@ -185,7 +185,7 @@ def export(
         base_score: Add whole points to the spreadsheet, with this score at the base odds. Default: 600.
         points_to_double: The whole points that double the odds.
         base_odds: The odds, to 1, at the base score.
-        favour: The class that more whole points favour. Default: the commoner one.
+        favour: The class that more whole points favour. Default: the likelier one of an average training row.
 
     Returns:
         An object with `folder`, the paths `graph`, `query` and `workbook` (each None unless it was written), and

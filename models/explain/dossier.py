@@ -143,6 +143,11 @@ def _evidence(explanation: Explanation, figures: Mapping[str, Any], provenance: 
 def _source_words(held_out: Mapping[str, Any], given: Mapping[str, str], provenance: Provenance | None) -> str:
     rows = f"{held_out['rows']:,}"
     source = held_out["source"]
+    if source == "test" and provenance and provenance.test_copies:
+        return (
+            f"These figures are of the job's {rows} test rows, but {provenance.test_copies:,} of those equal a row "
+            "that the search was given. Unless that is chance, they are NOT held out, and flatter the model."
+        )
     if source == "test":
         return f"The held-out rows are the job's {rows} test rows, which had no part in fitting or choosing the model."
     if source == "validation":

@@ -46,6 +46,7 @@ class Provenance:
         metric: What the errors are of.
         standings: This pick, the search's `best` and other printed picks, and the baselines.
         notes: What the search had to say of this pick.
+        test_copies: How many of a table's test rows equal one of the search's own, in inputs and target.
         time: The column whose latest rows validated, if one did.
         group: The column whose equal values stayed in one fold.
         weight: The column that said how much each row counts.
@@ -66,6 +67,7 @@ class Provenance:
     metric: str
     standings: tuple[Standing, ...]
     notes: tuple[str, ...]
+    test_copies: int = 0
     time: str | None = None
     group: str | None = None
     weight: str | None = None

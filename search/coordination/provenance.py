@@ -4,7 +4,10 @@ import re
 from dataclasses import asdict
 from datetime import UTC, datetime
 
+import numpy as np
+
 from treetune.inputs.dataset import Dataset, Examples
+from treetune.inputs.preparing.splits import duplicate_groups
 from treetune.models.base.held_out import distinct_test_rows
 from treetune.models.explain.provenance import Provenance, Standing
 from treetune.models.registry import family_picks
@@ -27,6 +30,7 @@ def record_provenance(
     baselines = [
         _standing(entry, BASELINE_WORDS[entry.name], True) for entry in sorted(board.baselines, key=board.error)
     ]
+    test_rows, test_copies = _count_test_rows(dataset, test) if test else (0, 0)
     for name, pick in summary.picks.items():
         compared = {name, "best", *family_picks()}
         picks = [_standing(entry, entry.model, False) for entry in board.picks if entry.name in compared]
@@ -42,7 +46,8 @@ def record_provenance(
             validation_rows=int((dataset.folds >= 0).sum()),
             folds=dataset.n_folds,
             test=_public_name(spec.test) if test else None,
-            test_rows=len(distinct_test_rows(dataset, test)) if test else 0,
+            test_rows=test_rows,
+            test_copies=test_copies,
             model_digest=model_digest(SavedModel.read(folder.pick(name))) if is_small else "",
             metric=summary.metric,
             standings=(*picks, *baselines),
@@ -52,6 +57,16 @@ def record_provenance(
             weight=spec.weight,
         )
         add_provenance(folder.pick(name), asdict(provenance))
+
+
+def _count_test_rows(dataset: Dataset, test: Examples) -> tuple[int, int]:
+    """Count the test rows and, in a table, those that equal one of the search's own."""
+    rows = distinct_test_rows(dataset, test)
+    if dataset.problem.input_kind != "table":
+        return len(rows), 0
+    own = dataset.examples
+    groups = duplicate_groups(Examples(np.concatenate([own.x, test.x[rows]]), np.concatenate([own.y, test.y[rows]])))
+    return len(rows), int(np.isin(groups[len(own.y) :], groups[: len(own.y)]).sum())
 
 
 def _standing(entry: Entry, model: str, is_baseline: bool) -> Standing:

@@ -3,10 +3,12 @@
 import json
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 from support import customers
 
 from treetune import load
+from treetune.inputs.preparing.table_data import read_test_table
 from treetune.models.predictor import Predictor
 from treetune.models.saved import SavedModel
 from treetune.reports.explanation_page import as_html
@@ -56,6 +58,20 @@ def test_the_searchs_own_rows_do_not_pass_for_held_out_ones(found):
     model = Predictor(found.model)
     assert "are NOT held out" in as_text(model.explain(measure=customers()))
     assert "NOT held out" not in as_text(model.explain(measure=customers(seed=1)))
+
+
+def test_test_rows_that_the_search_was_given_do_not_pass_for_held_out_ones(found, tmp_path):
+    draft = draft_job(new_record(make_spec({"target": "churn"}), "job", 0.0), {"data": customers()})
+    draft.summary.picks = {"scorecard": found.pick}
+    test = read_test_table(pd.concat([customers(n_rows=50, seed=1), customers().head(30)]), found.model.schema, [])
+    [member] = found.model.members
+    figures = member.figures | {"held_out": member.figures["held_out"] | {"source": "test"}}
+    folder = JobFolder(tmp_path)
+    replace(found.model, members=(replace(member, figures=figures),)).write(folder.pick("scorecard"))
+    record_provenance(folder, draft.record, draft.summary, draft.prepared.dataset, test)
+    dossier = Predictor.load(folder.pick("scorecard")).explain().dossier
+    assert dict(dossier.facts)["Test data"].endswith("80 rows")
+    assert "but 30 of those equal a row that the search was given" in dossier.evidence[0]
 
 
 def test_no_secret_of_a_data_uri_is_stored(found, tmp_path):
