@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from treetune.models.settings.checks import require_within
 from treetune.models.settings.config import TrainingConfig
 
+_CELLS_OF_ANY_CARD = 100  # added to a card's size: one of 20 cells is hardly easier to check than one of 40
+
 
 @dataclass(frozen=True, kw_only=True)
 class ScorecardConfig(TrainingConfig):
@@ -19,12 +21,12 @@ class ScorecardConfig(TrainingConfig):
     """How many of the terms may have two columns."""
     max_cuts: int = 63
     """For each column of each term. Categories form at most one group more."""
-    size_price: float = 0.01
-    """The share by which a card of twice as many cells must lower the validation error."""
+    size_price: float = 0.02
+    """The share by which a card of twice the size must lower the validation error."""
 
     teachers: int = 8
     """The most smooth models whose mean the card imitates. They vary the next three settings."""
-    smoothing: float = 0.85
+    smoothing: float = 1.05
     """How much smoother a teacher is than empirical Bayes would make it."""
     jumps: float = 0.6
     """The share of a column's prior variance that moves to where its term is steep."""
@@ -47,4 +49,4 @@ class ScorecardConfig(TrainingConfig):
 
 def priced_error(error: float, cells: int, size_price: float) -> float:
     """Return an error with the charge for a card's size, by which cards are compared."""
-    return float(error * cells ** math.log2(1 + size_price))
+    return float(error * (cells + _CELLS_OF_ANY_CARD) ** math.log2(1 + size_price))

@@ -26,14 +26,14 @@ class ScorecardFamily(Family[ScorecardConfig]):
 
     def space(self, problem: Problem) -> Space:
         return {
-            "smoothing": Float(0.4, 2.0, log=True),
+            "smoothing": Float(0.6, 1.7, log=True),
             "jumps": Float(0.3, 0.85),
             "column_bins": Choice((64, 128, 256)),
             "pair_bins": Choice((20, 32, 44)),
         }
 
     def starters(self, problem: Problem) -> list[Params]:
-        return [{}, {"column_bins": 256, "pair_bins": 44, "smoothing": 0.7}]
+        return [{}, {"column_bins": 256, "pair_bins": 44, "smoothing": 0.95}]
 
     def least_parameters(self, config: ScorecardConfig, problem: Problem) -> int:
         return 1 if problem.task == "classification" and problem.n_outputs == 2 else problem.n_outputs

@@ -22,7 +22,7 @@ from treetune.models.scorecard.learning.terms import Term
 from treetune.models.training.rows import Rows, TrainingData
 
 # A price is the share by which a leaf must lower the error.
-_FIRST_PRICE = 4e-6
+_FIRST_PRICE = 6e-6
 _USUAL_PRICE = 6e-5
 _PRICE_RISE = 1.7
 _SIZES_PAST_THE_BEST = 3

@@ -150,6 +150,7 @@ class Posterior:
     """A term's prior precision plus its rows' curvature [leaves, scores], factored. The scores are independent."""
 
     def __init__(self, term: Term, curvature: Floats) -> None:
+        self.curvature = curvature
         bands = np.tile(_prior_bands(term).T, (curvature.shape[1], 1)).T
         bands[0] += curvature.T.ravel()
         self._factor, _ = lapack.dpbtrf(bands, lower=True, overwrite_ab=True)

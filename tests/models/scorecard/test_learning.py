@@ -112,9 +112,9 @@ def test_a_higher_price_gives_a_smaller_card():
     assert dear.scores["rmse"] > cheap.scores["rmse"]
 
 
-def test_among_trials_twice_the_cells_must_pay_their_price():
+def test_among_trials_twice_the_size_must_pay_their_price():
     def chosen(error_of_the_larger):
-        sizes = [(error_of_the_larger, 200), (1.0, 100)]
+        sizes = [(error_of_the_larger, 300), (1.0, 100)]
         return FAMILIES["scorecard"].choose([Rival(*size, {"size_price": 0.01}, list) for size in sizes])
 
     assert [chosen(0.995), chosen(0.985)] == [1, 0]

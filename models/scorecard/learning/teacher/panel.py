@@ -26,13 +26,13 @@ _FURTHER_TEACHERS_TIME = 0.65  # a further teacher gains far less than the first
 # Each teacher's `smoothing`, its distance from `jumps` = 1, and its `pair_bins`, as multiples of the config's.
 _VARIATIONS = (
     (1.0, 1.0, 1.0),
-    (0.6, 0.5, 1.25),
-    (1.7, 1.2, 0.6),
-    (0.65, 1.7, 0.75),
-    (1.2, 0.4, 1.5),
-    (0.4, 1.0, 0.9),
-    (2.5, 0.7, 1.1),
-    (0.85, 0.8, 0.4),
+    (0.7, 0.5, 1.25),
+    (1.4, 1.2, 0.6),
+    (0.75, 1.7, 0.75),
+    (1.15, 0.4, 1.5),
+    (0.5, 1.0, 0.9),
+    (1.9, 0.7, 1.1),
+    (0.9, 0.8, 0.4),
 )
 
 

@@ -19,6 +19,7 @@ _LEAST_STEPS = 3
 _ITERATIONS = 8
 _LAST_ITERATIONS = 16
 _PROBES = 8
+_FIRST_VARIANCE_STEPS = 3
 _PAIRED_COLUMNS = 32
 _LEAST_VARIANCE = 1e-7
 _MOST_VARIANCE = 1e4
@@ -80,6 +81,8 @@ class SmoothModel:
         mean = self._likelihood.mean(self._scores)
         gradient = self._likelihood.gradient(mean, self._y)
         variance = self._gradient_variance(self._likelihood.curvature(mean))
+        # The model has followed some of these rows' noise, so their gradients scatter less than new rows' would.
+        variance = variance * (np.square(gradient).sum() / (variance.sum() or 1))
         pairs: list[Term] = []
         for first, second in rank_pairs(binnings, self._slots, gradient, variance):
             # This order makes the prior's band narrowest.
@@ -104,7 +107,7 @@ class SmoothModel:
             if is_last:
                 break
             noises = design.split(design.totals(self._gradient_variance(step.curvature)))
-            freedoms = list(map(self._degrees_of_freedom, step.posteriors, noises))
+            freedoms = list(map(self._degrees_of_freedom, self.terms, step.posteriors, noises))
             self.terms = list(map(self._with_new_prior, self.terms, freedoms))
             if isinstance(self._likelihood, Gaussian):
                 self._likelihood = Gaussian.of_residuals(self._scores - self._y, sum(freedoms) / self._y.shape[1])
@@ -127,10 +130,12 @@ class SmoothModel:
         started = []
         for pair, *totals in zip(pairs, *(design.split(design.totals(part)) for part in by_row), strict=True):
             leaf_gradient, leaf_curvature, noise = totals
-            for _ in range(2):
+            for _ in range(_FIRST_VARIANCE_STEPS):
                 posterior = Posterior(pair, leaf_curvature)
                 alone = replace(pair, table=-posterior.solve(leaf_gradient))
-                pair = replace(pair, variance=self._mackay_variance(alone, self._degrees_of_freedom(posterior, noise)))
+                pair = replace(
+                    pair, variance=self._mackay_variance(alone, self._degrees_of_freedom(pair, posterior, noise))
+                )
             started.append(pair)
         return started
 
@@ -141,12 +146,17 @@ class SmoothModel:
         squares = np.square(self._scores - self._y) + np.float32(LEAST_NOISE)
         return np.asarray(curvature * squares / squares.mean(0))
 
-    def _degrees_of_freedom(self, posterior: Posterior, noise: Floats) -> float:
-        """Estimate how much of its rows' noise a term follows, by Hutchinson's estimate of the trace."""
+    def _degrees_of_freedom(self, term: Term, posterior: Posterior, noise: Floats) -> float:
+        """Estimate how much of its rows' noise a term follows, by Hutchinson's estimate of the trace.
+
+        What the base or a pair's columns follow anyway is left out. Charged to a pair, it would keep it near 0.
+        """
         n_probes = max(_PROBES // noise.shape[1], 1)
         signs = 2.0 * self._rng.integers(2, size=(*noise.shape, n_probes)) - 1
         probes = np.sqrt(noise)[..., None] * signs
-        return float((probes * posterior.solve(probes)).sum()) / n_probes
+        own = _without_margins(probes.reshape(*term.grid.shape, -1), posterior.curvature.reshape(term.grid.shape))
+        own = own.reshape(probes.shape)
+        return float((own * posterior.solve(own)).sum()) / n_probes
 
     def _with_new_prior(self, term: Term, freedom: float) -> Term:
         if not term.binnings:
@@ -171,6 +181,15 @@ class SmoothModel:
             return binning
         share = self._smoothness.jumps
         return replace(binning, distances=(1 - share) * even + share * steps / steps.sum())
+
+
+def _without_margins(probes: Floats, curvature: Floats) -> Floats:
+    """Take from probes [bins..., scores, several] what a lower term would follow: the base, or a pair's columns."""
+    weights = curvature[..., None] + _LEAST_VARIANCE
+    axes = list(range(curvature.ndim - 1))
+    for axis in axes * len(axes):
+        probes = probes - weights * (probes.sum(axis, keepdims=True) / weights.sum(axis, keepdims=True))
+    return probes
 
 
 def _spread(table: Floats, rows_by_leaf: Index) -> float:
