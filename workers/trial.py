@@ -122,6 +122,9 @@ class Trial:
         data = [scaling.training_data(dataset, number) for number in range(dataset.n_folds)]
         whole = None if dataset.validation_is_given else scaling.all_rows(dataset)
         context = replace(self._fit_context(0, data[0], scaling, deadline), observe=self._extend_curve)
+        if dataset.repeats is not None:
+            origins = [*map(dataset.training_rows, range(dataset.n_folds)), dataset.all_rows()]
+            context = replace(context, origins=list(map(torch.from_numpy, origins)))
         fitted = learner.fit_across(data, whole, context)
         self._artifacts.update(fitted.shipped.artifacts)
 

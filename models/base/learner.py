@@ -58,6 +58,8 @@ class FitContext:
         artifacts: As `Fit.artifacts`, for what is known early and should be logged even if the trial is then pruned.
         backbone_weights: Those of the frozen backbone's whole network, for a config that tunes its last stages.
         training_images: Returns the uint8 pictures behind the training rows of these indices.
+        origins: Where weights repeat rows, and all folds are fitted at once: the table's row that each training row
+            is a copy of, for each fold and then for all rows.
     """
 
     map: Mapper
@@ -68,6 +70,7 @@ class FitContext:
     artifacts: dict[str, Any] = field(default_factory=dict)
     backbone_weights: bytes | None = None
     training_images: Callable[[Tensor], Tensor] = lambda rows: torch.empty(0)
+    origins: Sequence[Tensor] = ()
 
     def train(
         self, tree: NeuralTree, data: TrainingData, config: TrainingConfig, may_keep_start: bool = False

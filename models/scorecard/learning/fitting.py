@@ -77,7 +77,7 @@ class CardFitter:
         self._config = config
         self._max_cells = context.max_params or math.inf
         self._deadline = context.deadline.share(_FITTING_TIME)
-        self._folds = Folds(problem, folds, whole, config.column_bins, self._deadline.seconds_left)
+        self._folds = Folds(problem, folds, whole, config.column_bins, context.origins, self._deadline.seconds_left)
 
     def fit(self) -> list[Scorecard]:
         """Return the cards of the size that cross-validation chose: each fold's, and last that of all rows."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -30,6 +30,8 @@ class Sample:
 
     slots: Slots
     y: Matrix
+    copies: Matrix | float = 1.0
+    """[rows, 1]: how often each stands in the sample, where weights repeat rows."""
 
 
 class Folds:
@@ -40,6 +42,7 @@ class Folds:
         folds: The rows of each fold.
         whole: All rows, if a card is to be fitted on them.
         n_slots: About the most for a number.
+        origins: As in `FitContext`.
         seconds: For all fits together. Where that is short, the samples are smaller than the table.
 
     Attributes:
@@ -51,7 +54,13 @@ class Folds:
     """
 
     def __init__(
-        self, problem: Problem, folds: Sequence[TrainingData], whole: Rows | None, n_slots: int, seconds: float
+        self,
+        problem: Problem,
+        folds: Sequence[TrainingData],
+        whole: Rows | None,
+        n_slots: int,
+        origins: Sequence[torch.Tensor],
+        seconds: float,
     ) -> None:
         self._problem = problem
         self.likelihood = _likelihood(problem)
@@ -68,6 +77,8 @@ class Folds:
             self.mean = examples.y.mean(0)
             self.spread = np.where(examples.y.std(0) > 0, examples.y.std(0), 1.0)
         self.training = list(map(self._sample, training))
+        for number, of_fit in enumerate(origins[: len(training)]):
+            self.training[number] = replace(self.training[number], copies=self._copies(of_fit))
         self._validation = [self._sample(fold.validation) for fold in folds]
         self._held_out_y = np.concatenate([sample.y for sample in self._validation])
 
@@ -92,6 +103,12 @@ class Folds:
             scored_classes = np.arange(self._problem.n_outputs)[-len(self.mean) :]
             y = examples.y[:, None] == scored_classes
         return Sample(slots.reshape(len(self.columns), len(y)), y.astype(np.float32))
+
+    def _copies(self, origins: torch.Tensor) -> Matrix:
+        sampled = Rows.of(origins).sample(self._max_rows)  # the same places as in any rows of this length
+        [drawn] = sampled.fetch(torch.arange(sampled.n))
+        _, places, counts = np.unique(drawn.numpy(), return_inverse=True, return_counts=True)
+        return counts[places, None].astype(np.float32)
 
     def _draw(self, rows: Rows) -> Examples:
         sampled = rows.sample(self._max_rows)

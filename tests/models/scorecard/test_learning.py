@@ -8,6 +8,7 @@ import pytest
 from support import prepared, run_trial
 
 from treetune.inputs.dataset import Examples
+from treetune.inputs.preparing.roles import Roles
 from treetune.inputs.preparing.table_data import prepare_table
 from treetune.models.base.family import Rival
 from treetune.models.loading import load_member
@@ -161,3 +162,13 @@ def test_an_odd_table_gets_a_card_with_finite_answers(columns):
     data = prepare_table(pd.DataFrame(columns), ["y"], task=task, n_folds=2)
     model, _ = fit(data, seconds=1e-3)
     assert np.isfinite(model.predict(np.array([[-1e30], [0.5], [np.nan]], np.float32))).all()
+
+
+def test_the_copies_that_weights_make_are_no_evidence():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.random((600, 6)), columns=list("abcdef"))
+    rows["bad"] = rng.random(600) < np.where(rows.a > 0.5, 0.8, 0.2)
+    rows["weight"] = rng.choice([1, 2, 5], 600)
+    model, result = fit(prepare_table(rows, ["bad"], roles=Roles(weight="weight"), n_folds=3))
+    assert result.scores["log_loss"] < 0.56  # the truth has 0.50
+    assert model.tree.card.n_cells < 30

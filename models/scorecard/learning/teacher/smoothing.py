@@ -60,6 +60,7 @@ class SmoothModel:
         self._columns = columns
         self._slots = sample.slots
         self._y = sample.y
+        self._copies = sample.copies
         self._smoothness = smoothness
         self._rng = rng
         self._tried_pairs: set[frozenset[int]] = set()
@@ -141,10 +142,11 @@ class SmoothModel:
 
     def _gradient_variance(self, curvature: Matrix) -> Matrix:
         """Return how far each row's gradient would scatter. A regression's noise need not be the same in all rows."""
+        variance = curvature * self._copies  # the copies of a row share its noise
         if not isinstance(self._likelihood, Gaussian):
-            return curvature
+            return variance
         squares = np.square(self._scores - self._y) + np.float32(LEAST_NOISE)
-        return np.asarray(curvature * squares / squares.mean(0))
+        return np.asarray(variance * squares / squares.mean(0))
 
     def _degrees_of_freedom(self, term: Term, posterior: Posterior, noise: Floats) -> float:
         """Estimate how much of its rows' noise a term follows, by Hutchinson's estimate of the trace.
