@@ -22,10 +22,10 @@ from treetune.models.scorecard.learning.terms import Term
 from treetune.models.training.rows import Rows, TrainingData
 
 # A price is the share by which a leaf must lower the error.
-_FIRST_PRICE = 6e-6
+_FIRST_PRICE = 5e-6
 _USUAL_PRICE = 6e-5
 _PRICE_RISE = 1.7
-_SIZES_PAST_THE_BEST = 3
+_SIZES_PAST_THE_BEST = 5
 _LEAST_NOISE = 0.01  # of the spread, so that exact targets do not get every digit
 
 # Each is a share of the time that is left when the step begins.

@@ -88,6 +88,8 @@ class Student:
             _Piece(term, Design([term], sample.slots), [np.arange(own.n_values) for own in term.binnings], term)
             for term in terms[1:]
         ]
+        # A column's own term may come back, once the pairs that stood in for it have gone.
+        self._mains = [piece for piece in self._pieces if len(piece.groups) == 1]
 
     def shrink(self, price: float) -> list[Term]:
         """Place every term's cuts again, refit the points, and return the card's terms.
@@ -96,9 +98,13 @@ class Student:
             price: The share by which each leaf must lower the error.
         """
         # Pairs go first, so that what a dropped one held of a single column passes to that column's term.
-        for piece in reversed(self._pieces):
+        candidates = [*self._mains, *(piece for piece in self._pieces if piece not in self._mains)]
+        for piece in reversed(candidates):
             self._update(piece, price * self._total_error)
-        self._pieces = self._within_caps([piece for piece in self._pieces if piece.gain])
+        self._pieces = self._within_caps([piece for piece in candidates if piece.gain])
+        for main in self._mains:
+            if main not in self._pieces:
+                main.coarse = replace(main.coarse, table=np.zeros_like(main.coarse.table))
         self._refit()
         if any(is_constrained(piece.fine.binnings, self._columns) for piece in self._pieces):
             # The joint step knows no directions. The free terms go last, to make up for what restoring them changes.
