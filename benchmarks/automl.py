@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from fetch import fetch
-from harness import print_header, print_row, scratch_home, search_table, table_suite
+from harness import print_header, print_row, save_chart, scratch_home, search_table, table_suite
 from peer import CORES, PEERS, prediction_speed
 
 HERE = Path(__file__).parent
@@ -120,8 +120,7 @@ def plot(results: pd.DataFrame, path: Path) -> None:
     axes.set(xscale="log", xlabel="Wall seconds (median)", ylabel=f"Relative test error, {len(errors)} tables")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.legend()
-    with plt.rc_context({"svg.fonttype": "none", "svg.hashsalt": "treetune"}):
-        plt.savefig(path, metadata={"Date": None})
+    save_chart(path)
 
 
 if __name__ == "__main__":

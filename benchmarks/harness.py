@@ -63,6 +63,14 @@ def _format(cell: object) -> str:
     return f"{cell:,}" if isinstance(cell, int) else str(cell)
 
 
+def save_chart(path: Path) -> None:
+    """Write matplotlib's current figure as an SVG file that is the same each time, and whose text stays text."""
+    import matplotlib.pyplot as plt
+
+    with plt.rc_context({"svg.fonttype": "none", "svg.hashsalt": "treetune"}):
+        plt.savefig(path, metadata={"Date": None})
+
+
 def table_suite(data: Path, suite: str, only: Sequence[str] = ()) -> list[dict[str, Any]]:
     tables = json.loads((data / "tables" / "index.json").read_text())
     return [table for table in tables if table["suite"] == suite and (not only or table["name"] in only)]

@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 from automl import geometric_mean, run_peer
-from harness import print_header, print_row, scratch_home, search_table, table_suite
+from harness import print_header, print_row, save_chart, scratch_home, search_table, table_suite
 
 SEARCHES = {"scorecard": ["--scorecard", "--budget=45s"], "default": ["--budget=60s"]}
 TOOLS = ["cart32", "ebm", *SEARCHES]
@@ -126,8 +126,7 @@ def plot(results: pd.DataFrame, path: Path) -> None:
     axes.set(xscale="log", xlabel="Cells", ylabel="Test error over the EBM's")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.legend()
-    with plt.rc_context({"svg.fonttype": "none", "svg.hashsalt": "treetune"}):
-        plt.savefig(path, metadata={"Date": None})
+    save_chart(path)
 
 
 if __name__ == "__main__":
