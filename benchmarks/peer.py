@@ -74,8 +74,11 @@ def cart32(x: pd.DataFrame, y: pd.Series, has_classes: bool, seconds: float) -> 
     tree = (DecisionTreeClassifier if has_classes else DecisionTreeRegressor)(random_state=0)
     sizes = {"max_leaf_nodes": [4, 8, 16, 32], "min_samples_leaf": [5, 20]}
     scoring = "neg_log_loss" if has_classes else "neg_mean_squared_error"
-    model = GridSearchCV(tree, sizes, scoring=scoring, n_jobs=CORES).fit(pd.get_dummies(x), y)
-    return lambda rows: answers(model, has_classes)(pd.get_dummies(rows))
+    # No leaf may be so small as to hold a rarer category, and thousands of them would make the search very slow.
+    counts = pd.get_dummies(x).select_dtypes(bool).sum()
+    rare = counts.index[counts < min(sizes["min_samples_leaf"])]
+    model = GridSearchCV(tree, sizes, scoring=scoring, n_jobs=CORES).fit(pd.get_dummies(x).drop(columns=rare), y)
+    return lambda rows: answers(model, has_classes)(pd.get_dummies(rows).drop(columns=rare))
 
 
 def ebm(x: pd.DataFrame, y: pd.Series, has_classes: bool, seconds: float) -> Predict:

@@ -51,7 +51,7 @@ def test_the_study_records_the_same_states(job):
 
 def test_each_family_logs_its_own_findings(job):
     client, _, children = runs(job)
-    children = [run for run in children if "readable" not in run.data.params]
+    children = [run for run in children if not {"readable", "scorecard"} & run.data.params.keys()]
     complete = {run.data.tags["treetune.family"]: run for run in children if run.info.status == "FINISHED"}
     for run in complete.values():
         assert {"val_error", "params", "leaves", "latency_ms"} <= run.data.metrics.keys()
