@@ -26,6 +26,8 @@ _FIRST_PRICE = 5e-6
 _USUAL_PRICE = 6e-5
 _PRICE_RISE = 1.7
 _SIZES_PAST_THE_BEST = 5
+_ROWS_A_LEAF = 3  # on fewer, the folds' errors are too noisy to say that the leaves pay
+_LEAVES_OF_ANY_TABLE = 30
 _LEAST_NOISE = 0.01  # of the spread, so that exact targets do not get every digit
 
 # Each is a share of the time that is left when the step begins.
@@ -75,9 +77,10 @@ class CardFitter:
     ) -> None:
         self.sizes: list[Size] = []
         self._config = config
-        self._max_cells = context.max_params or math.inf
         self._deadline = context.deadline.share(_FITTING_TIME)
         self._folds = Folds(problem, folds, whole, config.column_bins, context.origins, self._deadline.seconds_left)
+        most_leaves = max(problem.n_rows // _ROWS_A_LEAF, _LEAVES_OF_ANY_TABLE)
+        self._max_cells = min(context.max_params or math.inf, most_leaves * len(self._folds.mean))
 
     def fit(self) -> list[Scorecard]:
         """Return the cards of the size that cross-validation chose: each fold's, and last that of all rows."""

@@ -106,6 +106,11 @@ def test_max_params_caps_the_cells(data):
     assert 3 <= model.tree.card.n_cells == result.refit.size[0] <= 9
 
 
+def test_a_small_table_gets_no_more_than_a_leaf_for_three_rows():
+    _, result = fit(prepared("regression", n_folds=3, n_rows=93), params={"size_price": 0.0})
+    assert 15 < result.metrics["cells"] <= 31
+
+
 def test_a_higher_price_gives_a_smaller_card():
     data = prepared("regression", n_folds=3)
     cheap, dear = (fit(data, params={"size_price": price})[1] for price in (0.0, 0.5))
