@@ -107,8 +107,11 @@ def test_max_params_caps_the_cells(data):
 
 
 def test_a_small_table_gets_no_more_than_a_leaf_for_three_rows():
-    _, result = fit(prepared("regression", n_folds=3, n_rows=93), params={"size_price": 0.0})
-    assert 15 < result.metrics["cells"] <= 31
+    x = np.linspace(0, 1, 93)
+    exact = prepare_table(pd.DataFrame({"x": x, "z": x * 7 % 1, "y": x + x * 7 % 1}), ["y"], n_folds=3)
+    _, result = fit(exact, params={"size_price": 0.0})
+    most_accurate = min(result.artifacts["sizes.json"], key=lambda size: size["val_error"])
+    assert result.metrics["cells"] <= 31 < most_accurate["cells"]
 
 
 def test_a_higher_price_gives_a_smaller_card():
