@@ -20,8 +20,8 @@ def size_sections(trials: Sequence[ScoredTrial]) -> list[Section]:
     series = [Series("line", INK, points), Series("dots", INK, points)]
     chart = Chart(f"Trial {trial.number}", Axis("Cells", "log"), Axis("Validation log loss or RMSE"), series)
     note = (
-        f"The sizes that the most accurate scorecard trial tried. A card of twice the size, which is its cells plus 100, had to lower the error by "
-        f"{trial.config['size_price']:.1%}. `--set dndt.size_price=0.05` asks for a smaller card, and 0 for the most "
-        "accurate."
+        f"The sizes that the most accurate scorecard trial tried. A card of twice the size, which is its cells plus "
+        f"100, had to lower the error by {trial.config['size_price']:.1%}. `--set dndt.size_price=0.05` asks for a "
+        "smaller card, and 0 for the most accurate."
     )
     return [Section("Scorecard: error against cells", [note], charts=[chart])]
