@@ -49,6 +49,13 @@ app.command()(cluster.doctor)
 app.add_typer(cluster.app, name="cluster")
 
 
+def _follows_an_interrupt(error: BaseException | None) -> bool:
+    """Say whether a library raised `error` while it was cleaning up after Ctrl-C."""
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None
+
+
 def main() -> None:
     """Run the `treetune` command. It exits with status 2 for bad input, and 1 for any other failure."""
     # Being told to end, or losing the terminal, cleans up as Ctrl-C does. A signal that is ignored stays so.
@@ -66,6 +73,8 @@ def main() -> None:
         complain(error)
         sys.exit(1)
     except Exception as error:
+        if _follows_an_interrupt(error):
+            sys.exit(128 + signal.SIGINT)
         if not type(error).__module__.startswith(("mlflow", "sqlalchemy", "requests")):
             raise
         complain(f"MLflow could not do that: {error}")

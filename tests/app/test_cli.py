@@ -1,4 +1,6 @@
 import io
+import os
+import signal
 import subprocess
 import sys
 
@@ -7,6 +9,8 @@ import pytest
 from rule_reader import PrintedRules
 from sklearn.metrics import log_loss
 from support import customers, treetune
+
+from treetune import cli
 
 
 def test_the_json_is_the_contracts(job):
@@ -81,3 +85,17 @@ def test_a_command_starts_without_the_heavy_libraries(module):
     heavy = {"torch", "ray", "mlflow", "optuna", "pandas", "numpy"}
     code = f"import sys, treetune.{module}; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-P", "-c", code], text=True).strip() == "set()"
+
+
+def test_an_error_in_cleaning_up_after_ctrl_c_ends_the_command_as_ctrl_c_does(monkeypatch):
+    def interrupted():
+        try:
+            raise KeyboardInterrupt
+        finally:
+            raise RuntimeError("The transaction is closed.")
+
+    monkeypatch.setattr(cli, "app", interrupted)
+    monkeypatch.setattr(signal, "signal", lambda number, handler: None)
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    with pytest.raises(SystemExit, match="130"):
+        cli.main()
