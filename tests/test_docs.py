@@ -107,7 +107,7 @@ class Reader:
 
     def _run(self, example):
         if example.kind == "python":
-            exec(re.sub(r'budget="\w+"', "trials=4, folds=1", example.text), self.python_names)
+            exec(re.sub(r'budget="\w+"', "trials=5, folds=1", example.text), self.python_names)
             return ""
         arguments = example.arguments
         if example.kind == "curl":
@@ -115,7 +115,7 @@ class Reader:
         if arguments[0] == "serve":
             return self._serve(arguments)
         if arguments[0] == "search":
-            return treetune(self.home, *arguments, "--trials=4", "--folds=1").stderr
+            return treetune(self.home, *arguments, "--trials=5", "--folds=1").stderr
         stdout = treetune(self.home, *arguments).stdout
         assert stdout
         return stdout
