@@ -1,6 +1,7 @@
 """How one column is read. It is saved with a model, and reads new data alike whatever that file's dialect."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -13,8 +14,9 @@ from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.dates import YEAR_ORIGIN, read_dates
 from treetune.inputs.parsing.levels import match_levels
 from treetune.inputs.parsing.numbers import Numbers, read_numbers
+from treetune.inputs.parsing.words import match_words, text_lengths
 
-ColumnKind = Literal["number", "category", "date", "ignored"]
+ColumnKind = Literal["number", "category", "date", "text", "ignored"]
 
 _FLOAT32_LIMIT = 1e30
 
@@ -93,6 +95,10 @@ class Column:
     """The declared gaps that training saw in this number or category, as the user typed them."""
     codes_name: str = ""
     """The name of `code_column`, where the table has a column of its usual name."""
+    words: tuple[str, ...] = ()
+    """The vocabulary of a text, or of a category whose values share words. The commonest come first."""
+    word_slots: int = 0
+    """How many of one cell's words are kept."""
 
     @property
     def reading(self) -> str:
@@ -100,6 +106,8 @@ class Column:
         findings = []
         if self.levels:
             findings.append(f"{len(self.levels):,} values")
+        if self.words:
+            findings.append(f"{len(self.words):,} words and pairs")
         if self.spelling.unit:
             findings.append(f"in {self.spelling.unit}")
         if self.spelling.decimal == ",":
@@ -127,6 +135,8 @@ class Column:
                 Column(f"{self.name} ({part})", "number", origin=YEAR_ORIGIN if part == "year" else 0.0)
                 for part in self.date_parts
             ]
+        if self.kind == "text":
+            return [Column(f"{self.name} (length)", "number")]
         if self.kind == "ignored":
             return []
         return [self, self.code_column] if self.codes else [self]
@@ -138,6 +148,8 @@ class Column:
         """
         if self.kind == "category":
             return [match_levels(cells, self.levels)]
+        if self.kind == "text":
+            return [text_lengths(cells)]
         if self.kind == "number":
             numbers = self.spelling.read(cells, conventions, "Correct those cells or empty them.", trust_saved_mark)
             return [np.clip(numbers - self.origin, -_FLOAT32_LIMIT, _FLOAT32_LIMIT)]
@@ -147,6 +159,14 @@ class Column:
         order = conventions.date_order(cells, dates, self.date_order)
         parts = zip(self.date_parts, self.features, strict=True)
         return [dates.part(part, order) - feature.origin for part, feature in parts]
+
+    def encode_words(self, cells: pd.Series) -> NDArray[np.float32]:
+        """Return each cell's places in `words`, as [rows, word_slots] with NaN in the slots that it leaves empty."""
+        return match_words(cells, self._word_codes, self.word_slots)
+
+    @cached_property
+    def _word_codes(self) -> dict[str, int]:
+        return {word: code for code, word in enumerate(self.words)}
 
 
 def not_numbers_error(name: str, strays: pd.Series, remedy: str) -> InputError:

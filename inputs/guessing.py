@@ -1,6 +1,9 @@
 """Which way to read a column, from how its training cells look."""
 
 import re
+from collections import Counter
+from collections.abc import Collection
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -14,12 +17,15 @@ from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.dates import PARTS, holds_dates, read_dates
 from treetune.inputs.parsing.levels import count_levels, merging_note, sort_levels
 from treetune.inputs.parsing.numbers import Numbers, holds_no_numbers, read_numbers
+from treetune.inputs.parsing.words import find_vocabulary, words_of
 
 MAX_CATEGORIES = 10_000
 _MOSTLY = 0.9
 _FEW_VALUES = 20
 _ROWS_TO_SPOT_AN_ID = 30
 _WORDS_OF_FREE_TEXT = 6
+_WORDS_OF_A_NAME = 1.5
+_SHARING_VALUES = 0.25
 _ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|index|idx|key|no|nr|row|serial)\.?$)|[a-z](Id|ID)$|^#$|^Unnamed: 0$")
 
 
@@ -36,6 +42,8 @@ def guess_column(cells: pd.Series, kind: ColumnKind | None, conventions: Convent
     is_guess = kind is None
     if kind == "ignored":
         return Column(name, "ignored")
+    if kind == "text":
+        return _text_column(cells)
     if kind == "category" or (is_guess and _is_categorical_type(cells)):
         return _category_column(cells, notes, verbatim=True)
     if kind == "date" or (is_guess and holds_dates(cells)):
@@ -151,13 +159,30 @@ def _category_column(cells: pd.Series, notes: list[str], verbatim: bool = False)
     if not verbatim and max(counts.values()) == len(cells):
         return _left_out(name, "it never varies", notes)
     if not verbatim and counts.total() >= _ROWS_TO_SPOT_AN_ID and len(counts) > counts.total() / 2:
-        if np.mean([text.count(" ") + 1 for text in counts]) >= _WORDS_OF_FREE_TEXT:
-            return _left_out(name, "it is free text", notes, keep_as="category")
-        if len(counts) > _MOSTLY * counts.total():
+        n_words = np.mean([text.count(" ") + 1 for text in counts])
+        is_nearly_unique = len(counts) > _MOSTLY * counts.total()
+        are_names = is_nearly_unique and n_words >= _WORDS_OF_A_NAME and _share_words(counts)
+        if n_words >= _WORDS_OF_FREE_TEXT or are_names:
+            return _text_column(cells)
+        if is_nearly_unique:
             return _left_out(name, "nearly every row has its own value, like an id", notes, keep_as="category")
     if merged:
         notes.append(merging_note(name, merged))
     if len(counts) > MAX_CATEGORIES:
         notes.append(f"Column {name!r} keeps its {MAX_CATEGORIES:,} commonest values of {len(counts):,}.")
     commonest = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_CATEGORIES]
-    return Column(name, "category", levels=sort_levels(commonest))
+    words, n_slots = find_vocabulary(cells) if len(counts) > _FEW_VALUES and _share_words(commonest) else ((), 0)
+    return Column(name, "category", levels=sort_levels(commonest), words=words, word_slots=n_slots)
+
+
+def _text_column(cells: pd.Series) -> Column:
+    words, n_slots = find_vocabulary(cells)
+    return Column(str(cells.name), "text", words=words, word_slots=n_slots)
+
+
+def _share_words(values: Collection[str]) -> bool:
+    """Say whether many of the values have a word that some of the others have too, and not all."""
+    words = list(map(words_of, islice(values, MAX_CATEGORIES)))
+    counts = Counter(word for own in words for word in own)
+    n_sharing = sum(any(1 < counts[word] < _MOSTLY * len(words) for word in own) for own in words)
+    return n_sharing >= _SHARING_VALUES * len(words)

@@ -23,6 +23,28 @@ class Feature:
 
 
 @dataclass(frozen=True)
+class Text:
+    """The words of one of the table's columns. The input matrix holds them after all features, one code in each slot.
+
+    Args:
+        feature: The place of that column's own feature: a category, or a text's length.
+        first_slot: The place in the input matrix of its first slot.
+        n_slots: How many slots it has. Those that a cell does not fill are NaN.
+        n_words: The size of its vocabulary, in which the commonest word has the code 0.
+    """
+
+    feature: int
+    first_slot: int
+    n_slots: int
+    n_words: int
+
+    @property
+    def slots(self) -> slice:
+        """Its columns of the input matrix."""
+        return slice(self.first_slot, self.first_slot + self.n_slots)
+
+
+@dataclass(frozen=True)
 class Problem:
     """The task, and the shape of the inputs and outputs."""
 
@@ -33,6 +55,7 @@ class Problem:
     features: tuple[Feature, ...] = ()
     image_shape: tuple[int, int, int] | None = None
     """Channels, height and width."""
+    texts: tuple[Text, ...] = ()
 
     @property
     def n_outputs(self) -> int:
@@ -54,6 +77,6 @@ class Problem:
         """Rebuild a problem from its fields as JSON gives them back."""
         shape = fields["image_shape"]
         features = tuple(Feature(**feature) for feature in fields["features"])
-        return cls(
-            fields["task"], tuple(fields["outputs"]), fields["n_rows"], features, tuple(shape) if shape else None
-        )
+        texts = tuple(Text(**text) for text in fields.get("texts", ()))
+        image_shape = tuple(shape) if shape else None
+        return cls(fields["task"], tuple(fields["outputs"]), fields["n_rows"], features, image_shape, texts)

@@ -14,6 +14,7 @@ from treetune.inputs.files.grid import ExpectedNames
 from treetune.inputs.parsing.codes import match_codes, notes_on_respelled_codes
 from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.numbers import find_run_together
+from treetune.inputs.problem import Text
 from treetune.inputs.tables import RawTable, TableSource, find_column, read_table
 from treetune.inputs.targets import Target
 
@@ -46,6 +47,19 @@ class TableSchema:
         return [column for column in self.columns for _ in column.features]
 
     @property
+    def texts(self) -> tuple[Text, ...]:
+        """Where the input matrix holds the words of each column that has any."""
+        texts = []
+        place = 0
+        slot = len(self.used)
+        for column in self.columns:
+            if column.words:
+                texts.append(Text(place, slot, column.word_slots, len(column.words)))
+            place += len(column.features)
+            slot += column.word_slots
+        return tuple(texts)
+
+    @property
     def names(self) -> ExpectedNames:
         """What to expect of the columns of a new file."""
         without_targets = [name for name in self.header if name not in self.target.names]
@@ -60,7 +74,7 @@ class TableSchema:
     def encode(
         self, table: RawTable | pd.DataFrame, notes: list[str] | None = None, rows: Any = slice(None)
     ) -> NDArray[np.float32]:
-        """Make the input matrix [rows, used]. Columns are matched by name, and extra ones are ignored.
+        """Make the input matrix: `used`, and then the slots of `texts`. Extra columns are ignored.
 
         Args:
             table: New data.
@@ -74,7 +88,9 @@ class TableSchema:
         notes = [] if notes is None else notes
         conventions = Conventions(table, notes)
         trust_saved_mark = self._mixes_marks
-        matrix = np.empty((len(cells), len(self.used)), dtype=np.float32)
+        texts = {text.feature: text for text in self.texts}
+        n_slots = sum(text.n_slots for text in texts.values())
+        matrix = np.empty((len(cells), len(self.used) + n_slots), dtype=np.float32)
         place = 0
         for number, column in enumerate(self.inputs):
             column_cells = cells.iloc[:, number]
@@ -85,6 +101,8 @@ class TableSchema:
                 notes += notes_on_respelled_codes(column_cells, features[0], column.origin, self.missing)
             if column.codes:
                 features.append(match_codes(typed.iloc[:, number], column.codes))
+            if column.words:
+                matrix[:, texts[place].slots] = column.encode_words(column_cells)
             for values in features:
                 matrix[:, place] = values
                 place += 1

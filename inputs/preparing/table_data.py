@@ -73,7 +73,7 @@ def prepare_table(
     rows = LabelledRows(emptied, Examples(schema.encode(typed, notes), y))
     split = split_table(rows, schema, roles, n_folds, for_ensemble, seed, notes)
     features = _features(schema, split, signs)
-    problem = Problem(schema.target.task, schema.target.output_names, len(split.folds), features)
+    problem = Problem(schema.target.task, schema.target.output_names, len(split.folds), features, texts=schema.texts)
     notes += _leak_warnings(schema, problem)
     if signs:
         ranked = _ranking_rows(split)
@@ -214,9 +214,9 @@ def _ranking_rows(split: TableSplit) -> NDArray[np.intp]:
 
 
 def _features(schema: TableSchema, split: TableSplit, signs: Mapping[int, int]) -> tuple[Feature, ...]:
-    examples = split.examples
+    x = split.examples.x[:, : len(schema.used)]
     rows = _ranking_rows(split)
-    scores = relevance(examples.x[rows], examples.y[rows], [bool(column.levels) for column in schema.used])
+    scores = relevance(x[rows], split.examples.y[rows], [bool(column.levels) for column in schema.used])
     code_columns = {column.code_column.name for column in schema.columns if column.codes}
     return tuple(
         Feature(
@@ -227,7 +227,7 @@ def _features(schema: TableSchema, split: TableSplit, signs: Mapping[int, int]) 
             monotone=signs.get(place, 0),
             holds_codes=column.name in code_columns,
         )
-        for place, (column, values, score) in enumerate(zip(schema.used, examples.x.T, scores, strict=True))
+        for place, (column, values, score) in enumerate(zip(schema.used, x.T, scores, strict=True))
     )
 
 

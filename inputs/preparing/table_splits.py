@@ -60,13 +60,13 @@ def split_table(
         times = read_times(rows.column(roles.time, "time column"), Conventions(rows.table, []))
         return _with_holdout(rows.examples, hold_out_the_latest(times), weights, notes)
 
-    n_rows, n_columns = rows.examples.x.shape
-    usual_folds = default_folds(n_rows, n_columns, for_ensemble)
+    n_columns = len(schema.used)
+    usual_folds = default_folds(len(rows.examples.y), n_columns, for_ensemble)
     groups = groups_of_copies(rows.examples, notes)
     if roles.group is not None:
         groups = _with_copies(read_groups(rows.column(roles.group, "group column")), groups)
         usual_folds = min(usual_folds, int(groups.max()) + 1)
-    return _with_folds(rows.examples, n_folds or usual_folds, seed, groups, weights)
+    return _with_folds(rows.examples, n_columns, n_folds or usual_folds, seed, groups, weights)
 
 
 def _with_copies(groups: NDArray[np.intp], copies: NDArray[np.intp] | None) -> NDArray[np.intp]:
@@ -79,10 +79,15 @@ def _with_copies(groups: NDArray[np.intp], copies: NDArray[np.intp] | None) -> N
 
 
 def _with_folds(
-    examples: Examples, n_folds: int, seed: int, groups: NDArray[np.intp] | None, weights: NDArray[np.float64] | None
+    examples: Examples,
+    n_columns: int,
+    n_folds: int,
+    seed: int,
+    groups: NDArray[np.intp] | None,
+    weights: NDArray[np.float64] | None,
 ) -> TableSplit:
     has_no_group_to_spare = groups is not None and groups.max() < n_folds
-    if n_folds == 1 or examples.x.shape[1] <= _MANY_COLUMNS or has_no_group_to_spare:
+    if n_folds == 1 or n_columns <= _MANY_COLUMNS or has_no_group_to_spare:
         folds = assign_folds(examples.y, n_folds, seed, groups)
         return TableSplit(examples, folds, folds != 0, weights)
     # Among many columns some fit any rows by chance, so the rows that rank them must never validate.
