@@ -1,7 +1,9 @@
 """Trains the root, grows the tree, then refines all of it."""
 
+import math
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from treetune.models.ant.config import ANTConfig
@@ -12,6 +14,8 @@ from treetune.models.ant.learning.leaves import describe_leaves, prune_unreached
 from treetune.models.ant.parts import Parts
 from treetune.models.ant.tree import ANT
 from treetune.models.base.learner import Fit, FitContext, Learner
+from treetune.models.base.precedent import Precedent
+from treetune.models.tabular.derived.encoder import deriving
 from treetune.models.tabular.encoders import DenseEncoder
 from treetune.models.training.encoder import Encoder
 from treetune.models.training.loop import evaluate, train
@@ -32,7 +36,7 @@ class ANTLearner(Learner[ANTConfig]):
     def encoder(self) -> Encoder:
         if self.problem.image_shape:
             return ImageEncoder(self.problem, self.config)
-        return DenseEncoder(self.problem, self.config.exact_values)
+        return deriving(self.problem, self.config, partial(DenseEncoder, exact_values=self.config.exact_values))
 
     def build(self, structure: dict[str, Any]) -> ANT:
         return Parts(self.config, self.problem).tree(structure)
@@ -62,6 +66,12 @@ class ANTLearner(Learner[ANTConfig]):
 
         refined = self._refine(tree, data, context, seconds_per_row)
         return replace(refined, metrics=metrics | refined.metrics)
+
+    def refit(self, data: TrainingData, precedent: Precedent, context: FitContext) -> Fit:
+        """Train the first fold's shape from new weights, for the epochs of its root and those of its refinement."""
+        tree = self.build(precedent.structures[0]).to(data.device.where)
+        config = replace(self.config, epochs=self.config.growth_epochs + math.ceil(precedent.epochs))
+        return ANTLearner(config, self.problem)._refine(tree, data, context, _seconds_per_row(tree, data.validation))
 
     def _refine(self, tree: ANT, data: TrainingData, context: FitContext, seconds_per_row: float) -> Fit:
         """Train the whole tree, and remove the leaves that no training row then reaches."""

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from treetune.inputs.problem import Problem
 from treetune.models.ant.config import NEED_IMAGES, SOLVER_WIDTH, ANTConfig
 from treetune.models.ant.tree import ANT, Fork, Node
+from treetune.models.settings.derived_layout import with_derived
 from treetune.models.tabular.embedding import TableEmbedding
 from treetune.models.vision.layers import GlobalMean, Shape, convolution, shape_after
 
@@ -57,7 +58,7 @@ class Parts:
             stem = None
             shape: Shape = self.config.input_shape(self.problem)
         else:
-            stem = TableEmbedding(self.problem, self.config)
+            stem = TableEmbedding(with_derived(self.problem, self.config), self.config)
             shape = (stem.d_out,)
         root = self._node(structure, shape, n_before=0)
         return ANT(root, self.problem.task, stem=stem, gaussian=self.config.gaussian)

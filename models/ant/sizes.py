@@ -5,6 +5,7 @@ import math
 from treetune.inputs.problem import Problem
 from treetune.models.ant.config import NEED_IMAGES, SOLVER_WIDTH, ANTConfig
 from treetune.models.settings.dense_layout import DenseLayout
+from treetune.models.settings.derived_layout import with_derived
 
 _Shape = tuple[int, ...]
 
@@ -23,7 +24,7 @@ def _stem(config: ANTConfig, problem: Problem) -> tuple[int, _Shape]:
     """Return the stem's parameters, and the shape of its output."""
     if problem.image_shape:
         return 0, config.input_shape(problem)
-    layout = DenseLayout.of(problem)
+    layout = DenseLayout.of(with_derived(problem, config))
     return layout.embedding_parameters(config), (layout.embedding_width(config),)
 
 

@@ -11,6 +11,7 @@ OptimizerName = Literal["adamw", "soap"]
 Augmentation = Literal["none", "shift", "shift_flip"]
 NumberEmbedding = Literal["none", "periodic", "bins"]
 NumberScale = Literal["robust", "rank"]
+TargetMeans = Literal["none", "many", "all"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +36,28 @@ ConfigT = TypeVar("ConfigT", bound=TrainingConfig)
 
 
 @dataclass(frozen=True, kw_only=True)
-class EmbeddingConfig(TrainingConfig):
+class DerivingConfig(TrainingConfig):
+    """The columns that a model of a table derives from the table's own, fitted on its own training rows."""
+
+    word_score: bool = False
+    """A ridge regression of the target on all words and categories, where the table has words."""
+    word_flags: int = 0
+    """How many words get a column that says whether a row has them."""
+    target_means: TargetMeans = "none"
+    """Which categories get their mean target and their count: those of many values, or all."""
+    crosses: int = 0
+    """How many combinations of categories get their mean target."""
+    group_numbers: int = 0
+    """How many numbers are also given relative to their mean within a category."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_within(self, 0, 2000, "word_flags")
+        require_within(self, 0, 64, "crosses", "group_numbers")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbeddingConfig(DerivingConfig):
     """The settings of a family that puts dense layers on a table."""
 
     numbers: NumberScale = "robust"

@@ -3,7 +3,8 @@
 from typing import get_args
 
 from treetune.inputs.problem import Problem
-from treetune.models.settings.config import Augmentation, NumberEmbedding, NumberScale
+from treetune.models.settings.config import Augmentation, NumberEmbedding, NumberScale, TargetMeans
+from treetune.models.settings.derived_layout import categories_of, crossable, groupable
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
 
 _BATCH_SIZES = {32: 400, 64: 1_200, 128: 3_000, 256: 12_000, 384: 50_000}  # each for tables below so many rows
@@ -19,9 +20,24 @@ def likely_augmentation(problem: Problem) -> Augmentation:
     return "shift_flip" if problem.image_shape and problem.image_shape[0] == 3 else "shift"
 
 
+def derived_space(problem: Problem) -> Space:
+    """Return the default ranges of those fields of a `DerivingConfig` that the table has the columns for."""
+    space: Space = {}
+    if problem.texts:
+        space |= {"word_score": Choice((True, False)), "word_flags": Choice((0, 50, 150, 400))}
+    if categories_of(problem, least_values=3):
+        space["target_means"] = Choice(get_args(TargetMeans))
+    if len(crossable(problem)) > 1:
+        space["crosses"] = Choice((0, 4, 12))
+    if groupable(problem):
+        space["group_numbers"] = Choice((0, 8))
+    return space
+
+
 def embedding_space(problem: Problem) -> Space:
     """Return the default ranges of an `EmbeddingConfig`'s own fields."""
     return {
+        **derived_space(problem),
         "numbers": Choice(get_args(NumberScale)),
         "exact_values": Choice((False, True) if len(problem.features) <= _EXACT_COLUMNS else (False,)),
         "embedding": Choice(get_args(NumberEmbedding)),
@@ -50,7 +66,8 @@ def training_space(problem: Problem) -> Space:
 
 def table_training(problem: Problem) -> Params:
     """Return a start that suits dense layers on most tables."""
-    return {"batch_size": _table_batch_size(problem), "learning_rate": 0.02, "weight_decay": 0.1, "epochs": 15}
+    training = {"batch_size": _table_batch_size(problem), "learning_rate": 0.02, "weight_decay": 0.1, "epochs": 15}
+    return training | ({"word_score": True} if problem.texts else {})
 
 
 def _table_batch_size(problem: Problem) -> int:

@@ -22,6 +22,11 @@ class Encoder(nn.Module, ABC):
     def fit(self, training: Examples) -> None:
         """Fill the buffers from training rows."""
 
+    def encode_training(self, x: Tensor) -> Tensor:
+        """Encode rows that it was fitted on. An encoder that learns from the targets keeps each row's own from it."""
+        encoded: Tensor = self(x)
+        return encoded
+
 
 class IdentityEncoder(Encoder):
     """The encoder that changes nothing, for a model that is written in the user's units."""

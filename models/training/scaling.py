@@ -1,6 +1,7 @@
 """What is fitted to a fold's training rows before a tree is trained on them."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -58,11 +59,15 @@ class Scaling(nn.Module):
         if dataset.examples.x.ndim == 4:
             encoder = device.twin(self.encoder)
             return TrainingData(_encode_images(train, encoder, device), _encode_images(validation, encoder, device))
-        return TrainingData(_encode_table(train, self.encoder, device), _encode_table(validation, self.encoder, device))
+        return TrainingData(
+            self._encode_table(train, self.encoder.encode_training, device),
+            self._encode_table(validation, self.encoder, device),
+        )
 
     def all_rows(self, dataset: Dataset) -> Rows:
         """Return every row of a table, encoded and on the CPU."""
-        return _encode_table(self._raw_rows(dataset.examples, dataset.all_rows()), self.encoder, Device())
+        raw = self._raw_rows(dataset.examples, dataset.all_rows())
+        return self._encode_table(raw, self.encoder.encode_training, Device())
 
     def decode(self, output: Tensor) -> Tensor:
         """Turn a tree's output into probabilities, or into values in the user's units."""
@@ -84,17 +89,16 @@ class Scaling(nn.Module):
 
         return Rows(len(rows), fetch, chunk_size_for(examples.x[0].size))
 
+    def _encode_table(self, raw: Rows, encode: Callable[[Tensor], Tensor], device: Device) -> Rows:
+        # On the CPU: the encoder picks columns by Python lists, each of which would make the host wait for a GPU.
+        encoded = _through(encode, raw).to(device)
+        return encoded.cached() if self.encoder.worth_caching else encoded
+
 
 def _with_ties(scores: Tensor) -> Tensor:
     """Raise scores to the highest where only rounding parts them, as it does 0.1 + 0.2 and 0.3."""
     highest = scores.amax(-1, keepdim=True)
     return torch.where(scores >= highest - SCORE_TIE, highest, scores)
-
-
-def _encode_table(raw: Rows, encoder: Encoder, device: Device) -> Rows:
-    # On the CPU: a table's encoder picks columns by Python lists, each of which would make the host wait for a GPU.
-    encoded = _through(encoder, raw).to(device)
-    return encoded.cached() if encoder.worth_caching else encoded
 
 
 def _encode_images(raw: Rows, encoder: Encoder, device: Device) -> Rows:
@@ -107,5 +111,5 @@ def _encode_images(raw: Rows, encoder: Encoder, device: Device) -> Rows:
     return encoded
 
 
-def _through(encoder: Encoder, raw: Rows) -> Rows:
-    return raw.map(lambda batch: (encoder(batch[0]), batch[1]))
+def _through(encode: Callable[[Tensor], Tensor], raw: Rows) -> Rows:
+    return raw.map(lambda batch: (encode(batch[0]), batch[1]))

@@ -17,6 +17,7 @@ from treetune.models.settings.backbone import (
 )
 from treetune.models.settings.default_spaces import embedding_space, likely_augmentation, table_training, training_space
 from treetune.models.settings.dense_layout import DenseLayout
+from treetune.models.settings.derived_layout import with_derived
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
 from treetune.models.treenet.config import SPECIALISING_LOSSES, Diversity, LossName, TreeNetConfig
 
@@ -134,7 +135,7 @@ def _image_starters(problem: Problem) -> list[Params]:
 
 
 def _table_parameters(config: TreeNetConfig, problem: Problem) -> int:
-    layout = DenseLayout.of(problem)
+    layout = DenseLayout.of(with_derived(problem, config))
     n_embeddings = 1 if config.share_depth else config.heads
     widths = [layout.embedding_width(config), *[config.width] * config.depth, problem.n_outputs]
     layers = [(d_in + 1) * d_out for d_in, d_out in pairwise(widths)]

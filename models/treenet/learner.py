@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from treetune.models.base.learner import Fit, FitContext, Learner
 from treetune.models.settings.dense_layout import DenseLayout
+from treetune.models.settings.derived_layout import with_derived
+from treetune.models.tabular.derived.encoder import deriving
 from treetune.models.tabular.embedding import TableEmbedding
 from treetune.models.tabular.encoders import DenseEncoder
 from treetune.models.tabular.monotone_embedding import MonotoneEmbedding, embedding_signs
@@ -35,7 +37,7 @@ class TreeNetLearner(Learner[TreeNetConfig]):
 
     def encoder(self) -> Encoder:
         if self.problem.image_shape is None:
-            return DenseEncoder(self.problem, self.config.exact_values)
+            return deriving(self.problem, self.config, partial(DenseEncoder, exact_values=self.config.exact_values))
         if self.config.frozen is None:
             return ImageEncoder(self.problem, self.config)
         return FeatureEncoder(None if self.config.tuned_stages else nn.AdaptiveAvgPool2d(1))
@@ -76,8 +78,9 @@ class TreeNetLearner(Learner[TreeNetConfig]):
 
     def _table_network(self, objective: Objective) -> TreeNet:
         config = self.config
+        problem = with_derived(self.problem, config)
         return TreeNet.dense(
-            DenseLayout.of(self.problem).embedding_width(config),
+            DenseLayout.of(problem).embedding_width(config),
             self.problem.n_outputs,
             n_heads=config.heads,
             depth=config.depth,
@@ -85,7 +88,7 @@ class TreeNetLearner(Learner[TreeNetConfig]):
             width=config.width,
             dropout=config.dropout,
             activation=nn.ReLU if config.activation == "relu" else nn.SiLU,
-            stem=partial(TableEmbedding, self.problem, config),
+            stem=partial(TableEmbedding, problem, config),
             task=self.problem.task,
             objective=objective,
         )
@@ -93,7 +96,7 @@ class TreeNetLearner(Learner[TreeNetConfig]):
     def _monotone_network(self, objective: Objective) -> TreeNet:
         """Build the shape of `_table_network` from signed layers, so that each head is monotone."""
         config = self.config
-        problem = self.problem
+        problem = with_derived(self.problem, config)
         stem = partial(MonotoneEmbedding, problem, config)
         trunk = nn.Sequential(stem()) if config.share_depth else nn.Sequential()
         heads = nn.Sequential() if config.share_depth else nn.Sequential(Branches(stem() for _ in range(config.heads)))

@@ -1,0 +1,1 @@
+"""Columns that a model derives from a table's words and categories."""
