@@ -1,8 +1,9 @@
 """The half of a family that builds and trains modules."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from treetune.inputs.problem import Problem
 from treetune.models.base.explainer import Explainer
+from treetune.models.base.precedent import Precedent
 from treetune.models.base.workbook import WorkbookWriter
 from treetune.models.settings.config import ConfigT, TrainingConfig
 from treetune.models.sql.writer import SqlWriter
@@ -105,12 +107,14 @@ class Fit:
         metrics: The family's own figures, by name.
         artifacts: JSON documents by file name.
         notes: Sentences for whoever is offered this tree as a pick.
+        curve: The learning curve, if it was not observed as the tree trained.
     """
 
     tree: NeuralTree
     metrics: dict[str, float] = field(default_factory=dict)
     artifacts: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    curve: tuple[Checkpoint, ...] = ()
 
 
 class Learner(ABC, Generic[ConfigT]):
@@ -145,3 +149,8 @@ class Learner(ABC, Generic[ConfigT]):
     @abstractmethod
     def fit(self, data: TrainingData, context: FitContext) -> Fit:
         """Train a tree on encoded rows."""
+
+    def refit(self, data: TrainingData, precedent: Precedent, context: FitContext) -> Fit:
+        """Train a tree on all rows, for as long as the folds' trees gained. The validation rows are among them."""
+        config = replace(self.config, epochs=max(1, math.ceil(precedent.epochs)))
+        return type(self)(config, self.problem).fit(data, context)

@@ -1,12 +1,15 @@
 """DNDT's search space. Imports no torch."""
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Feature, Problem
 from treetune.models.base.family import Family
 from treetune.models.dndt.config import DNDTConfig
+from treetune.models.settings.default_spaces import derived_space
+from treetune.models.settings.derived_layout import DerivedLayout
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
 
 if TYPE_CHECKING:
@@ -19,6 +22,9 @@ _SEARCHED_LEAVES = 4096
 _STARTER_COLUMNS = 5
 _MOST_VOTING_TREES = 16
 _MAX_BATCH_VALUES = 250_000_000
+_SOFT_MODES = ("joint", "tree", "vote")
+_MOST_GROWN_OUTPUTS = 50  # each class adds to the time of every tree
+_MOST_GROWN_SCORES = 2_000_000
 
 
 class DNDTFamily(Family[DNDTConfig]):
@@ -44,18 +50,22 @@ class DNDTFamily(Family[DNDTConfig]):
             f"cuts.{name}": Int(0, most, at_most=_cuts_that_fit, when={"mode": ("tree",)})
             for name, most in _searched_columns(problem).items()
         }
-        return {
-            "mode": Choice(("joint", "tree", "vote")),
-            **cuts,
-            "forest_cuts": Int(1, 3, when=for_forests),
-            "columns_per_tree": Int(2, 10, at_most=_columns_that_fit, when=for_forests),
-            "trees": Int(8, 256, log=True, at_most=_trees_that_fit, when=for_forests),
+        training: Space = {
             "temperature": Float(0.02, 0.4, log=True),
             "anneal": Choice((1.0, 0.5, 0.2)),
             "gumbel": Choice((False, True)),
             "learning_rate": Float(0.005, 0.2, log=True),
             "weight_decay": Float(1e-4, 0.3, log=True),
             "epochs": Int(10, 300, log=True),
+        }
+        return {
+            "mode": Choice((*_SOFT_MODES, "grown") if problem.n_outputs <= _MOST_GROWN_OUTPUTS else _SOFT_MODES),
+            **cuts,
+            "forest_cuts": Int(1, 3, when=for_forests),
+            "columns_per_tree": Int(2, 10, at_most=_columns_that_fit, when=for_forests),
+            "trees": Int(8, 256, log=True, at_most=_trees_that_fit, when=for_forests),
+            **_only_in(_SOFT_MODES, training),
+            **_only_in(("grown",), _growth_space(problem)),
         }
 
     def starters(self, problem: Problem) -> list[Params]:
@@ -65,13 +75,18 @@ class DNDTFamily(Family[DNDTConfig]):
         }
         steps_per_epoch = math.ceil(problem.n_rows / DNDTConfig.batch_size)
         forest: Params = {"mode": "joint", "epochs": math.ceil(max(15, _FOREST_STEPS / steps_per_epoch))}
+        grown: Params = {"mode": "grown", "target_means": "many", "word_score": True, "word_flags": 150}
         return [
+            {**grown, "column_share": 0.5, "crosses": 4},
+            {**grown, "depth": 8, "column_share": 0.3, "leaf_penalty": 0.3},
             {**forest, "trees": 96, "columns_per_tree": 5, "temperature": 0.04, "learning_rate": 0.05},
             {"mode": "tree", **cuts, "learning_rate": 0.05, "epochs": 60},
             {**forest, "trees": 128, "columns_per_tree": 2, "temperature": 0.05},
         ]
 
     def least_parameters(self, config: DNDTConfig, problem: Problem) -> int:
+        if config.mode == "grown":
+            return ((1 << config.depth) + 1) * config.n_leaf_scores(problem) + config.depth
         n_cuts = config.tree_cuts(problem)
         binning_per_tree = sum(n_cuts)
         if config.mode == "joint":
@@ -79,6 +94,11 @@ class DNDTFamily(Family[DNDTConfig]):
         return config.n_leaves(problem) * problem.n_outputs + config.n_trees * binning_per_tree
 
     def check(self, config: DNDTConfig, problem: Problem, max_params: int | None) -> None:
+        if config.mode == "grown":
+            super().check(config, problem, max_params)
+            return
+        if not DerivedLayout.of(problem, config).is_empty:
+            raise InputError("only a grown forest derives columns. Set dndt.mode=grown.")
         if not any(config.tree_cuts(problem)):
             raise InputError("no column has a cut. Set dndt.cuts.COLUMN to 1 or more.")
         leaves = config.n_leaves(problem)
@@ -90,9 +110,30 @@ class DNDTFamily(Family[DNDTConfig]):
             raise InputError(f"a batch of {leaves:,} leaves does not fit in memory. Use fewer cuts or columns.")
 
     def learner(self, config: DNDTConfig, problem: Problem) -> "Learner[DNDTConfig]":
+        from treetune.models.dndt.grown.learner import GrownLearner
         from treetune.models.dndt.learner import DNDTLearner
 
-        return DNDTLearner(config, problem)
+        return (GrownLearner if config.mode == "grown" else DNDTLearner)(config, problem)
+
+
+def _growth_space(problem: Problem) -> Space:
+    def rounds_that_fit(drawn: Params) -> int:
+        return int(_MOST_GROWN_SCORES // (2 ** drawn.get("depth", DNDTConfig.depth) * problem.n_outputs))
+
+    return {
+        "depth": Int(3, 9),
+        "rounds": Int(100, 4000, log=True, at_most=rounds_that_fit),
+        "candidate_cuts": Choice((16, 32, 64, 128, 254)),
+        "shrinkage": Float(0.02, 0.25, log=True),
+        "leaf_penalty": Float(0.05, 10.0, log=True),
+        "column_share": Float(0.15, 1.0, log=True),
+        "cut_noise": Float(0.1, 10.0, log=True),
+        **derived_space(problem),
+    }
+
+
+def _only_in(modes: tuple[str, ...], space: Space) -> Space:
+    return {name: replace(options, when={"mode": modes}) for name, options in space.items()}
 
 
 def _searched_columns(problem: Problem) -> dict[str, int]:

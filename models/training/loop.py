@@ -37,11 +37,13 @@ class Checkpoint:
         progress: The share of training done.
         train_loss: The mean over the batches since the last checkpoint.
         val_loss: The loss on the validation rows.
+        best_epochs: How many passes over the training rows the best weights so far have had.
     """
 
     progress: float
     train_loss: float
     val_loss: float
+    best_epochs: float = 0.0
 
 
 def train(
@@ -81,7 +83,7 @@ def train(
     optimizer = Optimizer(module, config.weight_decay, config.optimizer)
     best = _BestWeights(module, data.validation)
     if may_keep_start:
-        best.validate()
+        best.validate(0.0)
     schedule = _Schedule(config, data.train.n, deadline, rows_to_predict=data.validation.n + rows_to_score)
     validation_spacing = 0.0 if patience else 1 / _MAX_VALIDATIONS
     validated_at = 0.0
@@ -100,11 +102,11 @@ def train(
         if not (is_due or schedule.is_over):
             continue
         module.set_progress(schedule.progress)
-        val_loss = best.validate()
+        val_loss = best.validate(schedule.epochs_done)
         if not math.isfinite(val_loss):
             break
         if observe:
-            observe(Checkpoint(schedule.progress, float(torch.stack(losses).mean()), val_loss))
+            observe(Checkpoint(schedule.progress, float(torch.stack(losses).mean()), val_loss, best.epochs))
         if schedule.is_over or (patience and best.validations_since_gain >= patience):
             break
         validated_at = schedule.progress
@@ -171,6 +173,10 @@ class _Schedule:
         return self.progress == 1
 
     @property
+    def epochs_done(self) -> float:
+        return self._steps_done / self.steps_per_epoch
+
+    @property
     def is_at_end_of_epoch(self) -> bool:
         return self._steps_done % self.steps_per_epoch == 0
 
@@ -209,13 +215,15 @@ class _BestWeights:
         self._loss = math.inf
         self._state: dict[str, Tensor] | None = None
         self.validations_since_gain = 0
+        self.epochs = 0.0
 
-    def validate(self) -> float:
+    def validate(self, epochs_done: float) -> float:
         loss = evaluate(self._module, self._validation)
         if not self._module.warming_up:
             self.validations_since_gain += 1
             if loss < self._loss:
                 self._loss = loss
+                self.epochs = epochs_done
                 self.validations_since_gain = 0
                 self._state = {name: value.clone() for name, value in self._module.state_dict().items()}
         return loss

@@ -1,0 +1,1 @@
+"""The forest of DNDTs that gradient boosting grows."""
