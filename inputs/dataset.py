@@ -58,6 +58,8 @@ class Dataset:
     """Where rows have weights: how often each trains or validates."""
     validation_is_given: bool = False
     """Whether the validation rows are a table of the user's, on which no model may be fitted."""
+    chosen_training_rows: NDArray[np.intp] | None = None
+    """If given, every fold trains on these. They are for one training, and not saved."""
 
     def seen_through(self, backbone: str) -> "Dataset":
         """Return the dataset with that backbone's features as inputs. A mirror image trains when its original does."""
@@ -78,6 +80,8 @@ class Dataset:
 
     def training_rows(self, fold: int) -> NDArray[np.intp]:
         """Return the rows that train the model of `fold`, each as often as its weight says."""
+        if self.chosen_training_rows is not None:
+            return self.chosen_training_rows
         return self._repeated(np.flatnonzero(np.resize(self.folds != fold, len(self.examples.y))))
 
     def validation_rows(self, fold: int) -> NDArray[np.intp]:

@@ -35,7 +35,7 @@ def take_up(store, archive=None):
     dataset = Dataset.load(store.folder.dataset)
     budget = Budget(job.started, job.spec.seconds, job.spec.trials, lanes=2, n_test_rows=0)
     plan = make_plan(job.spec, dataset.problem)
-    trials = Trials(store.folder, Study(store), job, dataset.problem, plan, budget, lambda ended: None, archive)
+    trials = Trials(store.folder, Study(store), job, dataset, plan, budget, lambda ended: None, archive)
     return trials, dataset
 
 

@@ -6,12 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from treetune.models.base.precedent import Precedent
 from treetune.models.saved import SavedMember
 from treetune.models.settings.config import TrainingConfig
 from treetune.models.training.deadline import Deadline
 
 CurvePoint = tuple[float, float, float]
 """Progress from 0 to 1, training loss and validation loss."""
+BEST_EPOCHS = "best_epochs"
+FIRST_FOLD_ERROR = "first_fold_error"
+"""Among a trial's metrics: the error that its heat is compared by."""
+SHORT_RUN_SHARE = 0.25
+"""Of the training rows, for a heat on data without folds."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,9 @@ class TrialOrder:
         least_seconds: A trial that starts late still trains this long, so that every search ends with a model.
         n_test_rows: Only their number: the trial leaves time for them to be predicted, should it be picked.
         gpus: The share of a GPU that Ray reserves for the trial, and for each job that it maps.
+        is_heat: Whether to pause after the first fold or, on data without folds, to make a short run.
+        earlier: What its heat left, for a trial that goes on.
+        precedent: What its folds found, for a complete trial that is to be trained once more on all rows.
     """
 
     number: int
@@ -43,6 +52,9 @@ class TrialOrder:
     least_seconds: float = 1.0
     n_test_rows: int = 0
     gpus: float = 0.0
+    is_heat: bool = False
+    earlier: "Heat | None" = field(default=None, repr=False)
+    precedent: Precedent | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -67,11 +79,31 @@ class Rung:
 
 
 @dataclass(frozen=True)
+class Heat:
+    """A paused trial, with all that any worker needs to go on with it.
+
+    Args:
+        standing: Its error on the first fold, its size, its curve and its documents.
+        predictions: For that fold's validation rows.
+        member: That fold's model. A short run's is of no further use.
+        metrics: The figures of that model's training.
+        notes: What its learner has to say of it.
+    """
+
+    standing: Rung
+    predictions: NDArray[np.float64]
+    member: SavedMember | None
+    metrics: dict[str, float]
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Refit:
     """The model that a trial fitted on all rows, with its number of parameters and of leaves."""
 
     member: SavedMember
     size: tuple[int, int]
+    latency_ms: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -119,6 +151,10 @@ class TrialFailure:
         return TrialFailure(f"{type(error).__name__}: {error}")
 
 
+Outcome = TrialResult | Heat | Refit | TrialFailure
+"""How a worker's part in a trial ends."""
+
+
 @dataclass(frozen=True)
 class Report:
     """One message from a running trial.
@@ -129,11 +165,11 @@ class Report:
         worker: Which worker, as host:pid.
     """
 
-    news: Rung | TrialResult | TrialFailure = field(repr=False)  # Tune formats every result for its debug log
+    news: Rung | Outcome = field(repr=False)  # Tune formats every result for its debug log
     seconds: float
     worker: str = ""
 
     @property
     def is_final(self) -> bool:
-        """Whether the trial ends with this report."""
+        """Whether the worker is free after this report."""
         return not isinstance(self.news, Rung)

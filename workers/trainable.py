@@ -9,7 +9,7 @@ import ray
 from ray import tune
 
 from treetune.models.registry import FAMILIES
-from treetune.workers.messages import Report, Rung, TrialFailure, TrialOrder, TrialResult
+from treetune.workers.messages import Outcome, Report, Rung, TrialFailure, TrialOrder
 from treetune.workers.process import prepare_process, worker_name
 from treetune.workers.warming import warm_idle_workers
 
@@ -40,11 +40,11 @@ def run_trial(config: dict[str, TrialOrder], shared: list["ray.ObjectRef[Any]"])
 
     device = reserved_device(order.gpus)
     reporter = _Reporter()
-    outcome: TrialResult | TrialFailure
+    outcome: Outcome
     try:
         dataset = ray.get(dataset_reference)
         reporter.announce_ready()
-        outcome = Trial(order, dataset, reporter.send, ray_mappers(dataset_reference, order.gpus), device).run()
+        outcome = Trial(order, dataset, reporter.send, ray_mappers(dataset_reference, order.gpus), device).carry_out()
     except Exception as error:  # raising costs this warm process
         if device.is_broken():
             raise
@@ -71,7 +71,7 @@ class _Reporter:
         self._announcement = sender.submit(tune.report, {READY: True})
         sender.shutdown(wait=False)
 
-    def send(self, news: Rung | TrialResult | TrialFailure) -> None:
+    def send(self, news: Rung | Outcome) -> None:
         """Report `news`. If the coordinator has stopped the trial, this raises `SystemExit`."""
         if self._announcement is not None:
             self._announcement.result()

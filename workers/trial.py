@@ -1,10 +1,12 @@
 """One trial: train a config on each fold, and score it."""
 
 import copy
+import math
 import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,10 @@ import torch
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.models.base.held_out import HeldOutRows
 from treetune.models.base.learner import Fit, FitContext, Mapper, SerialMapper
+from treetune.models.base.precedent import Precedent
 from treetune.models.base.refitting import RefittingLearner
 from treetune.models.explain.measuring import measure, measure_shipped
+from treetune.models.loading import load_member
 from treetune.models.metrics import ORACLE_ACCURACY, Array, accuracy, all_scores, get_metric
 from treetune.models.model import Model
 from treetune.models.registry import FAMILIES
@@ -25,7 +29,17 @@ from treetune.models.training.loop import Checkpoint, DivergedError
 from treetune.models.training.neural_tree import NeuralTree, count_parameters
 from treetune.models.training.rows import TrainingData, chunk_size_for
 from treetune.models.training.scaling import Scaling
-from treetune.workers.messages import CurvePoint, Refit, Rung, TrialOrder, TrialResult
+from treetune.workers.messages import (
+    BEST_EPOCHS,
+    FIRST_FOLD_ERROR,
+    SHORT_RUN_SHARE,
+    CurvePoint,
+    Heat,
+    Refit,
+    Rung,
+    TrialOrder,
+    TrialResult,
+)
 
 MakeMapper = Callable[[TrainingData, Scaling, int], Mapper]
 """Given a fold's rows, the scaling that made them, and the fold's number."""
@@ -46,6 +60,10 @@ class _Fold:
     figures: dict[str, Any]
 
 
+def _serial_mapper(data: TrainingData, scaling: Scaling, fold: int) -> Mapper:
+    return SerialMapper(data)
+
+
 class Trial:
     """The training and scoring of one config. However it ends, its memory on the device is given back.
 
@@ -62,7 +80,7 @@ class Trial:
         order: TrialOrder,
         dataset: Dataset,
         on_rung: Callable[[Rung], None] = lambda rung: None,
-        make_mapper: MakeMapper = lambda data, scaling, fold: SerialMapper(data),
+        make_mapper: MakeMapper = _serial_mapper,
         device: Device | None = None,
     ) -> None:
         self._order = order
@@ -78,26 +96,78 @@ class Trial:
         self._frozen_params = self._features.params if self._features else 0
         self._curve: list[CurvePoint] = []
         self._artifacts: dict[str, Any] = {}
+        self._best_epochs: dict[int, float] = {}  # by fold
+        is_raced = order.is_heat or order.earlier is not None
+        self._rungs = () if is_raced or order.precedent else _RUNGS
         self._rungs_passed = 0
+
+    def carry_out(self) -> TrialResult | Heat | Refit:
+        """Do what the order asks for: a heat, a refit, or all that is left of the trial."""
+        if self._order.precedent is not None:
+            return self._device.run(partial(self._refit, self._order.precedent))
+        return self._device.run(self._run_heat) if self._order.is_heat else self.run()
 
     def run(self) -> TrialResult:
         """Train a model on each fold, and score them together."""
         return self._device.run(self._train)
 
+    def _deadline(self) -> Deadline:
+        order = self._order
+        return Deadline().within(max(min(order.seconds, order.deadline.seconds_left), order.least_seconds))
+
+    def _run_heat(self) -> Heat:
+        is_short_run = self._dataset.n_folds == 1
+        if is_short_run:
+            rows = np.random.default_rng(0).permutation(self._dataset.training_rows(0))
+            self._train_on(np.sort(rows[: math.ceil(SHORT_RUN_SHARE * len(rows))]))
+        fold = self._train_fold(0, self._deadline())
+        standing = self._standing(self._fold_error(fold), fold.model)
+        member = None if is_short_run else self._member(fold.model, fold.figures)
+        metrics = fold.fit.metrics | self._epoch_metrics()
+        return Heat(standing, fold.predictions, member, metrics, fold.fit.notes)
+
+    def _refit(self, precedent: Precedent) -> Refit:
+        self._train_on(self._dataset.all_rows())
+        fold = self._train_fold(0, self._deadline())
+        figures = fold.figures | {"source": "training"}
+        if precedent.importance:  # on its own training rows, a column that it has memorised would look important
+            figures["importance"] = precedent.importance
+        return Refit(
+            self._member(fold.model, figures), _size(fold.model), _latency_ms(fold.model, fold.validation.x[:1])
+        )
+
+    def _train_on(self, rows: Array) -> None:
+        """Train on these rows in place of the fold's. Other workers know only the folds, so nothing is mapped."""
+        self._dataset = replace(self._dataset, chosen_training_rows=rows)
+        self._make_mapper = _serial_mapper
+
+    def _earlier_folds(self) -> list[_Fold]:
+        """Take up the fold that the trial's heat trained, if it did."""
+        heat = self._order.earlier
+        if heat is None or heat.member is None:
+            return []
+        self._curve += heat.standing.curve
+        self._artifacts |= heat.standing.artifacts
+        if BEST_EPOCHS in heat.metrics:
+            self._best_epochs[0] = heat.metrics[BEST_EPOCHS]
+        model = load_member(heat.member, self._dataset.problem)
+        validation = self._validation(0)
+        predictions, seconds_per_row = _timed_predictions(model, validation.x)
+        fit = Fit(model.tree, heat.metrics, notes=heat.notes)
+        return [_Fold(model, fit, validation, predictions, seconds_per_row, heat.member.figures)]
+
     def _train(self) -> TrialResult:
         order = self._order
-        seconds = max(min(order.seconds, order.deadline.seconds_left), order.least_seconds)
-        deadline = Deadline().within(seconds)
+        deadline = self._deadline()
         learner = self._family.learner(order.config, self._dataset.problem)
         if isinstance(learner, RefittingLearner):
             return self._train_across_folds(learner, deadline)
         n_folds = self._dataset.n_folds
-        folds: list[_Fold] = []
-        for number in range(n_folds):
+        folds = self._earlier_folds()
+        for number in range(len(folds), n_folds):
             folds.append(self._train_fold(number, deadline.share(1 / (n_folds - number))))
-            if len(folds) <= len(_RUNGS) and len(folds) < n_folds:
-                errors = [self._error(fold.model, fold.validation) for fold in folds]
-                self._pass_rung(statistics.mean(errors), folds[0].model)
+            if len(folds) <= len(self._rungs) and len(folds) < n_folds:
+                self._pass_rung(statistics.mean(map(self._fold_error, folds)), folds[0].model)
         return self._result(folds, folds[0].fit)
 
     def _train_fold(self, number: int, deadline: Deadline) -> _Fold:
@@ -109,7 +179,11 @@ class Trial:
         scaling.fit(dataset, number)
         data = scaling.training_data(dataset, number, self._device)
         context = self._fit_context(number, data, scaling, deadline)
-        fit = learner.fit(data, context)
+        precedent = self._order.precedent
+        fit = learner.fit(data, context) if precedent is None else learner.refit(data, precedent, context)
+        if number == 0:
+            for checkpoint in fit.curve:
+                self._extend_curve(fit.tree, checkpoint)
         context.artifacts.update(fit.artifacts)
         return self._scored_fold(number, scaling, fit, time.perf_counter() - began)
 
@@ -152,11 +226,9 @@ class Trial:
     def _scored_fold(self, number: int, scaling: Scaling, fit: Fit, trained_seconds: float) -> _Fold:
         model = self._model(scaling, fit.tree)
         validation = self._validation(number)
-        began = time.perf_counter()
-        predictions = model.predict(validation.x)
+        predictions, seconds_per_row = _timed_predictions(model, validation.x)
         if not np.isfinite(predictions).all():
             raise DivergedError("Training diverged: some predictions are not finite. Lower learning_rate.")
-        seconds_per_row = (time.perf_counter() - began) / len(predictions)
         problem = self._dataset.problem
         figures = measure(model, problem, validation, predictions, seconds_per_row, trained_seconds, number == 0)
         return _Fold(model, fit, validation, predictions, seconds_per_row, figures)
@@ -168,6 +240,7 @@ class Trial:
         """Gather what a learner gets for a fold. Only the first fold's curve and artifacts are kept."""
 
         def observe(tree: NeuralTree, checkpoint: Checkpoint) -> None:
+            self._best_epochs[number] = checkpoint.best_epochs
             if number == 0:
                 self._extend_curve(tree, checkpoint)
             # With several folds, whole folds are the rungs.
@@ -199,10 +272,14 @@ class Trial:
         return Model(self._family.public_name, config, scaling, tree, backbone, self._device)
 
     def _rung_is_due(self, progress: float) -> bool:
-        return self._rungs_passed < len(_RUNGS) and _RUNGS[self._rungs_passed] <= progress < 1
+        return self._rungs_passed < len(self._rungs) and self._rungs[self._rungs_passed] <= progress < 1
 
     def _pass_rung(self, error: float, model: Model) -> None:
-        rung = Rung(
+        self._on_rung(self._standing(error, model))
+        self._rungs_passed += 1
+
+    def _standing(self, error: float, model: Model) -> Rung:
+        return Rung(
             step=self._rungs_passed,
             error=error,
             params=count_parameters(model.tree) + self._frozen_params,
@@ -210,8 +287,14 @@ class Trial:
             artifacts=self._artifacts,
             latency_ms=_latency_ms(model, self._dataset.examples.x[:1]),
         )
-        self._on_rung(rung)
-        self._rungs_passed += 1
+
+    def _epoch_metrics(self) -> dict[str, float]:
+        return {BEST_EPOCHS: statistics.fmean(self._best_epochs.values())} if self._best_epochs else {}
+
+    def _fold_error(self, fold: _Fold) -> float:
+        if self._metric.name == ORACLE_ACCURACY:
+            return self._error(fold.model, fold.validation)
+        return self._metric.error(fold.validation.y, fold.predictions)
 
     def _error(self, model: Model, examples: Examples) -> float:
         predict = model.predict_heads if self._metric.name == ORACLE_ACCURACY else model.predict
@@ -226,6 +309,7 @@ class Trial:
         if task == "classification" and (self._family.has_heads or self._metric.name == ORACLE_ACCURACY):
             heads = np.concatenate([fold.model.predict_heads(fold.validation.x) for fold in folds])
         metrics = shipped.metrics | self._other_inferences(folds, y, predictions) | self._device.metrics()
+        metrics |= {FIRST_FOLD_ERROR: self._fold_error(first), **self._epoch_metrics()}
         seconds_per_row = sum(map(_seconds_per_row_on_cpu, folds))
         return TrialResult(
             members=tuple(self._member(fold.model, fold.figures) for fold in folds),
@@ -259,6 +343,13 @@ class Trial:
 
 def _size(model: Model) -> tuple[int, int]:
     return count_parameters(model), model.tree.n_leaves
+
+
+def _timed_predictions(model: Model, x: Array) -> tuple[Array, float]:
+    """Return the model's predictions for `x`, and the seconds that each took."""
+    began = time.perf_counter()
+    predictions = model.predict(x)
+    return predictions, (time.perf_counter() - began) / len(predictions)
 
 
 def _seconds_per_row_on_cpu(fold: _Fold) -> float:

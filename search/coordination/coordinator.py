@@ -60,7 +60,7 @@ class Coordinator:
             self._folder,
             Study(self._store),
             self._record,
-            self._dataset.problem,
+            self._dataset,
             self._plan,
             self._budget,
             self._on_trial_end,

@@ -1,4 +1,4 @@
-"""The life of a job's trials: begun, pruned or finished, stored, recorded. It knows nothing of Ray."""
+"""The life of a job's trials: begun, paused, pruned or finished, stored, recorded. It knows nothing of Ray."""
 
 import logging
 import math
@@ -7,28 +7,22 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import asdict, dataclass, replace
 
-import numpy as np
-
-from treetune.inputs.problem import Problem
+from treetune.inputs.dataset import Dataset
 from treetune.inputs.schema import schema_from_json
-from treetune.models.metrics import Metric
-from treetune.models.training.deadline import Deadline
-from treetune.search.job.records import JobRecord, TrialRecord, TrialState, total_size
+from treetune.search.coordination.agenda import Agenda
+from treetune.search.coordination.stints import Stint
+from treetune.search.job.records import JobRecord, TrialRecord, TrialState
 from treetune.search.planning.budget import Budget
 from treetune.search.planning.plan import Plan
-from treetune.search.sampling.proposal import Proposal
 from treetune.search.sampling.pruning import Pruner
-from treetune.search.sampling.sampler import Sampler
 from treetune.search.storage.study import EndedTrial, Study
-from treetune.search.storage.trial_store import store_trial
+from treetune.search.storage.trial_store import StoredTrials, store_trial
 from treetune.search.system.workspace import JobFolder
-from treetune.workers.messages import Report, Rung, TrialFailure, TrialOrder, TrialResult
+from treetune.workers.messages import Heat, Refit, Report, Rung, TrialFailure, TrialOrder, TrialResult
 
 logger = logging.getLogger(__name__)
 
-_FIRST_MODEL_SECONDS = 3.0
 _PATIENCE_FOR_A_FIRST_MODEL = 120.0
 _HANG_GRACE_SECONDS = 60.0
 _UNTIMED_HANG_SECONDS = 3600.0
@@ -38,29 +32,6 @@ class StopTrials(Exception):  # noqa: N818 (a signal, not an error)
     """Raised through a runner, to give up the running trials."""
 
 
-@dataclass
-class _Running:
-    """A trial that has begun and not ended.
-
-    Args:
-        proposal: The sampler's choice.
-        order: What its worker is told.
-        ordered: When the order was made.
-        started: When a worker took it, and then when that worker was ready.
-        grace: While its worker is not ready, how long after `started` it must be. Otherwise 0.
-        last_rung: The standing that it last reported.
-        worker: Who last reported.
-    """
-
-    proposal: Proposal
-    order: TrialOrder
-    ordered: float
-    started: float | None = None
-    grace: float = 0.0
-    last_rung: Rung | None = None
-    worker: str | None = None
-
-
 class Trials:
     """The trials of one job, those of its earlier runs included. A runner asks it for orders, and brings it reports.
 
@@ -68,7 +39,7 @@ class Trials:
         folder: Where complete trials are stored.
         study: Where all trials are recorded.
         job: The job's settings and its data's schema.
-        problem: What is to be predicted.
+        dataset: Its rows and folds.
         plan: What is searched.
         budget: The time and the number of trials to share out.
         on_end: Hears of each trial once it is recorded, and at once of those from earlier runs.
@@ -85,40 +56,38 @@ class Trials:
         folder: JobFolder,
         study: Study,
         job: JobRecord,
-        problem: Problem,
+        dataset: Dataset,
         plan: Plan,
         budget: Budget,
         on_end: Callable[[EndedTrial], None],
         archive: Callable[[int], Future[None]] | None = None,
     ) -> None:
-        self.records: list[TrialRecord] = []
-        self.complete: list[TrialRecord] = []
         self._folder = folder
         self._study = study
         self._spec = job.spec
         self._schema = schema_from_json(job.data_schema)
-        self._problem = problem
+        self._problem = dataset.problem
         self._plan = plan
         self._budget = budget
         self._on_end = on_end
         self._archive = archive
         self._pruner = Pruner(plan.limits, by_latency=bool(job.spec.seconds < math.inf or job.spec.max_latency_ms))
-        self._running: dict[int, _Running] = {}
-        self._archiving: deque[tuple[Future[None], _Running, EndedTrial]] = deque()
+        self._running: dict[int, Stint] = {}
+        self._archiving: deque[tuple[Future[None], Stint, EndedTrial]] = deque()
         self._first_ordered = math.inf
-        self._n_counted = 0  # towards --trials, which failed ones are not
-        self._longest_seconds = 0.0
         recovered = study.recover()
         seed = job.spec.seed + (len(recovered) << 32)  # a resumed job must draw anew
-        self._sampler = Sampler(plan, seed, budget.lanes)
+        self._agenda = Agenda(job.spec, dataset, plan, budget, study, StoredTrials(folder), seed)
+        self.records = self._agenda.records
+        self.complete = self._agenda.complete
         for trial, ended in recovered:
             self._reconcile_with_files(ended.record)
-            self._sampler.recall(trial, ended.record)
-            self._count(ended)
+            self._agenda.add_recovered(trial, ended.record)
+            on_end(ended)
 
     @property
     def n_running(self) -> int:
-        """How many trials have begun and not ended."""
+        """How many lanes are at work."""
         return len(self._running)
 
     @property
@@ -132,44 +101,27 @@ class Trials:
         return Counter(running.order.gpus for running in self._running.values())
 
     @property
+    def is_settling(self) -> bool:
+        """Whether a complete trial is still to be recorded, after which it may be refitted."""
+        return bool(self._archiving)
+
+    @property
     def wants_more(self) -> bool:
-        """Whether the budget has room for another trial. It always has for a job with no model and none to come."""
-        n_open = len(self._running) + len(self._archiving)
-        if self._spec.trials is not None and self._n_counted + n_open >= self._spec.trials:
-            return False
-        if not self.complete and not n_open:
-            return True
-        _, seconds = self._next_allowance()
-        return seconds is not None
+        """Whether the budget has room for another trial, or for a refit that is due."""
+        return self._agenda.has_work(self._running.values(), len(self._archiving))
 
     def begin(self, gpus: float = 0.0) -> TrialOrder | None:
-        """Begin the next trial, on the share `gpus` of a GPU.
+        """Begin the next stint, on the share `gpus` of a GPU.
 
         Returns:
-            Its order, or None if no more are needed unless a running one fails.
+            Its order, or None if there is no more work unless a running one ends.
         """
-        proposal = self._sampler.propose(self.records) if self.wants_more else None
-        if proposal is None:
+        stint = self._agenda.next_stint(self._running.values(), len(self._archiving), gpus)
+        if stint is None:
             return None
-        deadline, seconds = self._next_allowance(proposal.time_factor)
-        number = self._study.begin(proposal)
-        order = TrialOrder(
-            number=number,
-            family=proposal.family.name,
-            config=proposal.config,
-            metric=self._plan.metric.name,
-            seed=int(np.random.SeedSequence([self._spec.seed, number]).generate_state(1)[0]),
-            seconds=seconds or 0.0,
-            deadline=deadline,
-            max_params=self._spec.max_params,
-            gpus=gpus,
-        )
-        if not self.complete:
-            # This may be the job's only model. Later deadlines allow for the test rows by the measured speed.
-            order = replace(order, least_seconds=_FIRST_MODEL_SECONDS, n_test_rows=self._budget.n_test_rows)
-        self._running[number] = _Running(proposal, order, time.time())
+        self._running[stint.order.number] = stint
         self._first_ordered = min(self._first_ordered, time.time())
-        return order
+        return stint.order
 
     def mark_started(self, number: int, grace: float = 0.0) -> None:
         """Note that a worker has a trial, whose timeout counts from now.
@@ -191,22 +143,28 @@ class Trials:
         running.worker = report.worker or None
         news = report.news
         if isinstance(news, TrialFailure):
-            self._end(number, "failed", report.seconds, reason=news.reason)
+            self._end_early(number, "failed", report.seconds, news.reason)
         elif isinstance(news, TrialResult):
-            store_trial(self._folder.trial(number), news, self._schema, self._problem)
-            self._end(number, "complete", report.seconds, result=news)
+            self._complete(number, report.seconds, news)
+        elif isinstance(news, Heat):
+            self._agenda.pause(self._running.pop(number), news, report.seconds)
+        elif isinstance(news, Refit):
+            self._agenda.refits.store(number, news)
+            del self._running[number]
         elif self._passes_rung(running, news):
             return True
         else:
-            self._end(number, "pruned", report.seconds, reason="It was behind its family's earlier trials.")
+            self._end_early(number, "pruned", report.seconds, "It was behind its family's earlier trials.")
+        self._prune_waiting(self._agenda.take_eliminated(), "Others did better in their heats.")
         return False
 
     def lose(self, number: int, reason: str) -> None:
         """Fail a trial whose worker is gone, or never came. Its config is tried once more."""
         if number in self._running:
             running = self._running[number]
-            self._sampler.repeat(running.proposal)
-            self._end(number, "failed", time.time() - running.ordered, reason=reason)
+            if not running.is_refit:
+                self._agenda.sampler.repeat(running.proposal)
+            self._end_early(number, "failed", time.time() - running.ordered, reason)
 
     def give_up_hung(self) -> list[int]:
         """Fail the trials that are past their timeout, or whose worker is past its grace. Return their numbers."""
@@ -223,7 +181,7 @@ class Trials:
             if running.grace:
                 self.lose(number, f"Its worker did not load its libraries and the data in {limit:.0f} s.")
             else:
-                self._end(number, "failed", seconds, reason=f"It hung, or was too slow: no result in {limit:.0f} s.")
+                self._end_early(number, "failed", seconds, f"It hung, or was too slow: no result in {limit:.0f} s.")
             hung.append(number)
         return hung
 
@@ -238,10 +196,11 @@ class Trials:
             self._record(running, ended)
 
     def stop_running(self, reason: str, state: TrialState) -> None:
-        """Record all complete trials, and end the running ones in `state`."""
+        """Record all complete trials, prune those that wait after their heat, and end the running ones in `state`."""
         self.settle(wait=True)
+        self._prune_waiting(self._agenda.take_waiting(), reason)
         for number, running in list(self._running.items()):
-            self._end(number, state, time.time() - running.ordered, reason=reason)
+            self._end_early(number, state, time.time() - running.ordered, reason)
 
     def is_out_of_time(self) -> bool:
         """Say whether all running trials have overrun the budget. A job without a model waits a while longer."""
@@ -257,12 +216,6 @@ class Trials:
         commonest = reasons.most_common(1)[0][0] if reasons else "None was started."
         return f"No trial finished. {commonest}"
 
-    def _next_allowance(self, factor: float = 1.0) -> tuple[Deadline, float | None]:
-        """Return the next trial's deadline, and its seconds or None if too few are left."""
-        deadline = self._budget.training_deadline(self.complete)
-        n_ended = self._n_counted + len(self._archiving)
-        return deadline, self._budget.allowance(deadline, n_ended, self._problem.input_kind, factor)
-
     def _timeout(self, order: TrialOrder) -> float:
         if self._spec.trial_timeout:
             return self._spec.trial_timeout
@@ -270,9 +223,9 @@ class Trials:
             return 2 * order.seconds + _HANG_GRACE_SECONDS
         if not self.complete:
             return math.inf
-        return max(_UNTIMED_HANG_SECONDS, 10 * self._longest_seconds)
+        return max(_UNTIMED_HANG_SECONDS, 10 * max(record.seconds for record in self.complete))
 
-    def _passes_rung(self, running: _Running, rung: Rung) -> bool:
+    def _passes_rung(self, running: Stint, rung: Rung) -> bool:
         """Note a trial's standing, and judge it. None is pruned until the job has a model."""
         running.last_rung = rung
         family = running.proposal.family.name
@@ -289,78 +242,35 @@ class Trials:
             record.state = "failed"
             record.reason = "Its model was lost before it reached durable storage."
 
-    def _end(
-        self,
-        number: int,
-        state: TrialState,
-        seconds: float,
-        result: TrialResult | None = None,
-        reason: str | None = None,
-    ) -> None:
-        """Free a trial's lane, and record the trial now or once its files are durable."""
-        running = self._running[number]
-        record = TrialRecord(
-            number=number,
-            family=running.proposal.family.public_name,
-            config=asdict(running.proposal.config),
-            state=state,
-            started=time.time() - seconds,
-            seconds=seconds,
-            reason=reason,
-            worker=running.worker,
-            gpus=running.order.gpus,
-        )
-        if result is not None:
-            ended = _ended_with_result(record, result, self._plan.metric)
+    def _complete(self, number: int, seconds: float, result: TrialResult) -> None:
+        """Store a trial and free its lane, and record the trial now or once its files are durable."""
+        store_trial(self._folder.trial(number), result, self._schema, self._problem)
+        stint = self._running[number]
+        ended = stint.completed(seconds, result, self._plan.metric)
+        if self._archive:
+            self._archiving.append((self._archive(number), stint, ended))
         else:
-            ended = _ended_early(record, running.last_rung)
-        if result is not None and self._archive:
-            self._archiving.append((self._archive(number), running, ended))
-        else:
-            self._record(running, ended)
+            self._record(stint, ended)
         del self._running[number]
 
-    def _record(self, running: _Running, ended: EndedTrial) -> None:
+    def _end_early(self, number: int, state: TrialState, seconds: float, reason: str) -> None:
+        """Free the lane of a stint that gave no model. A trial that only lost its refit stays complete."""
+        stint = self._running[number]
+        if stint.is_refit:
+            logger.warning("Trial %d is not refitted. %s", number, reason)
+        else:
+            self._record(stint, stint.ended_early(state, seconds, reason))
+        del self._running[number]
+
+    def _prune_waiting(self, waiting: list[Stint], reason: str) -> None:
+        for stint in waiting:
+            self._record(stint, stint.ended_early("pruned", 0.0, reason))
+
+    def _record(self, stint: Stint, ended: EndedTrial) -> None:
         record = ended.record
         self._study.end(ended)
-        self._sampler.tell(running.proposal, record)
+        self._agenda.add_ended(stint.proposal, record)
         where = f"{record.family}, on {record.worker}" if record.worker else record.family
         outcome = record.reason or record.error
         logger.info("Trial %d (%s) %s after %.1f s: %s", record.number, where, record.state, record.seconds, outcome)
-        self._count(ended)
-
-    def _count(self, ended: EndedTrial) -> None:
-        record = ended.record
-        self.records.append(record)
-        if record.state != "failed":
-            self._n_counted += 1
-        if record.state == "complete":
-            self.complete.append(record)
-            self._longest_seconds = max(self._longest_seconds, record.seconds)
         self._on_end(ended)
-
-
-def _ended_with_result(record: TrialRecord, result: TrialResult, metric: Metric) -> EndedTrial:
-    """Fill in a complete trial's record."""
-    record.error = metric.as_error(result.scores[metric.name])
-    record.scores = result.scores
-    record.fold_sizes = list(result.fold_sizes)
-    record.refit_size = result.refit.size if result.refit else None
-    record.notes = list(result.notes)
-    record.frozen_params = result.frozen_params
-    record.params, _ = total_size([record], all_folds=False)
-    record.metrics = result.metrics
-    record.latency_ms = result.latency_ms
-    record.seconds_per_row = result.seconds_per_row
-    return EndedTrial(record, result.curve, result.artifacts)
-
-
-def _ended_early(record: TrialRecord, rung: Rung | None) -> EndedTrial:
-    """Fill in a pruned or failed trial's record from its last rung, if it reached one."""
-    if rung is None:
-        return EndedTrial(record)
-    if np.isfinite(rung.error):
-        record.error = rung.error
-        record.params = rung.params
-        record.latency_ms = rung.latency_ms
-    return EndedTrial(record, rung.curve, rung.artifacts)

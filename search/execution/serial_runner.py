@@ -8,7 +8,7 @@ from treetune.inputs.dataset import Dataset
 from treetune.search.coordination.trials import Trials
 from treetune.search.job.records import JobRecord
 from treetune.search.planning.plan import Plan
-from treetune.workers.messages import Report, Rung, TrialFailure, TrialOrder, TrialResult
+from treetune.workers.messages import Outcome, Report, Rung, TrialFailure, TrialOrder
 from treetune.workers.trial import Trial
 
 logger = logging.getLogger(__name__)
@@ -38,9 +38,9 @@ def _run_trial(order: TrialOrder, dataset: Dataset, trials: Trials) -> None:
         if not trials.handle_report(order.number, Report(rung, time.time() - started)):
             raise _Pruned
 
-    outcome: TrialResult | TrialFailure
+    outcome: Outcome
     try:
-        outcome = Trial(order, dataset, on_rung).run()
+        outcome = Trial(order, dataset, on_rung).carry_out()
     except _Pruned:
         return
     except Exception as error:  # one config's fault does not end the search

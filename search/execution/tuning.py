@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ class _Searcher(Searcher):
         order = self._trials.begin(gpus=max(free)) if free else None
         if order:
             return {ORDER: order}
-        return None if self._trials.n_running else Searcher.FINISHED
+        return None if self._trials.n_running or self._trials.is_settling else Searcher.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         """Do nothing: `_Listener` has already heard how the trial ended."""
@@ -121,6 +122,7 @@ class _Listener(tune.Callback):
         report = result.pop(REPORT)  # Tune would keep the weights in memory to the end
         if report.is_final:  # Tune does not show these to the scheduler
             self._trials.handle_report(number, report)
+            trial.config[ORDER] = replace(_order_of(trial), earlier=None, precedent=None)  # it keeps the order too
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         lines = str(trial.get_error() or "").strip().splitlines()

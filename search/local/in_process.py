@@ -75,7 +75,7 @@ def _complete_trials(runner: Runner, draft: JobDraft, plan: Plan, folder: JobFol
     store = FileJobStore(folder)
     store.create(record, draft.summary)
     budget = Budget(record.started, record.spec.seconds, record.spec.trials, runner.n_lanes, n_test_rows=0)
-    trials = Trials(folder, Study(store), record, dataset.problem, plan, budget, lambda ended: None)
+    trials = Trials(folder, Study(store), record, dataset, plan, budget, lambda ended: None)
     runner.run(trials, dataset, plan, record, lambda: None)
     if not trials.complete:
         raise SearchFailedError(trials.why_none_finished())

@@ -30,6 +30,11 @@ class Limits:
         """Return the limits that the user set."""
         return Limits(spec.max_params or math.inf, spec.max_latency_ms or math.inf, one_model=bool(spec.only_pick))
 
+    @property
+    def are_none(self) -> bool:
+        """Whether `best` may be any ensemble, as far as the user is concerned."""
+        return math.isinf(self.params) and math.isinf(self.latency_ms) and not self.one_model
+
     def constraints(self, params: float, latency_ms: float) -> dict[str, float]:
         """Return the share by which each limit is exceeded, as Optuna takes them: 0 or less is within it."""
         return {"params": params / self.params - 1, "latency_ms": latency_ms / self.latency_ms - 1}

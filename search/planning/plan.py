@@ -45,6 +45,12 @@ class Plan:
     not_monotone: tuple[str, ...] = ()
 
     @property
+    def is_raced(self) -> bool:
+        """Whether trials run a heat first. Only a guided search of a table against the clock gains by that."""
+        is_table = all(plan.problem.input_kind == "table" for plan in self.families.values())
+        return is_table and self.is_timed and not self.is_random and not self.limits.one_model
+
+    @property
     def side_plans(self) -> list[FamilyPlan]:
         """The plans that are searched for their own pick alone."""
         return [plan for plan in self.pick_plans.values() if plan not in self.families.values()]

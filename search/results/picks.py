@@ -1,7 +1,7 @@
 """Saving the picks, and the one use of the test data: scoring them as saved, after they are chosen."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,10 +9,11 @@ from typing import Any
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.models.base.held_out import HeldOutRows
 from treetune.models.metrics import ORACLE_ACCURACY, Array, Metric, all_scores
+from treetune.models.saved import SavedModel
 from treetune.models.settings.backbone import FrozenBackbone
 from treetune.search.job.records import ENSEMBLE, Pick, Scores, TrialRecord, total_size
 from treetune.search.planning.limits import Limits
-from treetune.search.results.selection import select_picks, total_latency_ms
+from treetune.search.results.selection import Selection, select_picks, total_latency_ms
 from treetune.search.storage.trial_store import StoredTrials
 from treetune.search.system.workspace import JobFolder
 
@@ -42,6 +43,7 @@ def save_picks(
     by_number = {record.number: record for record in complete}
     y = dataset.validation_targets()
     selections = select_picks(complete, stored.predictions, y, dataset.n_folds, metric, limits)
+    refit_sizes = stored.refit_sizes()
     picks: dict[str, Pick] = {}
     features: dict[FrozenBackbone, Array] = {}
     for name, selection in selections.items():
@@ -52,28 +54,47 @@ def save_picks(
             shutil.copytree(folder.pick(same_model), path, dirs_exist_ok=True)
             picks[name] = picks[same_model].model_copy(update={"model_uri": str(path)})
             continue
-        saved = stored.ensemble(selection.shares) if selection.all_folds else stored.one_model(trials[0].number)
-        saved.write(path)
+        may_take_refits = limits.are_none or not selection.all_folds
+        refits = {
+            number: refit_sizes[number] for number in selection.shares if may_take_refits and number in refit_sizes
+        }
+        _saved_model(stored, selection, refits).write(path)
         with_heads = ORACLE_ACCURACY in selection.scores
         test_scores = _test_scores(path, dataset, test, metric, with_heads, features) if test else None
-        params, leaves = total_size(trials, selection.all_folds)
         picks[name] = Pick(
             model_uri=str(path),
             family=ENSEMBLE if selection.all_folds else trials[0].family,
-            params=params,
-            leaves=leaves,
-            latency_ms=total_latency_ms(trials, selection.all_folds),
+            **_costs(trials, selection.all_folds, refits),
             trials=[trial.number for trial in trials],
             shares=[selection.shares[trial.number] for trial in trials],
+            refitted=bool(refits) or (not selection.all_folds and trials[0].refit_size is not None),
             **({} if selection.all_folds else _facts_of_one_model(trials[0])),
             **_scores(metric, selection.scores, test_scores).model_dump(),
         )
     return picks
 
 
+def _saved_model(stored: StoredTrials, selection: Selection, refits: Collection[int]) -> SavedModel:
+    if selection.all_folds:
+        return stored.ensemble(selection.shares, refits)
+    [number] = selection.shares
+    return stored.refit(number) if refits else stored.one_model(number)
+
+
+def _costs(trials: Sequence[TrialRecord], all_folds: bool, refits: Mapping[int, tuple[int, int]]) -> dict[str, Any]:
+    """Add up a pick's size and latency. A refit joins its trial's folds in an ensemble, and otherwise stands alone."""
+    sizes = list(refits.values())
+    latency_ms = sum(trial.latency_ms for trial in trials if trial.number in refits)
+    if all_folds or not refits:
+        sizes.append(total_size(trials, all_folds))
+        latency_ms += total_latency_ms(trials, all_folds)
+    params, leaves = map(sum, zip(*sizes, strict=True))
+    return {"params": params, "leaves": leaves, "latency_ms": latency_ms}
+
+
 def _facts_of_one_model(trial: TrialRecord) -> dict[str, Any]:
     counts: dict[str, int] = {name: int(trial.metrics[name]) for name in ("terms", "cells") if name in trial.metrics}
-    return {"refitted": trial.refit_size is not None, "notes": trial.notes, **counts}
+    return {"notes": trial.notes, **counts}
 
 
 def _test_scores(

@@ -38,6 +38,19 @@ def total_latency_ms(records: Sequence[TrialRecord], all_folds: bool) -> float:
     return sum(record.latency_ms * (len(record.fold_sizes) if all_folds else 1) for record in records)
 
 
+def single_and_small(complete: Sequence[TrialRecord], limits: Limits) -> dict[str, TrialRecord]:
+    """Choose the trials of those two picks, by their names. There are none if no trial is within the limits."""
+    ranked = _ranked(complete, limits)
+    if not ranked:
+        return {}
+    close = [record for record in ranked if record.rank[0] <= _SMALL_TOLERANCE * ranked[0].rank[0]]
+    return {"single": ranked[0], "small": min(close, key=lambda record: record.params)}
+
+
+def _ranked(complete: Sequence[TrialRecord], limits: Limits) -> list[TrialRecord]:
+    return sorted((record for record in complete if not limits.excess(record)), key=lambda record: record.rank)
+
+
 def select_picks(
     complete: Sequence[TrialRecord],
     predictions: Callable[[int], Array],
@@ -56,12 +69,11 @@ def select_picks(
         metric: What an ensemble is judged by.
         limits: What every pick must stay within.
     """
-    ranked = sorted((record for record in complete if not limits.excess(record)), key=lambda record: record.rank)
+    ranked = _ranked(complete, limits)
     if not ranked:
         return {}
     single = ranked[0]
-    close = [record for record in ranked if record.rank[0] <= _SMALL_TOLERANCE * single.rank[0]]
-    chosen = {"single": single, "small": min(close, key=lambda record: record.params)}
+    chosen = single_and_small(ranked, limits)
     for pick in family_picks():
         competing = [record for record in ranked if record.own_pick == pick]
         if competing:

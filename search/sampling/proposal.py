@@ -19,6 +19,7 @@ class Proposal:
         params: The drawn values as Optuna records them, by "family.parameter".
         distributions: The ranges that they were drawn from, by the same names.
         time_factor: Its time, as a multiple of an ordinary trial's.
+        is_starter: Whether the config is one of its family's starters.
     """
 
     family: Family[Any]
@@ -26,3 +27,4 @@ class Proposal:
     params: dict[str, Any]
     distributions: dict[str, BaseDistribution]
     time_factor: float = field(default=1.0, compare=False)
+    is_starter: bool = field(default=False, compare=False)

@@ -15,6 +15,7 @@ from treetune.search.job.records import TrialRecord
 from treetune.search.planning.plan import Plan
 from treetune.search.sampling.family_sampler import FamilySampler
 from treetune.search.sampling.proposal import Proposal
+from treetune.workers.messages import FIRST_FOLD_ERROR
 
 _FAILURES_TO_DROP_A_FAMILY = 3
 _TRIALS_FOR_EACH_SIDE_TRIAL = 16
@@ -136,7 +137,7 @@ class Sampler:
                 continue
             proposal = self._samplers[family].fixed(params)
             if proposal.params not in self._tried_before_resume:
-                return proposal
+                return replace(proposal, is_starter=True)
         return None
 
     def _leader(self, records: Sequence[TrialRecord]) -> str | None:
@@ -150,11 +151,15 @@ class Sampler:
 
     def _standing(self, family: str, records: Sequence[TrialRecord]) -> _Standing:
         standings = [
-            _Standing(self._plan.limits.excess(record), record.error)
+            _Standing(self._plan.limits.excess(record), self._comparable_error(record, record.error))
             for record in records
             if record.state != "failed" and record.error is not None and record.registered_family == family
         ]
         return min(standings, default=_UNTRIED)
+
+    def _comparable_error(self, record: TrialRecord, error: float) -> float:
+        """In a race, most trials have seen only the first fold."""
+        return record.metrics.get(FIRST_FOLD_ERROR, error) if self._plan.is_raced else error
 
     def _works(self, family: str, records: Sequence[TrialRecord]) -> bool:
         """Say whether the family is still worth trying. One that has completed a trial may fail more often."""

@@ -2,7 +2,8 @@
 
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,20 +15,29 @@ from treetune.inputs.problem import Problem
 from treetune.inputs.schema import Schema
 from treetune.models.saved import SavedModel
 from treetune.search.system.workspace import JobFolder
-from treetune.workers.messages import TrialResult
+from treetune.workers.messages import Refit, TrialResult
 
 _REFIT = "refit"
+_SIZE = "size.json"
+_SHARE_OF_A_REFIT = 0.5
 
 
 def store_trial(folder: Path, result: TrialResult, schema: Schema, problem: Problem) -> None:
     """Write a trial's models and validation predictions to `folder`, which appears whole or not at all."""
-    draft = folder.with_name(f".{folder.name}")
     n_folds = len(result.members)
-    try:
+    with _drafting(folder) as draft:
         SavedModel(schema, problem, result.members, (1 / n_folds,) * n_folds).write(draft)
         if result.refit:
             SavedModel(schema, problem, (result.refit.member,), (1.0,)).write(draft / _REFIT)
         np.save(draft / "predictions.npy", result.predictions, allow_pickle=False)
+
+
+@contextmanager
+def _drafting(folder: Path) -> Iterator[Path]:
+    """Yield a path that becomes `folder` if the block ends well."""
+    draft = folder.with_name(f".{folder.name}")
+    try:
+        yield draft
         draft.rename(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -58,9 +68,35 @@ class StoredTrials:
         saved = SavedModel.read(folder / _REFIT if (folder / _REFIT).exists() else folder)
         return self._with_backbones(replace(saved, members=saved.members[:1], shares=(1.0,)))
 
-    def ensemble(self, shares: Mapping[int, float]) -> SavedModel:
-        """Join every fold of the trials in `shares`, which gives each trial's weight by its number."""
-        trials = [(SavedModel.read(self.job.trial(number)), share) for number, share in shares.items()]
+    def store_refit(self, number: int, refit: Refit) -> None:
+        """Write the model that repeats a trial on all rows. It is not archived: a resumed job can make it again."""
+        folds = SavedModel.read(self.job.trial(number))
+        with _drafting(self.job.refit(number)) as draft:
+            replace(folds, members=(refit.member,), shares=(1.0,)).write(draft)
+            (draft / _SIZE).write_text(json.dumps(refit.size))
+
+    def refit_sizes(self) -> dict[int, tuple[int, int]]:
+        """Return the parameters and leaves of each stored refit, by its trial's number."""
+        files = self.job.refit(0).parent.glob(f"[0-9]*/{_SIZE}")
+        return {int(file.parent.name): tuple(json.loads(file.read_text())) for file in files}
+
+    def refit(self, number: int) -> SavedModel:
+        """Return a trial's stored refit."""
+        return SavedModel.read(self.job.refit(number))
+
+    def ensemble(self, shares: Mapping[int, float], refitted: Collection[int] = ()) -> SavedModel:
+        """Join every fold of some trials.
+
+        Args:
+            shares: Each trial's weight, by its number.
+            refitted: Those of them whose stored refit takes half of that weight.
+        """
+        trials = []
+        for number, share in shares.items():
+            refit_share = _SHARE_OF_A_REFIT * share if number in refitted else 0.0
+            trials.append((SavedModel.read(self.job.trial(number)), share - refit_share))
+            if refit_share:
+                trials.append((self.refit(number), refit_share))
         joined = replace(
             trials[0][0],
             members=tuple(member for saved, _ in trials for member in saved.members),

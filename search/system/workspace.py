@@ -117,6 +117,10 @@ class JobFolder:
         """Return the folder of a complete trial's model."""
         return self.path / "trials" / str(number)
 
+    def refit(self, number: int) -> Path:
+        """Return the folder of the model that repeats a complete trial on all rows."""
+        return self.path / "refits" / str(number)
+
     def backbone(self, key: str) -> Path:
         """Return the file of a pretrained backbone's weights."""
         return self.path / f"backbone-{key}.safetensors"

@@ -60,7 +60,7 @@ def write_job(folder):
     store.create(job, draft.summary)
     draft.write_files(store.folder)
     plan, budget = make_plan(job.spec, dataset.problem), Budget(0.0, job.spec.seconds, 3, 1, 0)
-    trials = Trials(store.folder, Study(store), job, dataset.problem, plan, budget, lambda ended: None)
+    trials = Trials(store.folder, Study(store), job, dataset, plan, budget, lambda ended: None)
     for _ in range(2):
         order = trials.begin()
         trials.handle_report(order.number, Report(Trial(replace(order, least_seconds=0), dataset).run(), 0.1))
