@@ -77,6 +77,10 @@ def as_ordered(column: Column, notes: list[str]) -> Column:
             f"--monotone names {name!r}, which is not an input: it is ignored, a group or a weight, or it says "
             f"nothing. Drop it from --monotone, or give --column '{name}=number'."
         )
+    if column.kind == "text":
+        raise InputError(
+            f"--monotone names {name!r}, which is read as text, and words have no order. Drop it from --monotone."
+        )
     if column.kind == "category":
         if {TRUTHS.get(fold_text(level)) for level in column.levels} != {False, True}:
             raise InputError(
@@ -102,12 +106,12 @@ def notes_on_contrary_columns(
     if target.labels:
         subjects = [f"the rate of {target.output_names[positive_class(target)]!r}"]
     notes = []
-    for column, feature, values in zip(schema.sources, problem.features, x.T, strict=True):
+    for place, (column, feature) in enumerate(zip(schema.sources, problem.features, strict=True)):
         if not feature.monotone:
             continue
         is_up = feature.monotone == sign_of("up", target)
         for subject, answer in zip(subjects, answers, strict=True):
-            if feature.monotone * _trend(values, answer) < -_CLEAR_TREND:
+            if feature.monotone * _trend(x[:, place], answer) < -_CLEAR_TREND:
                 given, found, verb = ("up", "down", "falls") if is_up else ("down", "up", "rises")
                 notes.append(
                     f"--monotone has {column.name!r} {given}, but in the data {subject} {verb} with it, so the "

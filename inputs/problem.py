@@ -67,6 +67,16 @@ class Problem:
         """Whether any column is monotone."""
         return any(feature.monotone for feature in self.features)
 
+    def places_with(self, feature: int) -> list[int]:
+        """List the columns of the input matrix that one feature's cell fills: its own, its codes' and its words'."""
+        places = [feature]
+        if any(following.holds_codes for following in self.features[feature + 1 : feature + 2]):
+            places.append(feature + 1)
+        for text in self.texts:
+            if text.feature == feature:
+                places += range(text.first_slot, text.first_slot + text.n_slots)
+        return places
+
     @property
     def input_kind(self) -> InputKind:
         """Whether the inputs are a table or images."""

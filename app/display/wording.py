@@ -15,7 +15,7 @@ def introduction(summary: JobSummary) -> str:
     task = f"{data.classes} classes" if data.classes else "regression"
     validation = f"{data.folds}-fold cross-validation" if data.folds > 1 else "held-out rows"
     lines = [f"Job {summary.job}: predicting {', '.join(data.targets)} ({task}) from {_source(data)}."]
-    for kind in ("number", "category", "date", "ignored"):
+    for kind in ("number", "category", "date", "text", "ignored"):
         lines += _column_lines(data, kind)
     lines.append(f"Searching {', '.join(summary.families)} by {summary.metric} on {validation}.")
     lines += [summary.monotone.text] if summary.monotone else []

@@ -28,7 +28,7 @@ class RefittingLearner(Learner[ConfigT]):
     """A learner that sees all folds at once. Its rows and targets are on the CPU, in the user's units."""
 
     def encoder(self) -> Encoder:
-        return IdentityEncoder()
+        return IdentityEncoder(len(self.problem.features))
 
     @abstractmethod
     def fit_across(self, folds: Sequence[TrainingData], whole: Rows | None, context: FitContext) -> CrossValidatedFit:

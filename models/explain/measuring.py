@@ -171,18 +171,17 @@ def _permutation_importance(
 ) -> dict[str, Any]:
     """Measure how far the error rises when one column's cells change rows. A column not in `columns` gets 0.
 
-    `rows` are in a random order, so each takes the cell of the one before it. A column's codes go with it.
+    `rows` are in a random order, so each takes the cell of the one before it. A column's codes and words go with it.
     """
     metric = get_metric(DEFAULT_METRICS[problem.task])
     error = metric.error(rows.y, served)
     rises = [0.0] * len(problem.features)
-    with_codes = {place - 1 for place, feature in enumerate(problem.features) if feature.holds_codes}
     columns_a_batch = max(1, _BATCH_VALUES // rows.x.size)
     for start in range(0, len(columns), columns_a_batch):
         batch = columns[start : start + columns_a_batch]
         copies = np.tile(rows.x, (len(batch), 1, 1))
         for copy, column in zip(copies, batch, strict=True):
-            moved = slice(column, column + 1 + (column in with_codes))
+            moved = problem.places_with(column)
             copy[:, moved] = np.roll(rows.x[:, moved], 1, axis=0)
         predictions = np.split(predict(np.concatenate(copies)), len(batch))
         for column, predicted in zip(batch, predictions, strict=True):

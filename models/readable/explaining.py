@@ -45,7 +45,7 @@ class ReadableExplainer(ExactExplainer[ReadableTree]):
         tree = _tree_of(model)
         columns = _columns_of_splits(tree.rules.root)
         columns_of_folds = [_columns_of_splits(_tree_of(fold).rules.root) for fold in folds]
-        rows = torch.tensor(x)
+        rows = torch.cat([*encoded_chunks(model, x)])
         turns = tree.turns[: len(columns), tree.leaf_of(rows)]
         alike = [_has_alike(turns, _tree_of(fold).answers_of(rows)) for fold in folds]
         return {
@@ -67,7 +67,7 @@ class ReadableExplainer(ExactExplainer[ReadableTree]):
     @torch.no_grad()
     def one(self, row: Tensor) -> Explanation:
         root = self._rules["root"]
-        leaf = leaves_below(root)[int(self.tree.leaf_of(row[None]))]
+        leaf = leaves_below(root)[int(self.tree.leaf_of(self.lens(row[None])))]
         steps = tuple(self._steps_to(leaf, row))
         return Explanation("", self._notes, self._vertex(root, leaf, count()), steps, is_exact=True)
 

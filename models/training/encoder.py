@@ -29,14 +29,18 @@ class Encoder(nn.Module, ABC):
 
 
 class IdentityEncoder(Encoder):
-    """The encoder that changes nothing, for a model that is written in the user's units."""
+    """The encoder that changes no feature, for a model that is written in the user's units. It drops the words."""
 
     keeps_units = True
     worth_caching = False
+
+    def __init__(self, n_features: int) -> None:
+        super().__init__()
+        self._n_features = n_features
 
     def fit(self, training: Examples) -> None:
         """Learn nothing."""
 
     def forward(self, x: Tensor) -> Tensor:
-        """Return the rows as they are."""
-        return x
+        """Return the rows' features as they are."""
+        return x[:, : self._n_features].contiguous()

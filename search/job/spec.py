@@ -132,9 +132,9 @@ class JobSpec(_PickSwitches, BaseModel):
         Setting("What trials are judged by.", "NAME", "log_loss or rmse", "searching.md#metrics", for_estimators=True),
     ] = None
     columns: Annotated[
-        dict[str, Literal["number", "category", "date", "ignored"]],
+        dict[str, Literal["number", "category", "date", "text", "ignored"]],
         Setting(
-            "Read a column as number, category, date or ignored.",
+            "Read a column as number, category, date, text or ignored.",
             "COL=KIND",
             "guessed",
             manual="tables.md#columns",
