@@ -85,9 +85,10 @@ class Heat:
     Args:
         standing: Its error on the first fold, its size, its curve and its documents.
         predictions: For that fold's validation rows.
-        member: That fold's model. A short run's is of no further use.
+        member: That fold's model, not yet measured for its explanation. A short run's is of no further use.
         metrics: The figures of that model's training.
         notes: What its learner has to say of it.
+        trained_seconds: How long that training took.
     """
 
     standing: Rung
@@ -95,6 +96,7 @@ class Heat:
     member: SavedMember | None
     metrics: dict[str, float]
     notes: tuple[str, ...] = ()
+    trained_seconds: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The training and scoring of a trial's folds."""

@@ -1,0 +1,159 @@
+"""Trains one config's model on a fold."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from treetune.inputs.dataset import Dataset
+from treetune.models.base.learner import Fit, FitContext, Mapper, SerialMapper
+from treetune.models.base.refitting import RefittingLearner
+from treetune.models.metrics import Array
+from treetune.models.model import Model
+from treetune.models.registry import FAMILIES
+from treetune.models.training.deadline import Deadline
+from treetune.models.training.device import Device
+from treetune.models.training.loop import Checkpoint
+from treetune.models.training.neural_tree import NeuralTree
+from treetune.models.training.rows import TrainingData
+from treetune.models.training.scaling import Scaling
+from treetune.workers.folds.fold import Fold
+from treetune.workers.messages import CurvePoint, TrialOrder
+
+MakeMapper = Callable[[TrainingData, Scaling, int], Mapper]
+"""Given a fold's rows, the scaling that made them, and the fold's number."""
+
+_SCORING_PASSES = 2
+
+
+def serial_mapper(data: TrainingData, scaling: Scaling, fold: int) -> Mapper:
+    """Make the `map` that runs all jobs in this process."""
+    return SerialMapper(data)
+
+
+class FoldTrainer:
+    """The trainer of one order's folds.
+
+    `FoldTrainer(order, dataset).train(0).predictions` is the cheapest way to try a config.
+
+    Args:
+        order: What to train, and within which limits.
+        dataset: The rows, with their folds and any frozen backbone's features.
+        make_mapper: Makes the `map` of each fold.
+        device: Where to train. By default, the order's share of the first GPU, or the CPU.
+        on_progress: Hears, after each validation, the model so far and the share of its training that is done.
+
+    Attributes:
+        dataset: The rows as the config sees them.
+        frozen_params: The size of the backbone that the folds share.
+        curve: The first fold's learning curve.
+        artifacts: The first fold's documents, by file name.
+        best_epochs: By fold, how many passes over the rows its best weights had.
+    """
+
+    def __init__(
+        self,
+        order: TrialOrder,
+        dataset: Dataset,
+        make_mapper: MakeMapper = serial_mapper,
+        device: Device | None = None,
+        on_progress: Callable[[Model, float], None] = lambda model, progress: None,
+    ) -> None:
+        self._order = order
+        self._make_mapper = make_mapper
+        self._on_progress = on_progress
+        self._family = FAMILIES[order.family]
+        self._backbone = self._family.frozen_backbone(order.config)
+        self._original_dataset = dataset
+        self._features = dataset.features[self._backbone.key] if self._backbone else None
+        self.device = device or Device.find(order.gpus)
+        self.dataset = dataset.seen_through(self._backbone.key) if self._backbone else dataset
+        self.frozen_params = self._features.params if self._features else 0
+        self.curve: list[CurvePoint] = []
+        self.artifacts: dict[str, Any] = {}
+        self.best_epochs: dict[int, float] = {}
+        self.learner = self._family.learner(order.config, dataset.problem)
+
+    def use_training_rows(self, rows: Array) -> None:
+        """Train on these rows in place of the fold's. Other workers know only the folds, so nothing is mapped."""
+        self.dataset = replace(self.dataset, chosen_training_rows=rows)
+        self._make_mapper = serial_mapper
+
+    def train(self, number: int, deadline: Deadline | None = None) -> Fold:
+        """Fit the scaling and the tree of fold `number`, and predict its validation rows."""
+        began = time.perf_counter()
+        self._seed(number)
+        scaling = self.learner.scaling()
+        scaling.fit(self.dataset, number)
+        data = scaling.training_data(self.dataset, number, self.device)
+        context = self._fit_context(number, data, scaling, deadline or Deadline())
+        precedent = self._order.precedent
+        fit = self.learner.fit(data, context) if precedent is None else self.learner.refit(data, precedent, context)
+        return self._fold(number, scaling, fit, time.perf_counter() - began)
+
+    def train_across(self, deadline: Deadline) -> tuple[list[Fold], Fit, Model]:
+        """Have a `RefittingLearner` fit all folds and the model that ships. Return the folds, and that model."""
+        began = time.perf_counter()
+        dataset = self.dataset
+        assert isinstance(self.learner, RefittingLearner)
+        self._seed(0)
+        scaling = self.learner.scaling()  # it keeps the user's units, so it has nothing to fit
+        data = [scaling.training_data(dataset, number) for number in range(dataset.n_folds)]
+        whole = None if dataset.validation_is_given else scaling.all_rows(dataset)
+        context = self._fit_context(0, data[0], scaling, deadline)
+        context = replace(context, observe=lambda tree, checkpoint: self._extend_curve(checkpoint))
+        if dataset.repeats is not None:
+            origins = [*map(dataset.training_rows, range(dataset.n_folds)), dataset.all_rows()]
+            context = replace(context, origins=list(map(torch.from_numpy, origins)))
+        fitted = self.learner.fit_across(data, whole, context)
+        self.artifacts.update(fitted.shipped.artifacts)
+
+        seconds_a_fold = (time.perf_counter() - began) / dataset.n_folds
+        folds = [self._fold(number, scaling, Fit(tree), seconds_a_fold) for number, tree in enumerate(fitted.folds)]
+        return folds, fitted.shipped, self._model(scaling, fitted.shipped.tree)
+
+    def _seed(self, fold: int) -> None:
+        torch.manual_seed(int(np.random.SeedSequence([self._order.seed, fold]).generate_state(1)[0]))
+
+    def _fold(self, number: int, scaling: Scaling, fit: Fit, trained_seconds: float) -> Fold:
+        if number == 0:
+            self.artifacts.update(fit.artifacts)
+            for checkpoint in fit.curve:
+                self._extend_curve(checkpoint)
+        return Fold.scored(number, self._model(scaling, fit.tree), fit, self.dataset, trained_seconds)
+
+    def _model(self, scaling: Scaling, tree: NeuralTree) -> Model:
+        return Model(self._family.public_name, self._order.config, scaling, tree, self._backbone, self.device)
+
+    def _extend_curve(self, checkpoint: Checkpoint) -> None:
+        self.curve.append((checkpoint.progress, checkpoint.train_loss, checkpoint.val_loss))
+
+    def _fit_context(self, number: int, data: TrainingData, scaling: Scaling, deadline: Deadline) -> FitContext:
+        """Gather what a learner gets for a fold. Only the first fold's curve and artifacts are kept."""
+
+        def observe(tree: NeuralTree, checkpoint: Checkpoint) -> None:
+            self.best_epochs[number] = checkpoint.best_epochs
+            if number == 0:
+                self._extend_curve(checkpoint)
+            self._on_progress(self._model(scaling, tree), checkpoint.progress)
+
+        def training_images(index: torch.Tensor) -> torch.Tensor:
+            rows = self.dataset.training_rows(number)[index.numpy()]
+            return torch.from_numpy(self._original_dataset.images(rows))
+
+        max_params = self._order.max_params
+        if max_params:
+            max_params -= self.frozen_params
+        return FitContext(
+            self._make_mapper(data, scaling, number),
+            deadline,
+            observe,
+            max_params=max_params,
+            rows_to_score=_SCORING_PASSES * data.validation.n + self._order.n_test_rows,
+            artifacts=self.artifacts if number == 0 else {},
+            backbone_weights=self._features.weights.tobytes() if self._features else None,
+            training_images=training_images,
+        )
