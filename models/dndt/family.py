@@ -121,7 +121,7 @@ def _growth_space(problem: Problem) -> Space:
         return int(_MOST_GROWN_SCORES // (2 ** drawn.get("depth", DNDTConfig.depth) * problem.n_outputs))
 
     return {
-        "depth": Int(3, 9),
+        "depth": Int(3, 10),
         "rounds": Int(100, 4000, log=True, at_most=rounds_that_fit),
         "candidate_cuts": Choice((16, 32, 64, 128, 254)),
         "shrinkage": Float(0.02, 0.25, log=True),

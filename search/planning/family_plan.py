@@ -36,7 +36,7 @@ class FamilyPlan:
 
     def starters(self) -> list[Params]:
         """Return the family's starters, moved into the user's ranges, without those that are turned down."""
-        moved = [self._moved_into_range(starter) for starter in self.family.starters(self.problem)]
+        moved = [self.moved_into_range(starter) for starter in self.family.starters(self.problem)]
         distinct = [params for place, params in enumerate(moved) if params not in moved[:place]]
         return [params for params in distinct if self.refusal(params) is None]
 
@@ -73,7 +73,8 @@ class FamilyPlan:
         if not self.starters():
             self.any_feasible(random.Random(seed))
 
-    def _moved_into_range(self, starter: Params) -> Params:
+    def moved_into_range(self, starter: Params) -> Params:
+        """Return the point of the space that is nearest to `starter`."""
         defaults = vars(self.family.configure({}))
 
         def choose(name: str, options: Range) -> Any:
