@@ -19,6 +19,8 @@ _WIDTH_FACTORS = (1, 0.5, 2, 0.25, 4)
 class ANTConfig(EmbeddingConfig, ImageConfig):
     """The settings of an ANT's modules and of its growth. `epochs` are those of refinement."""
 
+    linear: bool = False
+    """Only the root's solver, with no transformer and no growth: a linear model or, on bins, an additive one."""
     router: Router = "linear"
     transformer: Transformer = "residual"
     solver: Solver = "linear"

@@ -1,6 +1,7 @@
 """ANT's search space."""
 
 from collections.abc import Sequence
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, get_args
 
 from treetune.inputs.errors import InputError
@@ -10,7 +11,7 @@ from treetune.models.ant.presets import PRESETS
 from treetune.models.ant.sizes import root_parameters
 from treetune.models.base.family import Family
 from treetune.models.settings.backbone import suits_pretrained
-from treetune.models.settings.config import Augmentation
+from treetune.models.settings.config import Augmentation, EmbeddingConfig, TrainingConfig
 from treetune.models.settings.default_spaces import embedding_space, likely_augmentation, table_training, training_space
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
 
@@ -38,10 +39,20 @@ class ANTFamily(Family[ANTConfig]):
     def starters(self, problem: Problem) -> list[Params]:
         return _image_starters(problem) if problem.image_shape else _table_starters(problem)
 
+    def sound_start(self, problem: Problem) -> Params | None:
+        if problem.image_shape:
+            return None
+        return {"linear": True, "word_score": True} if problem.texts else {"linear": True}
+
+    def is_simple(self, params: Params) -> bool:
+        return bool(params.get("linear"))
+
     def least_parameters(self, config: ANTConfig, problem: Problem) -> int:
         return root_parameters(config, problem)
 
     def check(self, config: ANTConfig, problem: Problem, max_params: int | None) -> None:
+        if config.linear:
+            _check_linear(config, problem)
         kinds = {"router": config.router, "transformer": config.transformer, "solver": config.solver}
         gets_vectors = problem.image_shape is None or config.transformer not in (*NEED_IMAGES, "none")
         for part, kind in kinds.items():
@@ -61,20 +72,35 @@ class ANTFamily(Family[ANTConfig]):
 
     def learner(self, config: ANTConfig, problem: Problem) -> "Learner[ANTConfig]":
         from treetune.models.ant.learner import ANTLearner
+        from treetune.models.ant.linear.learner import LinearLearner
 
-        return ANTLearner(config, problem)
+        return LinearLearner(config, problem) if config.linear else ANTLearner(config, problem)
+
+
+def _check_linear(config: ANTConfig, problem: Problem) -> None:
+    """Turn down a linear ANT whose config sets anything but its inputs, which would have no effect."""
+    if problem.image_shape:
+        raise InputError("a linear ANT needs a table. Drop ant.linear.")
+    of_inputs = {field.name for field in fields(EmbeddingConfig)} - {field.name for field in fields(TrainingConfig)}
+    for field in fields(config):
+        if field.name not in {"linear", *of_inputs} and getattr(config, field.name) != field.default:
+            raise InputError(f"a linear ANT has no use for {field.name}. Drop ant.{field.name}, or ant.linear.")
 
 
 def _table_space(problem: Problem) -> Space:
-    return {
+    of_networks: Space = {
         "router": Choice(("linear", "mlp")),
         "transformer": Choice(("residual", "dense", "tanh")),
         "width": Choice((16, 32, 64, 128, 256)),
         "root_depth": Int(1, 3),
-        **embedding_space(problem),
         "dropout": Choice((0.0, 0.1, 0.25)),
         **training_space(problem),
         "growth_epochs": Int(2, 20, log=True),
+    }
+    return {
+        "linear": Choice((False, True)),
+        **embedding_space(problem),
+        **{name: replace(options, when={"linear": (False,), **options.when}) for name, options in of_networks.items()},
     }
 
 

@@ -4,7 +4,7 @@ import math
 
 from treetune.inputs.problem import Problem
 from treetune.models.ant.config import NEED_IMAGES, SOLVER_WIDTH, ANTConfig
-from treetune.models.settings.dense_layout import DenseLayout
+from treetune.models.settings.dense_layout import N_VALUES, N_WAVES, DenseLayout
 from treetune.models.settings.derived_layout import with_derived
 
 _Shape = tuple[int, ...]
@@ -12,12 +12,28 @@ _Shape = tuple[int, ...]
 
 def root_parameters(config: ANTConfig, problem: Problem) -> int:
     """Count the parameters of the stem, the root's transformers and its solver, as `Parts` would build them."""
+    if config.linear:
+        return _linear_parameters(config, problem)
     total, shape = _stem(config, problem)
     count_transformer = _convolutions if config.transformer in NEED_IMAGES else _dense
     for n_before in range(len(config.root_widths)):
         size, shape = count_transformer(config, shape, n_before)
         total += size
     return total + _solver(config, shape, problem.n_outputs)
+
+
+def linear_inputs(config: ANTConfig, layout: DenseLayout) -> tuple[int, int]:
+    """Count the inputs that a linear ANT weights, and the codes that it has scores for."""
+    n_numbers, _, n_indicators, _ = layout.widths
+    per_number = 1 + {"none": 0, "periodic": N_WAVES, "bins": config.n_bins}[config.embedding]
+    n_value_codes = n_numbers * (N_VALUES + 1) if config.exact_values else 0
+    return n_numbers * per_number + n_indicators, layout.n_embedded_values + n_value_codes
+
+
+def _linear_parameters(config: ANTConfig, problem: Problem) -> int:
+    layout = DenseLayout.of(with_derived(problem, config))
+    of_waves = 2 * N_WAVES * len(layout.numbers) if config.embedding == "periodic" else 0
+    return (sum(linear_inputs(config, layout)) + 1) * problem.n_outputs + of_waves
 
 
 def _stem(config: ANTConfig, problem: Problem) -> tuple[int, _Shape]:

@@ -121,6 +121,14 @@ class Family(ABC, Generic[ConfigT]):
         """Say whether to search this family when the user names none."""
         return self.supports(problem)
 
+    def sound_start(self, problem: Problem) -> Params | None:
+        """Return a config that is very cheap and hard to get wrong, which a search then tries before all starters."""
+        return None
+
+    def is_simple(self, params: Params) -> bool:
+        """Say whether a config, such as the sound start, is so simple that its error says nothing of the family's."""
+        return False
+
     def frozen_backbone(self, config: ConfigT) -> FrozenBackbone | None:
         """Name the network whose features, computed once a job, the learner gets in place of the images."""
         return None

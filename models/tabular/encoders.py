@@ -19,6 +19,13 @@ _COMMON_ROWS = 4
 _COMMON_SHARE = 0.7
 
 
+def unsquashed(squashed: Tensor, farthest: float) -> Tensor:
+    """Undo the soft limit on `DenseEncoder`'s scaled numbers, as far as `farthest` from 0."""
+    limit = farthest / (1 + (farthest / _SOFT_LIMIT) ** 2) ** 0.5
+    clamped = squashed.clamp(-limit, limit)
+    return clamped * torch.rsqrt(1 - (clamped / _SOFT_LIMIT).square())
+
+
 class QuantileRanks(nn.Module):
     """A rising, piecewise-linear map of each column onto [0, 1]. NaN stays NaN."""
 

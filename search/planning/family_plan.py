@@ -40,6 +40,14 @@ class FamilyPlan:
         distinct = [params for place, params in enumerate(moved) if params not in moved[:place]]
         return [params for params in distinct if self.refusal(params) is None]
 
+    def sound_start(self) -> Params | None:
+        """Return the family's cheap and sound config, unless it has none or the user's settings rule it out."""
+        wanted = self.family.sound_start(self.problem)
+        if wanted is None:
+            return None
+        params = self.moved_into_range(wanted)
+        return params if self.family.is_simple(params) and self.refusal(params) is None else None
+
     def backbones(self) -> set[FrozenBackbone]:
         """Return every frozen backbone that a config of the space can ask for."""
         names = [name for name in BACKBONE_FIELDS if name in self.space]
@@ -61,11 +69,14 @@ class FamilyPlan:
 
     def any_feasible(self, rng: random.Random) -> Params:
         """Draw at random until the family takes the config, or raise an `InputError` with its last refusal."""
+        refusal = None
         for _ in range(_FEASIBILITY_DRAWS):
             params = draw(self.space, at_random(rng))
-            refusal = self.refusal(params)
-            if refusal is None:
+            reason = self.refusal(params)
+            if reason is None:
                 return params
+            if refusal is None or not self.family.is_simple(params):  # settings are seldom meant for a simple one
+                refusal = reason
         raise InputError(f"No {self.family.public_name} config can be trained with these settings: {refusal}")
 
     def require_feasible(self, seed: int) -> None:

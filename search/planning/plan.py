@@ -18,6 +18,8 @@ from treetune.search.planning.pick_plans import (
     refuse_own_settings,
 )
 
+_TRIALS_FOR_A_SOUND_START = 10  # with fewer, it would take the place of a stronger starter
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -33,6 +35,7 @@ class Plan:
         is_random: Whether configs are drawn evenly.
         is_timed: Whether the clock alone ends the search.
         not_monotone: The families that are left out, but for their forms, since they cannot keep a column monotone.
+        starts_soundly: Whether the families' cheap and sound configs come before the starters.
     """
 
     metric: Metric
@@ -43,6 +46,7 @@ class Plan:
     is_random: bool
     is_timed: bool
     not_monotone: tuple[str, ...] = ()
+    starts_soundly: bool = False
 
     @property
     def is_raced(self) -> bool:
@@ -99,6 +103,7 @@ def make_plan(spec: JobSpec, problem: Problem) -> Plan:
         is_random=spec.sampler == "random",
         is_timed=spec.trials is None,
         not_monotone=tuple(planner.not_monotone),
+        starts_soundly=spec.sampler != "random" and (spec.trials is None or spec.trials >= _TRIALS_FOR_A_SOUND_START),
     )
 
 

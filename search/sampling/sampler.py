@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import optuna
 from optuna.trial import FrozenTrial
 
+from treetune.models.registry import FAMILIES
 from treetune.models.settings.space import Params
 from treetune.search.job.records import TrialRecord
 from treetune.search.planning.plan import Plan
@@ -57,6 +58,7 @@ class Sampler:
         self._side_families = [own.family.name for own in plan.side_plans]
         self._samplers = {own.family.name: FamilySampler(own, plan.limits, self._rng) for own in plan.all_plans}
         self._starters = _in_order({own.family.name: own.starters() for own in plan.families.values()}, plan.is_timed)
+        self._sound_starts = deque(plan.families.values() if plan.starts_soundly else ())
         self._first_family = self._starters[0][0] if self._starters else None
         self._n_begun: Counter[str] = Counter()
         self._trials_for_each_tpe_draw = 2 + n_lanes // _LANES_FOR_EACH_VARIATION
@@ -72,6 +74,9 @@ class Sampler:
             return None
         if self._to_repeat:
             return self._to_repeat.pop()
+        sound_start = self._next_sound_start()
+        if sound_start:
+            return sound_start
         proposal = self._side_trial_if_due(records) or self._contender(families, records)
         self._n_begun[proposal.family.name] += 1
         if self._plan.limits.one_model:
@@ -102,6 +107,16 @@ class Sampler:
             self._repeated.append(proposal)
             self._to_repeat.append(proposal)
 
+    def _next_sound_start(self) -> Proposal | None:
+        """Propose what gives the job a sound model at once. It does not count as its family's turn."""
+        while self._sound_starts:
+            own = self._sound_starts.popleft()
+            params = own.sound_start()
+            proposal = None if params is None else self._samplers[own.family.name].fixed(params)
+            if proposal and proposal.params not in self._tried_before_resume:
+                return replace(proposal, is_starter=True)
+        return None
+
     def _side_trial_if_due(self, records: Sequence[TrialRecord]) -> Proposal | None:
         """Try for each family's own pick right after the first trial, so that a short search has it, then seldom."""
         for family in self._side_families:
@@ -114,10 +129,10 @@ class Sampler:
     def _contender(self, families: list[str], records: Sequence[TrialRecord]) -> Proposal:
         if self._plan.is_random:
             return self._samplers[self._rng.choice(families)].at_random()
-        standings = {family: self._standing(family, records) for family in families}
-        starter = self._next_starter(standings)
+        starter = self._next_starter({family: self._standing(family, _telling(records)) for family in families})
         if starter:
             return starter
+        standings = {family: self._standing(family, records) for family in families}
         # Leaders get most of the trials, and no family gets none.
         ranked = sorted(families, key=standings.__getitem__)
         [family] = self._rng.choices(ranked, weights=[1 / rank**1.5 for rank in range(1, len(ranked) + 1)])
@@ -145,7 +160,7 @@ class Sampler:
         is_table = all(own.problem.input_kind == "table" for own in self._plan.families.values())
         if self._plan.is_random or not (self._plan.is_timed and is_table):
             return None
-        standings = {family: self._standing(family, records) for family in self._contenders}
+        standings = {family: self._standing(family, _telling(records)) for family in self._contenders}
         tried = [family for family, standing in standings.items() if standing != _UNTRIED]
         return min(tried, key=standings.__getitem__, default=self._first_family)
 
@@ -165,6 +180,11 @@ class Sampler:
         """Say whether the family is still worth trying. One that has completed a trial may fail more often."""
         has_worked = any(record.state == "complete" and record.registered_family == family for record in records)
         return len(self._failures[family]) < _FAILURES_TO_DROP_A_FAMILY * (3 if has_worked else 1)
+
+
+def _telling(records: Sequence[TrialRecord]) -> list[TrialRecord]:
+    """Leave out the trials of configs that are too simple to show what their family can do."""
+    return [record for record in records if not FAMILIES[record.registered_family].is_simple(record.config)]
 
 
 def _in_order(starters: Mapping[str, list[Params]], is_timed: bool) -> deque[tuple[str, Params]]:

@@ -64,7 +64,7 @@ def test_any_config_in_its_space_trains_is_no_smaller_than_promised_and_loads_ag
         params = plan.any_feasible(rng) | {"epochs": 1} | QUICK.get(family, {})
         result = run_trial(data, family, params)
         assert np.isfinite(result.predictions).all()
-        assert plan.family.least_parameters(plan.config(params), plan.problem) <= result.fold_sizes[0][0]
+        assert plan.family.least_parameters(plan.family.configure(params), plan.problem) <= result.fold_sizes[0][0]
         saved_model(data, result).write(tmp_path)
         loaded = Predictor.load(tmp_path).predict_encoded(data.dataset.examples.x[data.dataset.validation_rows(0)])
         np.testing.assert_allclose(loaded, result.predictions, rtol=1e-5, atol=1e-6)

@@ -61,6 +61,7 @@ def test_an_ensemble_of_every_table_family_answers_from_the_interface_alone(tmp_
     saved = ensemble(
         prepare_table(table(300, seed=0), ["tier"]),
         ("ant", GROWING | {"embedding": "periodic"}),
+        ("ant", {"linear": True, "embedding": "bins", "exact_values": True}),
         ("dndt", {"mode": "tree", "cuts.income": 3, "cuts.plan": 1}),
         ("treenet", {"width": 8, "embedding": "bins"}),
         ("ant", READABLE),

@@ -32,10 +32,29 @@ def search(n_trials, outcome=lambda family, config: {}, **options):
 
 
 def test_a_default_search_has_a_short_trial_for_each_own_pick_early_and_few_after():
-    records, proposals = search(35)
-    assert [record.number for record in records if record.own_pick == "readable"] == [2, 18, 34]
-    assert [record.number for record in records if record.own_pick == "scorecard"] == [1, 17, 33]
-    assert proposals[1].time_factor == proposals[2].time_factor < 1
+    records, proposals = search(36)
+    assert [record.number for record in records if record.own_pick == "readable"] == [3, 19, 35]
+    assert [record.number for record in records if record.own_pick == "scorecard"] == [2, 18, 34]
+    assert proposals[2].time_factor == proposals[3].time_factor < 1
+
+
+def test_the_first_trial_is_the_linear_ant_unless_trials_are_few_or_a_setting_rules_it_out():
+    def starts_linear(**options):
+        [record], _ = search(1, **options)
+        return record.config.get("linear", False)
+
+    assert starts_linear(budget="60s")
+    assert starts_linear(trials=10)
+    assert not starts_linear(trials=9)
+    assert not starts_linear(families="treenet")
+    assert not starts_linear(set={"ant.width": 8})
+    assert not starts_linear(set={"ant.max_levels": 2})
+
+
+def test_a_poor_linear_ant_does_not_cost_its_family_its_starters():
+    _, proposals = search(30, lambda family, config: {"error": 9.0 if config.get("linear") else 1.0}, budget="60s")
+    starters = [proposal.config for proposal in proposals if proposal.is_starter and proposal.family.name == "ant"]
+    assert any(not config.linear for config in starters)
 
 
 def test_against_the_clock_only_the_leading_family_gets_longer_trials():
@@ -84,7 +103,7 @@ def families_of(records):
 
 def test_counted_trials_take_the_families_in_turn_and_timed_ones_begin_with_the_most_starters():
     assert sorted(families_of(search(4, trials=4)[0])) == ["ant", "dndt", "treenet"]
-    assert families_of(search(5, budget="60s")[0]) == ["treenet"] * 3
+    assert families_of(search(5, budget="60s")[0]) == ["ant", "treenet", "treenet"]
 
 
 def test_a_family_that_is_far_behind_loses_its_other_starters():

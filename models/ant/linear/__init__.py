@@ -1,0 +1,1 @@
+"""The ANT that is only its root's solver: a linear or additive model, fitted by full-batch steps."""
