@@ -73,13 +73,16 @@ class Booster:
         self._config = config
         self._problem = problem
         self._bias = _prior_scores(training.y, problem)
-        self._training = self._pool(training)
+        self._has_cuts = bool((training.x != training.x[0]).any())
+        self._training = self._training_pool(training)
         self._validation = None if validation is None else self._pool(validation)
         self._seed = int(torch.randint(2**31, ()))
         self.curve: list[Checkpoint] = []
 
     def grow(self, pace: Pace, deadline: Deadline) -> GrownForest:
         """Grow trees until they stop paying. If time allows far fewer than `pace` has, each is made to count more."""
+        if not self._has_cuts:
+            return self._forest([{"splits": [], "leaf_values": []}], pace.shrinkage)
         clock = _Clock(deadline, least_rounds=0.6 * pace.rounds)
         model = self._fit(pace, clock)
         if clock.affordable_rounds:
@@ -89,9 +92,22 @@ class Booster:
         self.curve = self._curve(model)
         return self._forest(_trees_of(model), pace.shrinkage)
 
-    def _pool(self, rows: Examples) -> Pool:
+    def _training_pool(self, rows: Examples) -> Pool:
+        """CatBoost must see every class, so one that the rows lack gets a row that weighs next to nothing."""
+        classes = range(self._problem.n_outputs) if self._problem.task == "classification" else ()
+        absent = np.setdiff1d(classes, rows.y).astype(rows.y.dtype)
+        if not len(absent):
+            return self._pool(rows)
+        x = np.concatenate([rows.x, rows.x[:1].repeat(len(absent), axis=0)])
+        weights = np.repeat([1.0, 1e-9], [len(rows.y), len(absent)])
+        return self._pool(Examples(x, np.concatenate([rows.y, absent])), weights)
+
+    def _pool(self, rows: Examples, weights: NDArray[np.float64] | None = None) -> Pool:
+        x = np.asfortranarray(rows.x)
+        if self._problem.task == "regression":  # CatBoost takes no baseline for several targets
+            return Pool(x, rows.y - self._bias, thread_count=1)
         baseline = np.tile(self._bias, (len(rows.y), 1))
-        return Pool(np.asfortranarray(rows.x), rows.y, baseline=baseline, thread_count=1)
+        return Pool(x, rows.y, weight=weights, baseline=baseline, thread_count=1)
 
     def _fit(self, pace: Pace, clock: _Clock) -> CatBoost:
         config = self._config

@@ -43,7 +43,7 @@ def test_a_failed_trial_is_replaced_and_not_counted():
     trials.lose(first.number, "Its worker died.")
     for order in (second, trials.begin()):
         finish(trials, order, dataset)
-    assert trials.begin() is None
+    assert trials.begin().precedent is not None  # no more trials, but the best one's refit
     assert [(record.number, record.state) for record in trials.records] == [
         (0, "failed"),
         (1, "complete"),
