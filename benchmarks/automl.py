@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import asdict
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -21,10 +22,45 @@ from peer import CORES, PEERS, prediction_speed
 
 HERE = Path(__file__).parent
 OURS = {"treetune": [], "random": ["--sampler=random"]}
-RIVALS = [name for name in PEERS if name != "ebm"]  # interpretable.py has that one
-TIMED = (*OURS, "autogluon", "flaml")
+TIMED = (*OURS, "autogluon", "autogluon_best", "realmlp", "tabm", "flaml")
 KEY = ["table", "tool", "budget"]
-COLUMNS = [*KEY, "error", "seconds", "latency_ms", "rows_a_second", "single_error", "trials", "training_share"]
+PARTS = {
+    "single_error": "`single`",
+    "folds_error": "`best` without its refits",
+    "starters_error": "The starters alone, without refits",
+}
+COLUMNS = [*KEY, "error", "seconds", "latency_ms", "rows_a_second", *PARTS, "trials", "complete", "training_share"]
+
+
+def errors_without_refits(job: str) -> dict[str, float]:
+    """Select the ensemble again, from all of a finished job's trials and from its starters, and score each."""
+    from treetune.inputs.dataset import Dataset, Examples
+    from treetune.models.predictor import Predictor
+    from treetune.search.planning.plan import make_plan
+    from treetune.search.results.selection import select_picks
+    from treetune.search.storage.file_store import FileJobStore
+    from treetune.search.storage.study import Study
+    from treetune.search.storage.trial_store import StoredTrials
+    from treetune.search.system.workspace import JobFolder
+
+    folder = JobFolder.named(job)
+    store = FileJobStore(folder)
+    stored = StoredTrials(folder)
+    dataset = Dataset.load(folder.dataset)
+    test = Examples.load(folder.test_data)
+    plan = make_plan(store.read_record().spec, dataset.problem)
+    complete = [ended.record for _, ended in Study(store).recover() if ended.record.state == "complete"]
+    starters = [asdict(own.config(params)) for own in plan.all_plans for params in own.starters()]
+
+    def error_of(trials: list[Any]) -> float:
+        y = dataset.validation_targets()
+        best = select_picks(trials, stored.predictions, y, dataset.n_folds, plan.metric, plan.limits)["best"]
+        return plan.metric.error(test.y, Predictor(stored.ensemble(best.shares)).predict_encoded(test.x))
+
+    return {
+        "folds_error": error_of(complete),
+        "starters_error": error_of([record for record in complete if record.config in starters]),
+    }
 
 
 def run_treetune(data: Path, table: dict[str, Any], tool: str, budget: int) -> dict[str, float]:
@@ -37,14 +73,17 @@ def run_treetune(data: Path, table: dict[str, Any], tool: str, budget: int) -> d
         trials = [ended.record for _, ended in Study(find_job(result["job"]).store).recover()]
         rows = pd.read_csv(data / "tables" / table["name"] / "test.csv")
         speed = prediction_speed(treetune.load(result["job"]).predict, rows)
+        parts = errors_without_refits(result["job"]) if tool == "treetune" else {}
     return {
         "error": result["picks"]["best"]["test_error"],
         "single_error": result["picks"]["single"]["test_error"],
         "seconds": result["wall_seconds"],
         "trials": len(trials),
+        "complete": result["trials"]["complete"],
         # A trial that the budget cut off has no worker on record, and its time is wasted.
         "training_share": sum(trial.seconds for trial in trials if trial.worker) / CORES / result["wall_seconds"],
         **speed,
+        **parts,
     }
 
 
@@ -102,7 +141,12 @@ def report(results: pd.DataFrame) -> None:
             ratios, took = (errors[ours] / errors[other]).dropna(), seconds[other]
             summary = [geometric_mean(ratios), ratios.median(), ratios.max(), int((ratios < 1).sum())]
             print_row([name, len(ratios), *summary, f"{took.min():.0f} to {took.max():.0f}"])
-    print(by_table(results, "training_share").describe().loc[["min", "50%", "max"]].round(3))
+        print_header(f"Over treetune's `best`, {ours[1]} s", "Geometric mean", "Least", "Most")
+        for column, name in PARTS.items():
+            ratios = (by_table(results, column)[ours] / errors[ours]).dropna()
+            print_row([name, geometric_mean(ratios), ratios.min(), ratios.max()])
+    for column in ("trials", "complete", "training_share"):
+        print(column, by_table(results, column).describe().loc[["min", "50%", "max"]].round(3), sep="\n")
 
 
 def plot(results: pd.DataFrame, path: Path) -> None:
@@ -128,7 +172,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("--fetch", action="store_true", help="first download the tables from OpenML into DATA")
     parser.add_argument("--budgets", nargs="+", type=int, default=[60], metavar="SECONDS")
-    parser.add_argument("--tools", nargs="*", default=[*OURS, *RIVALS], choices=[*OURS, *PEERS])
+    parser.add_argument("--tools", nargs="*", default=["treetune", "autogluon"], choices=[*OURS, *PEERS])
     parser.add_argument("--only", nargs="*", default=[], metavar="TABLE")
     parser.add_argument("--peers", type=Path, default=Path("build/peers"), help="their environment; made if missing")
     parser.add_argument("--results", type=Path, default=Path("build/automl.csv"))

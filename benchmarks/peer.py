@@ -26,15 +26,31 @@ def answers(model: Any, has_classes: bool) -> Predict:
     return lambda rows: np.asarray(model.predict_proba(rows) if has_classes else model.predict(rows))
 
 
-def autogluon(x: pd.DataFrame, y: pd.Series, has_classes: bool, seconds: float) -> Predict:
+def autogluon(x: pd.DataFrame, y: pd.Series, has_classes: bool, seconds: float, **options: Any) -> Predict:
     from autogluon.tabular import TabularPredictor
+
+    def as_read(rows: pd.DataFrame) -> pd.DataFrame:
+        """Undo the categories, for it finds free text and dates by itself."""
+        return rows.astype(dict.fromkeys(rows.select_dtypes("category"), object))
 
     kind = "regression" if not has_classes else "binary" if y.nunique() == 2 else "multiclass"
     metric = "log_loss" if has_classes else "root_mean_squared_error"
     model = TabularPredictor(y.name, kind, metric, path="autogluon", verbosity=0)
-    model.fit(x.join(y), time_limit=seconds, num_cpus=CORES, num_gpus=0)
+    model.fit(as_read(x).join(y), time_limit=seconds, num_cpus=CORES, num_gpus=0, **options)
     model.persist()  # as its manual advises for low latency
-    return answers(model, has_classes)
+    return lambda rows: answers(model, has_classes)(as_read(rows))
+
+
+def autogluon_best(x: pd.DataFrame, y: pd.Series, has_classes: bool, seconds: float) -> Predict:
+    return autogluon(x, y, has_classes, seconds, presets="best_quality_v150")
+
+
+def realmlp(x: pd.DataFrame, y: pd.Series, has_classes: bool, seconds: float) -> Predict:
+    return autogluon(x, y, has_classes, seconds, hyperparameters={"REALMLP": {}})
+
+
+def tabm(x: pd.DataFrame, y: pd.Series, has_classes: bool, seconds: float) -> Predict:
+    return autogluon(x, y, has_classes, seconds, hyperparameters={"TABM": {}})
 
 
 def flaml(x: pd.DataFrame, y: pd.Series, has_classes: bool, seconds: float) -> Predict:
@@ -95,7 +111,9 @@ def ebm(x: pd.DataFrame, y: pd.Series, has_classes: bool, seconds: float) -> Pre
     return answers(model, has_classes)
 
 
-PEERS = {peer.__name__: peer for peer in (autogluon, flaml, catboost, lightgbm, cart32, ebm)}
+PEERS = {
+    peer.__name__: peer for peer in (autogluon, autogluon_best, realmlp, tabm, flaml, catboost, lightgbm, cart32, ebm)
+}
 
 
 def read(folder: Path, target: str, has_classes: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
