@@ -45,6 +45,16 @@ class Text:
 
 
 @dataclass(frozen=True)
+class TargetShape:
+    """How the values of one target of a regression lie."""
+
+    skew: float
+    """The third standardised moment: 0 if they are symmetric, and positive for a long tail of high values."""
+    has_negatives: bool
+    has_zeros: bool
+
+
+@dataclass(frozen=True)
 class Problem:
     """The task, and the shape of the inputs and outputs."""
 
@@ -56,11 +66,23 @@ class Problem:
     image_shape: tuple[int, int, int] | None = None
     """Channels, height and width."""
     texts: tuple[Text, ...] = ()
+    target_shapes: tuple[TargetShape, ...] = ()
+    """One for each target of a regression. A model or a job of an earlier release has none."""
 
     @property
     def n_outputs(self) -> int:
         """The number of classes, or of targets."""
         return len(self.outputs)
+
+    @property
+    def skew(self) -> float:
+        """The skew of the most skewed target, with its sign. It is 0 for classes."""
+        return max((shape.skew for shape in self.target_shapes), key=abs, default=0.0)
+
+    @property
+    def never_negative(self) -> tuple[bool, ...]:
+        """For each output, whether it is a target without negative values, whose answers are held at 0 or above."""
+        return tuple(not shape.has_negatives for shape in self.target_shapes) or (False,) * self.n_outputs
 
     @property
     def is_constrained(self) -> bool:
@@ -89,4 +111,5 @@ class Problem:
         features = tuple(Feature(**feature) for feature in fields["features"])
         texts = tuple(Text(**text) for text in fields.get("texts", ()))
         image_shape = tuple(shape) if shape else None
-        return cls(fields["task"], tuple(fields["outputs"]), fields["n_rows"], features, image_shape, texts)
+        shapes = tuple(TargetShape(**target) for target in fields.get("target_shapes", ()))
+        return cls(fields["task"], tuple(fields["outputs"]), fields["n_rows"], features, image_shape, texts, shapes)

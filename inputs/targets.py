@@ -16,7 +16,7 @@ from treetune.inputs.guessing import infer_spelling
 from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.levels import count_levels, match_levels, merging_note, sort_levels
 from treetune.inputs.parsing.numbers import read_numbers
-from treetune.inputs.problem import Task
+from treetune.inputs.problem import TargetShape, Task
 from treetune.inputs.tables import RawTable
 
 Label = str | int | float | bool
@@ -106,6 +106,20 @@ def infer_target(
         notes.append(merging_note(names[0], merged))
     keep_text = not from_text and all(isinstance(value, str) for value in column.dropna().unique())
     return _class_target(names[0], counts, keep_text)
+
+
+def target_shapes(y: NDArray[Any]) -> tuple[TargetShape, ...]:
+    """Describe each target of a regression's values [N, targets]. Class indices have no shape."""
+    if y.ndim == 1:
+        return ()
+    return tuple(TargetShape(_skew(values), bool((values < 0).any()), bool((values == 0).any())) for values in y.T)
+
+
+def _skew(values: NDArray[np.float64]) -> float:
+    if values.min() == values.max():
+        return 0.0
+    shrunk = values / np.abs(values).max()  # cubes of the values themselves could overflow
+    return round(float((((shrunk - shrunk.mean()) / shrunk.std()) ** 3).mean()), 3)
 
 
 def _number_target(cells: pd.Series, conventions: Conventions) -> Spelling:

@@ -4,20 +4,26 @@
 A class index of -1 is a class that the model does not know.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treetune.inputs.errors import unknown_name
-from treetune.inputs.problem import Task
+from treetune.inputs.errors import InputError, unknown_name
+from treetune.inputs.problem import TargetShape, Task
 
 Array = NDArray[Any]
+Aim = Literal["mean", "median", "log_mean", "relative_median"]
+"""The answer that a regression's metric rewards, among the values that a row might have.
+
+`log_mean` is the mean on the scale of log(1 + y), and `relative_median` the median with weights of 1 / |y|.
+"""
 ORACLE_ACCURACY = "oracle_accuracy"
 _LEAST_PROBABILITY = 1e-15
-_WORDS = {"rmse": "RMSE", "mse": "MSE", "mae": "MAE", "r2": "R²", "f1": "F1", "roc_auc": "AUC"}
+_LEAST_DIVISOR = float(np.finfo(np.float64).tiny) ** 0.5
+_WORDS = {name: name.upper() for name in ("rmse", "mse", "mae", "rmsle", "mape", "f1")} | {"r2": "R²", "roc_auc": "AUC"}
 
 
 def log_loss(y: Array, predicted: Array) -> float:
@@ -110,6 +116,16 @@ def mae(y: Array, predicted: Array) -> float:
     return float(np.abs(predicted - y).mean())
 
 
+def rmsle(y: Array, predicted: Array) -> float:
+    """Return the RMSE of log(1 + value), averaged over the targets. A negative answer counts as 0."""
+    return rmse(np.log1p(y), np.log1p(np.maximum(predicted, 0)))
+
+
+def mape(y: Array, predicted: Array) -> float:
+    """Return the mean absolute error as a share of the target's size, so that 0.1 is ten percent."""
+    return float((np.abs(predicted - y) / np.maximum(np.abs(y), _LEAST_DIVISOR)).mean())
+
+
 def r2(y: Array, predicted: Array) -> float:
     """Return the share of variance explained, averaged over the targets. A constant target scores 1 or 0."""
     residual = ((predicted - y) ** 2).mean(axis=0)
@@ -128,12 +144,37 @@ class Metric:
         task: The task that it suits.
         score: From the targets and the predictions to one number.
         higher_is_better: Whether a perfect score is 1, and not 0.
+        aim: The answer that it rewards in a regression.
+        takes_negatives: Whether it is defined for a negative target.
+        takes_zeros: Whether it is defined for a target of 0.
     """
 
     name: str
     task: Task
     score: Callable[[Array, Array], float]
     higher_is_better: bool = False
+    aim: Aim = "mean"
+    takes_negatives: bool = True
+    takes_zeros: bool = True
+
+    def is_defined_for(self, y: Array) -> bool:
+        """Say whether it can score predictions of these targets."""
+        return bool((self.takes_negatives or (y >= 0).all()) and (self.takes_zeros or (y != 0).all()))
+
+    def require_defined(self, names: Sequence[str], shapes: Sequence[TargetShape], what: str = "data") -> None:
+        """Raise an `InputError` unless it can score every one of these targets. Messages call their rows `what`."""
+        for name, shape in zip(names, shapes, strict=False):
+            if shape.has_negatives and not self.takes_negatives:
+                raise InputError(
+                    f"The metric {self.name} is not defined for negative values, and {name!r} has some in the {what}. "
+                    "Remove those rows, or search by rmse or mae."
+                )
+            if shape.has_zeros and not self.takes_zeros:
+                instead = "mae" if shape.has_negatives else "rmsle or mae"
+                raise InputError(
+                    f"The metric {self.name} divides by the target, and {name!r} has zeros in the {what}. "
+                    f"Remove those rows, or search by {instead}."
+                )
 
     def as_error(self, score: float) -> float:
         """Turn a score into an error, of which lower is better and 0 is perfect."""
@@ -155,7 +196,9 @@ METRICS = {
         Metric(ORACLE_ACCURACY, "classification", oracle_accuracy, higher_is_better=True),
         Metric("rmse", "regression", rmse),
         Metric("mse", "regression", mse),
-        Metric("mae", "regression", mae),
+        Metric("mae", "regression", mae, aim="median"),
+        Metric("rmsle", "regression", rmsle, aim="log_mean", takes_negatives=False),
+        Metric("mape", "regression", mape, aim="relative_median", takes_zeros=False),
         Metric("r2", "regression", r2, higher_is_better=True),
     )
 }
@@ -170,9 +213,9 @@ def get_metric(name: str) -> Metric:
 
 
 def all_scores(task: Task, y: Array, predicted: Array, heads: Array | None = None) -> dict[str, float]:
-    """Score by every metric of the task. Oracle accuracy is among them only if each head's answers are given."""
+    """Score by every metric that is defined for the task and its targets. Oracle accuracy needs each head's answers."""
     metrics = [metric for metric in METRICS.values() if metric.task == task and metric.name != ORACLE_ACCURACY]
-    scores = {metric.name: metric.score(y, predicted) for metric in metrics}
+    scores = {metric.name: metric.score(y, predicted) for metric in metrics if metric.is_defined_for(y)}
     if heads is not None and task == "classification":
         scores[ORACLE_ACCURACY] = oracle_accuracy(y, heads)
     return scores

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from treetune.inputs.dataset import Examples
 from treetune.inputs.errors import unknown_name
 from treetune.models.saved import SavedMember
 from treetune.models.settings.backbone import FrozenBackbone
@@ -56,15 +57,20 @@ class Model(nn.Module):
     def predict(self, x: NDArray[Any], inference: str | None = None) -> NDArray[np.float64]:
         """Return probabilities or values [N, outputs], by the tree's `forward` or by one of its `inferences`."""
         if inference is None:
-            return self._in_chunks(self.tree, x)
+            return self._answers(self.tree, x)
         inferences = self.tree.inferences()
         if inference not in inferences:
             raise unknown_name(f"{self.family} inference", inference, inferences)
-        return self._in_chunks(inferences[inference], x)
+        return self._answers(inferences[inference], x)
 
     def predict_heads(self, x: NDArray[Any]) -> NDArray[np.float64]:
         """Return each head's own probabilities or values, [N, heads, outputs]."""
-        return self._in_chunks(lambda rows: self.tree.head_outputs(rows).transpose(0, 1), x)
+        return self._answers(lambda rows: self.tree.head_outputs(rows).transpose(0, 1), x)
+
+    def calibrate(self, held_out: Examples) -> None:
+        """Aim the way back from a log or quantile scale, by rows that the tree was not trained on."""
+        if self.scaling.curve is not None:
+            self.scaling.curve.calibrate(self._outputs(self.tree, held_out.x).numpy(), held_out.y)
 
     def to_saved(self) -> SavedMember:
         """Return the model as plain data, from which `load_member` builds it again."""
@@ -73,9 +79,12 @@ class Model(nn.Module):
         backbone = self.backbone.key if self.backbone else None
         return SavedMember(self.family, asdict(self.config), self.tree.structure(), weights, backbone)
 
+    def _answers(self, answer: Callable[[Tensor], Tensor], x: NDArray[Any]) -> NDArray[np.float64]:
+        return self.scaling.decode(self._outputs(answer, x)).numpy()
+
     @torch.no_grad()
-    def _in_chunks(self, answer: Callable[[Tensor], Tensor], x: NDArray[Any]) -> NDArray[np.float64]:
-        """Encode `x`, apply `answer` and decode, a chunk at a time.
+    def _outputs(self, answer: Callable[[Tensor], Tensor], x: NDArray[Any]) -> Tensor:
+        """Encode `x` and apply `answer`, a chunk at a time.
 
         The scaling is always on the CPU. The tree is on a GPU for as long as a trial has it there.
         """
@@ -91,5 +100,4 @@ class Model(nn.Module):
                 outputs.append(answer(send(encoded, where)))
             return outputs
 
-        output = torch.cat(device.retrying(answer_all))
-        return self.scaling.decode(output.cpu()).numpy()
+        return torch.cat(device.retrying(answer_all)).cpu()

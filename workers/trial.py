@@ -149,7 +149,9 @@ class Trial:
         if self._dataset.n_folds > 1:  # whole folds are the rungs
             return
         while self._rungs_passed < len(self._rungs) and self._rungs[self._rungs_passed] <= progress < 1:
-            self._pass_rung(model_error(model, validation_examples(self._dataset, 0), self._metric), model)
+            validation = validation_examples(self._dataset, 0)
+            model.calibrate(validation)
+            self._pass_rung(model_error(model, validation, self._metric), model)
 
     def _pass_rung(self, error: float, model: Model) -> None:
         self._on_rung(self._standing(error, model))

@@ -34,7 +34,7 @@ from treetune.inputs.preparing.prepared import (
 from treetune.inputs.preparing.splits import assign_folds
 from treetune.inputs.problem import Problem, Task
 from treetune.inputs.schema import ImageSchema
-from treetune.inputs.targets import Target, infer_target
+from treetune.inputs.targets import Target, infer_target, target_shapes
 
 _KEPT_SIDE = 256
 _LARGE_SIDE = 224
@@ -84,7 +84,8 @@ def prepare_images(
 
     training = _examples(x, cells, target, "data", warnings)
     testing = _test_examples(held_out, schema, warnings) if held_out else None
-    problem = Problem(target.task, target.output_names, len(training.y), image_shape=shape)
+    shapes = target_shapes(training.y)
+    problem = Problem(target.task, target.output_names, len(training.y), image_shape=shape, target_shapes=shapes)
     folds = assign_folds(training.y, n_folds or 1, seed, groups_of_copies(training, warnings))
     dataset = Dataset(problem, training, folds)
     warnings += class_warnings(target, training, testing)

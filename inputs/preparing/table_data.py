@@ -29,7 +29,7 @@ from treetune.inputs.preparing.table_splits import TableSplit, split_table
 from treetune.inputs.problem import Feature, Problem, Task
 from treetune.inputs.schema import TableSchema, without_gaps
 from treetune.inputs.tables import RawTable, TableSource, find_column, read_table
-from treetune.inputs.targets import infer_target
+from treetune.inputs.targets import infer_target, target_shapes
 
 _GIVES_TARGET_AWAY = 0.98
 _RANKING_ROWS = 10_000
@@ -73,7 +73,11 @@ def prepare_table(
     rows = LabelledRows(emptied, Examples(schema.encode(typed, notes), y))
     split = split_table(rows, schema, roles, n_folds, for_ensemble, seed, notes)
     features = _features(schema, split, signs)
-    problem = Problem(schema.target.task, schema.target.output_names, len(split.folds), features, texts=schema.texts)
+    target = schema.target
+    shapes = target_shapes(split.examples.y)
+    problem = Problem(
+        target.task, target.output_names, len(split.folds), features, texts=schema.texts, target_shapes=shapes
+    )
     notes += _leak_warnings(schema, problem)
     if signs:
         ranked = _ranking_rows(split)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import InputKind, Problem, Task
 from treetune.models.settings.backbone import FrozenBackbone
-from treetune.models.settings.config import ConfigT
+from treetune.models.settings.config import ConfigT, target_scale_of
 from treetune.models.settings.space import Params, Space
 
 if TYPE_CHECKING:
@@ -149,6 +149,8 @@ class Family(ABC, Generic[ConfigT]):
 
     def check(self, config: ConfigT, problem: Problem, max_params: int | None) -> None:
         """Turn down, with an `InputError`, a config that cannot be trained on `problem`."""
+        if problem.task == "classification" and target_scale_of(config) != "linear":
+            raise InputError("target_scale is for a regression, and this task is classification. Drop the setting.")
         size = self.least_parameters(config, problem)
         if size > MAX_PARAMETERS:
             raise InputError(f"it needs {size:,} parameters or more, and {MAX_PARAMETERS:,} fit in memory.")

@@ -14,7 +14,7 @@ from treetune.inputs.problem import Problem
 from treetune.models.base.explainer import Explainer
 from treetune.models.base.precedent import Precedent
 from treetune.models.base.workbook import WorkbookWriter
-from treetune.models.settings.config import ConfigT, TrainingConfig
+from treetune.models.settings.config import ConfigT, TrainingConfig, target_scale_of
 from treetune.models.sql.writer import SqlWriter
 from treetune.models.training.deadline import Deadline
 from treetune.models.training.encoder import Encoder
@@ -136,7 +136,7 @@ class Learner(ABC, Generic[ConfigT]):
 
     def scaling(self) -> Scaling:
         """Return the unfitted encoder and targets' scale."""
-        return Scaling(self.encoder(), self.problem)
+        return Scaling(self.encoder(), self.problem, target_scale_of(self.config))
 
     @abstractmethod
     def encoder(self) -> Encoder:

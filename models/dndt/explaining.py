@@ -165,9 +165,10 @@ class DNDTExplainer(Explainer[BinnedTrees]):
         """Say what a leaf adds to a joint forest's sum: to the class that it favours, or to each target."""
         names = self.target.output_names
         scores = centred(self._leaf_scores(tree, leaf), self.tree.task) / math.sqrt(self.tree.n_trees)
-        adds = dict(zip(names, (scores * self.model.scaling.std).tolist(), strict=True))
+        scaling = self.model.scaling
+        adds = dict(zip(names, (scores * scaling.output_unit).tolist(), strict=True))
         shown = [max(adds, key=lambda name: adds[name])] if self.target.labels else names
-        title = ", ".join(f"{_signed(adds[name])} to {name}" for name in shown)
+        title = ", ".join(f"{_signed(adds[name])} to {scaling.on_scale(name)}" for name in shown)
         return Card(title, figures={"adds": adds})
 
     def _leaf_output(self, tree: int, leaf: Leaf) -> list[float]:

@@ -8,7 +8,7 @@ from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Feature, Problem
 from treetune.models.base.family import Family
 from treetune.models.dndt.config import DNDTConfig
-from treetune.models.settings.default_spaces import derived_space
+from treetune.models.settings.default_spaces import derived_space, target_space
 from treetune.models.settings.derived_layout import DerivedLayout
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
 
@@ -66,6 +66,7 @@ class DNDTFamily(Family[DNDTConfig]):
             "trees": Int(8, 256, log=True, at_most=_trees_that_fit, when=for_forests),
             **_only_in(_SOFT_MODES, training),
             **_only_in(("grown",), _growth_space(problem)),
+            **target_space(problem),
         }
 
     def starters(self, problem: Problem) -> list[Params]:

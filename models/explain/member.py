@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import torch
@@ -20,6 +21,12 @@ from treetune.models.model import Model
 from treetune.models.training.neural_tree import count_parameters
 
 _DATE_PARTS = "Of a date, (year) has its fraction, so that 2020.5 is mid-2020, and (weekday) is 1 on a Monday."
+_FLOOR = "A result below 0 is answered as 0, since training had no negative values, for: {names}."
+_SCALES = {
+    "log": "It was trained on the target's logarithm, which is straightened near zero.",
+    "quantile": "It was trained on the target's rank, as a score of the normal distribution.",
+}
+_WAY_BACK = "Its parts are added or averaged on that scale, and a rising curve turns the result into the answer."
 
 
 def explain_member(subject: Subject, number: int, row: Row | None) -> Explanation:
@@ -42,6 +49,13 @@ def explain_member(subject: Subject, number: int, row: Row | None) -> Explanatio
     notes = explanation.notes
     if isinstance(explainer, ExactExplainer):
         notes = (*notes, *explainer.notes_on_gaps(), *_notes_on_columns(subject, model))
+        floored = list(compress(subject.problem.outputs, subject.problem.never_negative))
+        if floored:
+            notes = (*notes, _FLOOR.format(names=", ".join(map(name_text, floored))))
+            figures["never_negative"] = floored
+    if model.scaling.curve is not None:
+        notes = (*notes, f"{_SCALES[model.scaling.curve.kind]} {_WAY_BACK}")
+        figures["target_scale"] = model.scaling.curve.kind
     if explainer.drawn_inference is not None and model.tree.n_leaves != 1:
         if row is not None:
             figures["path_agrees"] = _path_agrees(explainer, row.x, row.outputs[number])

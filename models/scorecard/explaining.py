@@ -211,6 +211,8 @@ class ScorecardExplainer(ExactExplainer[ScorecardForest]):
 
     def _total_card(self, total: Sequence[float], shown: Sequence[int]) -> Card:
         lines = [f"{self._totals[output]} = {self._write(total[output], output).lstrip('+')}" for output in shown]
+        floors = self.model.scaling.floor.tolist()
+        lines += [f"so {self._totals[output]} is answered as 0" for output in shown if total[output] < floors[output]]
         if self._whole_points:
             probability = self._whole_points.scale.probability(total[0])
             lines.append(f"that score stands for a probability of {probability:.2%}")

@@ -12,6 +12,7 @@ Augmentation = Literal["none", "shift", "shift_flip"]
 NumberEmbedding = Literal["none", "periodic", "bins"]
 NumberScale = Literal["robust", "rank"]
 TargetMeans = Literal["none", "many", "all"]
+TargetScale = Literal["linear", "log", "quantile"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +37,20 @@ ConfigT = TypeVar("ConfigT", bound=TrainingConfig)
 
 
 @dataclass(frozen=True, kw_only=True)
-class DerivingConfig(TrainingConfig):
+class TargetConfig(TrainingConfig):
+    """The settings of a family that can be trained on a transformed target."""
+
+    target_scale: TargetScale = "linear"
+    """What a regression is trained on: the target, its logarithm, or its rank as a normal score."""
+
+
+def target_scale_of(config: TrainingConfig) -> TargetScale:
+    """Return the scale that a model of any family is trained on."""
+    return config.target_scale if isinstance(config, TargetConfig) else "linear"
+
+
+@dataclass(frozen=True, kw_only=True)
+class DerivingConfig(TargetConfig):
     """The columns that a model of a table derives from the table's own, fitted on its own training rows."""
 
     word_score: bool = False

@@ -3,13 +3,14 @@
 from typing import get_args
 
 from treetune.inputs.problem import Problem
-from treetune.models.settings.config import Augmentation, NumberEmbedding, NumberScale, TargetMeans
+from treetune.models.settings.config import Augmentation, NumberEmbedding, NumberScale, TargetMeans, TargetScale
 from treetune.models.settings.derived_layout import categories_of, crossable, groupable
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
 
 _BATCH_SIZES = {32: 400, 64: 1_200, 128: 3_000, 256: 12_000, 384: 50_000}  # each for tables below so many rows
 _LARGEST_BATCH_SIZE = 512
 _EXACT_COLUMNS = 200  # with more, matching each cell to its common values would take a trial's whole time
+_LEAST_SKEW = 0.5
 
 
 def likely_augmentation(problem: Problem) -> Augmentation:
@@ -18,6 +19,29 @@ def likely_augmentation(problem: Problem) -> Augmentation:
     Colour images are mostly photos, which may be mirrored. Grey ones are often writing, which may not.
     """
     return "shift_flip" if problem.image_shape and problem.image_shape[0] == 3 else "shift"
+
+
+def has_long_tail(problem: Problem) -> bool:
+    """Say whether some target has a long tail away from zero, which a log or quantile scale would shorten."""
+    return any(
+        (abs(shape.skew) if shape.has_negatives else shape.skew) >= _LEAST_SKEW for shape in problem.target_shapes
+    )
+
+
+def target_space(problem: Problem) -> Space:
+    """Return the default range of `target_scale` under a squared error. Only a table with a long tail has one."""
+    is_worth_trying = problem.input_kind == "table" and has_long_tail(problem)
+    return {"target_scale": Choice(get_args(TargetScale))} if is_worth_trying else {}
+
+
+def scales_that_suit(aim: str, problem: Problem) -> tuple[TargetScale, ...]:
+    """List the scales to search under a metric of that `Metric.aim`, the starters' first. The mean needs none."""
+    by_aim: dict[str, tuple[TargetScale, ...]] = {
+        "median": ("quantile", "log") if has_long_tail(problem) else ("linear", "quantile"),
+        "log_mean": ("log",),
+        "relative_median": ("log", "quantile"),
+    }
+    return by_aim.get(aim, ())
 
 
 def derived_space(problem: Problem) -> Space:
@@ -37,6 +61,7 @@ def derived_space(problem: Problem) -> Space:
 def embedding_space(problem: Problem) -> Space:
     """Return the default ranges of an `EmbeddingConfig`'s own fields."""
     return {
+        **target_space(problem),
         **derived_space(problem),
         "numbers": Choice(get_args(NumberScale)),
         "exact_values": Choice((False, True) if len(problem.features) <= _EXACT_COLUMNS else (False,)),

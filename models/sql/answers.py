@@ -1,5 +1,7 @@
 """The last steps of a query, from a model's outputs to the columns that `predict` gives."""
 
+from collections.abc import Sequence
+
 from treetune.inputs.targets import Label, Target
 from treetune.models.outputs import SCORE_TIE
 from treetune.models.sql.dialects import SqlDialect
@@ -12,12 +14,12 @@ _LEAST_EXPONENT = -700
 
 
 def write_answers(
-    model: ModelSteps, target: Target, aliases: Aliases, dialect: SqlDialect
+    model: ModelSteps, target: Target, never_negative: Sequence[bool], aliases: Aliases, dialect: SqlDialect
 ) -> tuple[list[Step], list[Lines]]:
     """Return any further steps, and the expression of each prediction and then of each probability."""
     outputs = model.outputs
     if model.meaning == "values":
-        return [], [[output] for output in outputs]
+        return [], list(map(_value, outputs, never_negative))
     labels = [_label(label, dialect) for label in target.labels]
     if model.meaning == "log_odds":
         prediction = [f"CASE WHEN {outputs[0]} > {SCORE_TIE} THEN {labels[1]} ELSE {labels[0]} END"]
@@ -43,6 +45,10 @@ def write_answers(
         Step("weighed", "What the weights are divided by.", {total: long_sum([[weight] for weight in weights])}),
     ]
     return steps, [[winner], *([f"{weight} / {total}"] for weight in weights)]
+
+
+def _value(output: str, is_never_negative: bool) -> Lines:
+    return [f"CASE WHEN {output} < 0 THEN 0.0 ELSE {output} END" if is_never_negative else output]
 
 
 def _logistic(log_odds: str, of_class: int) -> Lines:

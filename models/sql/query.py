@@ -62,7 +62,7 @@ def write_query(
     features = Features(schema, dialect)
     reading = features.reading
     model = writer(tree, problem, features).write()
-    last_steps, answers = write_answers(model, schema.target, features.aliases, dialect)
+    last_steps, answers = write_answers(model, schema.target, problem.never_negative, features.aliases, dialect)
     kept = [features.aliases.claim(name, " (kept)") for name in keep]
     for name, alias in zip(keep, kept, strict=True):
         reading.take(name, alias)

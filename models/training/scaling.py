@@ -10,43 +10,73 @@ from torch import Tensor, nn
 
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.inputs.problem import Problem
+from treetune.models.metrics import Aim
 from treetune.models.outputs import SCORE_TIE
+from treetune.models.settings.config import TargetScale
 from treetune.models.training.device import Device
 from treetune.models.training.encoder import Encoder
 from treetune.models.training.rows import Batch, Rows, TrainingData, chunk_size_for
+from treetune.models.training.targets.curved_scale import CurvedScale
 
 _MAX_FITTING_VALUES = 10_000_000
 
 
 class Scaling(nn.Module):
-    """All that is fitted to a fold's training rows before training: the encoder and the targets' scale."""
+    """All that is fitted to a fold's training rows before training: the encoder and the targets' scale.
+
+    Attributes:
+        mean: Of each training target, in the user's units.
+        std: Likewise. On the linear scale these two turn a tree's output into an answer.
+        curve: What does so on a log or quantile scale.
+        floor: The least answer for each target.
+    """
 
     mean: Tensor
     std: Tensor
+    floor: Tensor
 
-    def __init__(self, encoder: Encoder, problem: Problem) -> None:
+    def __init__(self, encoder: Encoder, problem: Problem, target_scale: TargetScale = "linear") -> None:
         super().__init__()
         self.task = problem.task
         self.encoder = encoder
         self.register_buffer("mean", torch.zeros(problem.n_outputs, dtype=torch.float64))
         self.register_buffer("std", torch.ones(problem.n_outputs, dtype=torch.float64))
+        floor = [0.0 if is_floored else -math.inf for is_floored in problem.never_negative]
+        self.register_buffer("floor", torch.tensor(floor, dtype=torch.float64), persistent=False)
+        self.curve = None if target_scale == "linear" else CurvedScale(target_scale, problem.n_outputs)
 
     @property
     def _scales_targets(self) -> bool:
         return self.task == "regression" and not self.encoder.keeps_units
 
-    def fit(self, dataset: Dataset, fold: int) -> None:
-        """Fit the encoder to a bounded sample of the fold's training rows, and the targets' scale to all of them."""
+    @property
+    def output_unit(self) -> Tensor:
+        """What one unit of a tree's output adds to each target, on the scale that it was trained on."""
+        return self.std if self.curve is None else self.curve.spread
+
+    def on_scale(self, name: str) -> str:
+        """Say what `output_unit` is added to, for the target of that name."""
+        if self.curve is None:
+            return name
+        return f"log({name})" if self.curve.kind == "log" else f"normal score({name})"
+
+    def fit(self, dataset: Dataset, fold: int, aim: Aim = "mean") -> None:
+        """Fit the targets' scale to the fold's training rows, and then the encoder to a bounded sample of them.
+
+        A log or quantile scale will aim its answers at `aim`, and the encoder sees the targets on that scale.
+        """
         x = dataset.examples.x
         y = dataset.examples.y
         rows = dataset.training_rows(fold)
-        stride = math.ceil(len(rows) * x[0].size / _MAX_FITTING_VALUES)
-        sample = rows[::stride]
-        self.encoder.fit(Examples(x[sample], y[sample]))
         if self._scales_targets:
             std = y[rows].std(axis=0)
             self.mean.copy_(torch.from_numpy(y[rows].mean(axis=0)))
             self.std.copy_(torch.from_numpy(np.where(std > 0, std, 1.0)))
+        if self.curve is not None:
+            self.curve.fit(y[rows], aim)
+        stride = math.ceil(len(rows) * x[0].size / _MAX_FITTING_VALUES)
+        sample = rows[::stride]
+        self.encoder.fit(Examples(x[sample], y[sample] if self.curve is None else self.curve.scores(y[sample])))
 
     def training_data(self, dataset: Dataset, fold: int, device: Device | None = None) -> TrainingData:
         """Return the fold's training and validation rows, encoded and with scaled targets.
@@ -74,7 +104,8 @@ class Scaling(nn.Module):
         if self.task == "classification":
             scores = output.double()
             return (_with_ties(scores) if self.encoder.keeps_units else scores).softmax(-1)
-        return output.double() * self.std + self.mean
+        values = output.double() * self.std + self.mean if self.curve is None else self.curve(output)
+        return torch.maximum(values, self.floor)
 
     def _raw_rows(self, examples: Examples, rows: NDArray[np.intp]) -> Rows:
         """Return these rows with their inputs as the dataset holds them, and their targets scaled."""
@@ -83,7 +114,9 @@ class Scaling(nn.Module):
             # Indexing in NumPy leaves the node's one shared, read-only copy of the data alone.
             chosen = rows[index.numpy()]
             target = torch.from_numpy(examples.y[chosen])
-            if self._scales_targets:
+            if self.curve is not None:
+                target = torch.from_numpy(self.curve.scores(examples.y[chosen])).float()
+            elif self._scales_targets:
                 target = ((target - self.mean) / self.std).float()
             return torch.from_numpy(examples.x[chosen]), target
 

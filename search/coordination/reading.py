@@ -16,6 +16,7 @@ from treetune.inputs.preparing.table_data import prepare_table
 from treetune.inputs.problem import Task
 from treetune.inputs.schema import TableSchema
 from treetune.inputs.tables import TableFile
+from treetune.inputs.targets import target_shapes
 from treetune.models.metrics import get_metric
 from treetune.models.registry import family_picks
 from treetune.search.job.records import DataSummary, MonotoneSummary
@@ -42,7 +43,11 @@ def prepare_data(spec: JobSpec, sources: Mapping[str, Any]) -> PreparedData:
         raise InputError("No data was given. Name a table or a folder of images, or set 'data' in the job file.")
     task = spec.task or (get_metric(spec.metric).task if spec.metric else None)
     prepare = _prepare_images if holds_images(sources["data"]) else _prepare_table
-    return prepare(spec, sources, task)
+    prepared = prepare(spec, sources, task)
+    if spec.metric and prepared.test is not None:
+        names = prepared.schema.target.names
+        get_metric(spec.metric).require_defined(names, target_shapes(prepared.test.y), "test data")
+    return prepared
 
 
 def describe_data(prepared: PreparedData) -> DataSummary:

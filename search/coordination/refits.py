@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from treetune.inputs.dataset import Dataset
 from treetune.models.base.precedent import Precedent
 from treetune.models.saved import SavedModel
+from treetune.models.training.targets.way_back import ways_back
 from treetune.search.job.records import TrialRecord
 from treetune.search.planning.plan import Plan
 from treetune.search.results.selection import select_picks, single_and_small
@@ -66,6 +67,7 @@ class Refits:
             structures=tuple(member.structure for member in members),
             epochs=record.metrics.get(BEST_EPOCHS, record.config["epochs"]),
             importance=members[0].figures.get("importance"),
+            ways_back=ways_back(members),
         )
 
     def store(self, number: int, refit: Refit) -> None:

@@ -9,14 +9,17 @@ from typing import Any
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
 from treetune.models.base.family import Family
+from treetune.models.metrics import Metric, get_metric
 from treetune.models.settings.backbone import BACKBONE_FIELDS, FrozenBackbone
 from treetune.models.settings.config import TrainingConfig
+from treetune.models.settings.default_spaces import scales_that_suit
 from treetune.models.settings.space import Choice, Params, Range, Space
 from treetune.search.job.spec import JobSpec
 from treetune.search.planning.drawing import at_random, draw, every_value, nearest
 from treetune.search.planning.ranges import narrowed_space
 
 _FEASIBILITY_DRAWS = 500
+_SCALE = "target_scale"
 
 
 @dataclass(frozen=True)
@@ -101,9 +104,17 @@ def plan_family(family: Family[Any], spec: JobSpec, problem: Problem, left_out: 
         return {name: value for name, value in _settings_of(family, settings).items() if name not in left_out}
 
     space = narrowed_space(family, problem, own(spec.set), own(spec.space))
+    if spec.metric and _SCALE not in given_parameters(family, spec):
+        space |= _scale_range(family, problem, get_metric(spec.metric))
     if problem.is_constrained:
         space |= _monotone_ranges(family, space)
     return FamilyPlan(family, problem, space, spec.max_params)
+
+
+def _scale_range(family: Family[Any], problem: Problem, metric: Metric) -> Space:
+    """Keep a family that has a target scale to those which suit the metric. Its starters move there too."""
+    scales = scales_that_suit(metric.aim, problem)
+    return {_SCALE: Choice(scales)} if scales and _SCALE in family.parameter_names() else {}
 
 
 def _monotone_ranges(family: Family[Any], space: Space) -> Space:

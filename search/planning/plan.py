@@ -89,6 +89,7 @@ def make_plan(spec: JobSpec, problem: Problem) -> Plan:
     metric = get_metric(spec.metric or DEFAULT_METRICS[problem.task])
     if metric.task != problem.task:
         raise InputError(f"The metric {metric.name} is for {metric.task}, and this task is {problem.task}.")
+    metric.require_defined(problem.outputs, problem.target_shapes)
     planner = _Planner(spec, problem, metric)
     if spec.only_pick:
         planner.add_only_pick(spec.only_pick)

@@ -7,7 +7,7 @@ from treetune.inputs.errors import InputError, listing
 from treetune.inputs.monotone import Promise
 from treetune.inputs.preparing.labelled import read_labelled
 from treetune.inputs.schema import Schema, TableSchema
-from treetune.inputs.targets import Target
+from treetune.inputs.targets import Target, target_shapes
 from treetune.models.metrics import ORACLE_ACCURACY, Metric, get_metric
 from treetune.models.saved import SavedModel
 from treetune.search.job.records import JobRecord, Scores
@@ -128,4 +128,5 @@ def _error_on(data: "TableSource", saved: SavedModel, metric: Metric) -> float:
     from treetune.models.predictor import Predictor
 
     examples = read_labelled(data, saved.schema)
+    metric.require_defined(saved.problem.outputs, target_shapes(examples.y), "given data")
     return metric.error(examples.y, Predictor(saved).predict_encoded(examples.x))

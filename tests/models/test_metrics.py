@@ -31,9 +31,20 @@ def test_regression_scores_are_scikit_learns(n_targets):
             "rmse": reference.root_mean_squared_error(y, predicted),
             "mse": reference.mean_squared_error(y, predicted),
             "mae": reference.mean_absolute_error(y, predicted),
+            "mape": reference.mean_absolute_percentage_error(y, predicted),
             "r2": reference.r2_score(y, predicted),
         }
     )
+
+
+def test_rmsle_is_scikit_learns_and_takes_a_negative_answer_as_zero():
+    y, predicted = np.random.default_rng(0).lognormal(size=(2, 100, 2))
+    y[0] = 0
+    predicted[1] = -5
+    scores = all_scores("regression", y, predicted)
+    assert scores["rmsle"] == pytest.approx(reference.root_mean_squared_log_error(y, predicted.clip(0)))
+    assert "mape" not in scores
+    assert np.isfinite(list(scores.values())).all()
 
 
 def test_a_class_that_the_model_lacks_counts_as_wrong():

@@ -11,7 +11,7 @@ import torch
 from treetune.inputs.dataset import Dataset
 from treetune.models.base.learner import Fit, FitContext, Mapper, SerialMapper
 from treetune.models.base.refitting import RefittingLearner
-from treetune.models.metrics import Array
+from treetune.models.metrics import Array, get_metric
 from treetune.models.model import Model
 from treetune.models.registry import FAMILIES
 from treetune.models.training.deadline import Deadline
@@ -20,7 +20,7 @@ from treetune.models.training.loop import Checkpoint
 from treetune.models.training.neural_tree import NeuralTree
 from treetune.models.training.rows import TrainingData
 from treetune.models.training.scaling import Scaling
-from treetune.workers.folds.fold import Fold
+from treetune.workers.folds.fold import Fold, validation_examples
 from treetune.workers.messages import CurvePoint, TrialOrder
 
 MakeMapper = Callable[[TrainingData, Scaling, int], Mapper]
@@ -87,7 +87,7 @@ class FoldTrainer:
         began = time.perf_counter()
         self._seed(number)
         scaling = self.learner.scaling()
-        scaling.fit(self.dataset, number)
+        scaling.fit(self.dataset, number, get_metric(self._order.metric).aim)
         data = scaling.training_data(self.dataset, number, self.device)
         context = self._fit_context(number, data, scaling, deadline or Deadline())
         precedent = self._order.precedent
@@ -123,7 +123,19 @@ class FoldTrainer:
             self.artifacts.update(fit.artifacts)
             for checkpoint in fit.curve:
                 self._extend_curve(checkpoint)
-        return Fold.scored(number, self._model(scaling, fit.tree), fit, self.dataset, trained_seconds)
+        model = self._model(scaling, fit.tree)
+        self._aim_way_back(model, number)
+        return Fold.scored(number, model, fit, self.dataset, trained_seconds)
+
+    def _aim_way_back(self, model: Model, number: int) -> None:
+        """Calibrate a log or quantile scale. A refit's errors on its own rows would be too small for that."""
+        curve = model.scaling.curve
+        if curve is None:
+            return
+        if self._order.precedent is None:
+            model.calibrate(validation_examples(self.dataset, number))
+        else:
+            curve.adopt(self._order.precedent.ways_back)
 
     def _model(self, scaling: Scaling, tree: NeuralTree) -> Model:
         return Model(self._family.public_name, self._order.config, scaling, tree, self._backbone, self.device)

@@ -1,6 +1,7 @@
 """The scorecard as the sheets of a spreadsheet, from which a row can be scored with nothing else."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 from treetune.inputs.monotone import PROMISE_TERMS, Promise
 from treetune.models.base.workbook import Cell, Sheet, WorkbookWriter
@@ -50,6 +51,9 @@ class ScorecardWorkbook(WorkbookWriter[ScorecardForest]):
         sheet.rows += [["Base", *(points for card in cards for points in card["base"])], []]
         sheet.add_heading("How to score a row")
         sheet.rows += [[sentence] for sentence in (*_FINDING_BINS, _ANSWERS[cards[0]["kind"]])]
+        floored = list(compress(self.problem.outputs, self.problem.never_negative))
+        if floored:
+            sheet.rows.append(["A total below 0 is answered as 0, for", *floored])
         if any(column.kind == "date" for column in self.schema.inputs):
             sheet.rows.append([_OF_DATES])
         answers = [column.name for column in self.schema.inputs if column.spelling.is_yes_or_no]

@@ -1,0 +1,1 @@
+"""Training on a transformed target, and the way back to the user's units."""
