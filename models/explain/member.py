@@ -34,6 +34,8 @@ def explain_member(subject: Subject, number: int, row: Row | None) -> Explanatio
     member = subject.members[number]
     model = member.model
     figures = {"family": model.family, "params": count_parameters(model), "leaves": model.tree.n_leaves}
+    if model.scaling.curve is not None:
+        figures["target_scale"] = model.scaling.curve.kind
     explainer_type = explainer_type_of(model, subject.problem)
     if subject.scale and (explainer_type is None or len(subject.members) > 1):
         raise no_points_error()
@@ -55,7 +57,6 @@ def explain_member(subject: Subject, number: int, row: Row | None) -> Explanatio
             figures["never_negative"] = floored
     if model.scaling.curve is not None:
         notes = (*notes, f"{_SCALES[model.scaling.curve.kind]} {_WAY_BACK}")
-        figures["target_scale"] = model.scaling.curve.kind
     if explainer.drawn_inference is not None and model.tree.n_leaves != 1:
         if row is not None:
             figures["path_agrees"] = _path_agrees(explainer, row.x, row.outputs[number])

@@ -70,7 +70,7 @@ def test_each_form_learns_on_a_scale_and_answers_alike_once_it_is_loaded(form, s
     for inference in model.members[0].tree.inferences():
         assert model.predict_encoded(x, inference).mean(0)[0] == pytest.approx(result.predictions.mean(0)[0], rel=0.3)
     assert model.heads_encoded(x, {}).mean(1)[:, 0] == pytest.approx(result.predictions[:, 0], rel=0.1)
-    assert model.explain().figures["target_scale"] == scale or form == "grown"
+    assert model.explain().figures["target_scale"] == scale
 
 
 def test_a_forests_leaf_adds_to_the_logarithm():
