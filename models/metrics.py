@@ -21,7 +21,7 @@ Aim = Literal["mean", "median", "log_mean", "relative_median"]
 `log_mean` is the mean on the scale of log(1 + y), and `relative_median` the median with weights of 1 / |y|.
 """
 ORACLE_ACCURACY = "oracle_accuracy"
-_LEAST_PROBABILITY = 1e-15
+LEAST_PROBABILITY = 1e-15
 _LEAST_DIVISOR = float(np.finfo(np.float64).tiny) ** 0.5
 _WORDS = {name: name.upper() for name in ("rmse", "mse", "mae", "rmsle", "mape", "f1")} | {"r2": "R²", "roc_auc": "AUC"}
 
@@ -36,7 +36,7 @@ def row_losses(y: Array, predicted: Array) -> Array:
     if y.ndim == 2:
         return np.asarray(np.square(predicted - y).mean(axis=1))
     right = np.where(y >= 0, predicted[np.arange(len(y)), y], 0.0)
-    return np.asarray(-np.log(np.maximum(right, _LEAST_PROBABILITY)))
+    return np.asarray(-np.log(np.maximum(right, LEAST_PROBABILITY)))
 
 
 def accuracy(y: Array, predicted: Array) -> float:

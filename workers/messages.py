@@ -3,13 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from treetune.models.base.precedent import Precedent
 from treetune.models.saved import SavedMember
 from treetune.models.settings.config import TrainingConfig
 from treetune.models.training.deadline import Deadline
+from treetune.workers.folds.predictions import Predictions
 
 CurvePoint = tuple[float, float, float]
 """Progress from 0 to 1, training loss and validation loss."""
@@ -92,7 +90,7 @@ class Heat:
     """
 
     standing: Rung
-    predictions: NDArray[np.float64]
+    predictions: Predictions
     member: SavedMember | None
     metrics: dict[str, float]
     notes: tuple[str, ...] = ()
@@ -128,7 +126,7 @@ class TrialResult:
     """
 
     members: tuple[SavedMember, ...]
-    predictions: NDArray[np.float64]
+    predictions: Predictions
     scores: dict[str, float]
     fold_sizes: tuple[tuple[int, int], ...]
     frozen_params: dict[str, int]

@@ -24,6 +24,7 @@ from treetune.models.training.deadline import Deadline
 from treetune.models.training.device import CPU, Device, device_of
 from treetune.models.training.neural_tree import count_parameters
 from treetune.workers.folds.fold import Fold, validation_examples
+from treetune.workers.folds.predictions import compact
 from treetune.workers.folds.scoring import fold_error, inference_scores, model_error, pooled_predictions, pooled_scores
 from treetune.workers.folds.timing import latency_ms, seconds_per_row_on_cpu
 from treetune.workers.folds.trainer import FoldTrainer, MakeMapper, serial_mapper
@@ -96,7 +97,8 @@ class Trial:
         standing = self._standing(fold_error(fold, self._metric), fold.model)
         member = None if is_short_run else fold.model.to_saved()
         metrics = fold.fit.metrics | self._epoch_metrics()
-        return Heat(standing, fold.predictions, member, metrics, fold.fit.notes, fold.trained_seconds)
+        predictions = compact(fold.validation.y, fold.predictions, self._metric)
+        return Heat(standing, predictions, member, metrics, fold.fit.notes, fold.trained_seconds)
 
     def _refit(self, precedent: Precedent) -> Refit:
         self._trainer.use_training_rows(self._dataset.all_rows())
@@ -137,7 +139,8 @@ class Trial:
         dataset = self._dataset
         folds, shipped, model = self._trainer.train_across(self._deadline())
         result = self._result(folds, shipped)
-        held_out = HeldOutRows.of_validation(dataset, result.predictions, were_fitted=not dataset.validation_is_given)
+        were_fitted = not dataset.validation_is_given
+        held_out = HeldOutRows.of_validation(dataset, pooled_predictions(folds), were_fitted)
         fold_models = [fold.model for fold in folds]
         figures = measure_shipped(model, fold_models, dataset.problem, held_out, folds[0].seconds_per_row)
         member = self._member(model, figures)
@@ -182,7 +185,7 @@ class Trial:
         seconds_per_row = sum(map(_seconds_per_row, folds))
         return TrialResult(
             members=tuple(self._member(fold.model, own) for fold, own in zip(folds, figures, strict=True)),
-            predictions=pooled_predictions(folds),
+            predictions=compact(self._dataset.validation_targets(), pooled_predictions(folds), self._metric),
             scores=scores,
             fold_sizes=tuple(_size(fold.model) for fold in folds),
             frozen_params={first.model.backbone.key: self._trainer.frozen_params} if first.model.backbone else {},

@@ -11,7 +11,7 @@ _ROUNDS = 25
 
 
 def select_ensemble(
-    predictions: Sequence[Array], error: Callable[[Array], float], allowed: Callable[[set[int]], bool]
+    predictions: Sequence[Array], error: Callable[[Array], float], allowed: Callable[[frozenset[int]], bool]
 ) -> dict[int, float]:
     """Choose models, and their shares, for a weighted mean of their predictions.
 
@@ -28,11 +28,13 @@ def select_ensemble(
     chosen: list[int] = []
     errors: list[float] = []
     total = np.zeros_like(predictions[0], dtype=np.float64)
+    mean = np.empty_like(total)  # one buffer, since a new one for each of hundreds of means takes longer than its error
     for size in range(1, _ROUNDS + 1):
+        members = frozenset(chosen)
         options = [
-            (error((total + predicted) / size), index)
+            (error(np.divide(np.add(total, predicted, out=mean), size, out=mean)), index)
             for index, predicted in enumerate(predictions)
-            if allowed({*chosen, index})
+            if allowed(members | {index})
         ]
         if not options:
             return {}

@@ -24,11 +24,8 @@ def errors_sections(folder: JobFolder, summary: JobSummary, dataset: Dataset) ->
     if "best" not in summary.picks:
         return []
     best = summary.picks["best"]
-    stored = StoredTrials(folder)
     y = dataset.validation_targets()
-    predicted = np.zeros((len(y), dataset.problem.n_outputs))
-    for number, share in zip(best.trials, best.shares, strict=True):
-        predicted += share * stored.predictions(number)
+    predicted = StoredTrials(folder).blended_predictions(dict(zip(best.trials, best.shares, strict=True)))
     source = f"Of `best`, on {len(y):,} validation rows, each answered by models that did not train on it."
     if dataset.problem.task == "classification":
         return [_confusions_section(y, predicted, dataset.problem.outputs, source)]

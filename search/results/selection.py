@@ -3,15 +3,17 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from treetune.models.base.family import Rival
-from treetune.models.metrics import ORACLE_ACCURACY, Array, Metric, all_scores, log_loss, row_losses
+from treetune.models.metrics import LEAST_PROBABILITY, ORACLE_ACCURACY, Array, Metric, accuracy, log_loss, row_losses
 from treetune.models.registry import family_for_pick, family_picks
 from treetune.models.training.ensemble_selection import select_ensemble
 from treetune.search.job.records import TrialRecord, total_size
 from treetune.search.planning.limits import Limits
+from treetune.workers.folds.predictions import Predictions, blend, true_probabilities
 
 COMMON_PICKS = ("best", "single", "small")
 """Those that every search has. A family may declare one more."""
@@ -19,6 +21,7 @@ COMMON_PICKS = ("best", "single", "small")
 _SMALL_TOLERANCE = 1.02
 _ENSEMBLE_CANDIDATES = 30
 _SELECTION_VALUES = 200_000
+_SELECTION_ROWS = 50_000
 _TIE_BREAK = 1e-6
 
 
@@ -53,7 +56,7 @@ def _ranked(complete: Sequence[TrialRecord], limits: Limits) -> list[TrialRecord
 
 def select_picks(
     complete: Sequence[TrialRecord],
-    predictions: Callable[[int], Array],
+    predictions: Callable[[int], Predictions],
     y: Array,
     n_folds: int,
     metric: Metric,
@@ -90,27 +93,22 @@ def select_picks(
     return {"best": ensemble, **alone}
 
 
-def _rival(record: TrialRecord, predictions: Callable[[int], Array], y: Array) -> Rival:
-    return Rival(record.rank[0], record.params, record.metrics, lambda: row_losses(y, predictions(record.number)))
+def _rival(record: TrialRecord, predictions: Callable[[int], Predictions], y: Array) -> Rival:
+    return Rival(record.rank[0], record.params, record.metrics, lambda: row_losses(y, predictions(record.number)[:]))
 
 
 def _ensemble(
     candidates: Sequence[TrialRecord],
-    predictions: Callable[[int], Array],
+    predictions: Callable[[int], Predictions],
     y: Array,
     n_folds: int,
     metric: Metric,
     limits: Limits,
 ) -> Selection | None:
     """Select an ensemble on a sample of the rows, and score it on all. Return None if it would be one model."""
-    n_values = predictions(candidates[0].number).size
-    sample = slice(None, None, math.ceil(n_values / _SELECTION_VALUES))
 
-    def error(predicted: Array) -> float:
-        tie_break = _TIE_BREAK * log_loss(y[sample], predicted) if metric.task == "classification" else 0.0
-        return metric.error(y[sample], predicted) + tie_break
-
-    def allowed(chosen: set[int]) -> bool:
+    @cache
+    def allowed(chosen: frozenset[int]) -> bool:
         members = [candidates[index] for index in chosen]
         return (
             total_size(members, all_folds=True)[0] <= limits.params
@@ -118,10 +116,34 @@ def _ensemble(
             and sum(member.seconds_per_row for member in members) <= limits.seconds_per_row
         )
 
-    sampled = [predictions(record.number)[sample].copy() for record in candidates]
-    chosen = select_ensemble(sampled, error, allowed)
+    view, error = _view_and_error(y, predictions(candidates[0].number).shape[1], metric)
+    chosen = select_ensemble([view(predictions(record.number)) for record in candidates], error, allowed)
     if len(chosen) * n_folds <= 1:
         return None
     shares = {candidates[index].number: share for index, share in chosen.items()}
-    mean = np.sum([share * predictions(number) for number, share in shares.items()], axis=0)
-    return Selection(shares, True, all_scores(metric.task, y, mean))
+    mean = blend((share, predictions(number)) for number, share in shares.items())
+    scores = {metric.name: metric.score(y, mean)}
+    if metric.task == "classification":
+        scores["accuracy"] = accuracy(y, mean)
+    return Selection(shares, True, scores)
+
+
+def _view_and_error(
+    y: Array, n_outputs: int, metric: Metric
+) -> tuple[Callable[[Predictions], Array], Callable[[Array], float]]:
+    """Return what to keep of a trial's predictions while an ensemble is selected, and the error of a mean of those."""
+    if metric.score is log_loss:
+        rows = slice(None, None, math.ceil(len(y) / _SELECTION_ROWS))
+        # With a floor on each trial's probabilities, none of the many means needs one.
+        return (
+            lambda predicted: np.maximum(true_probabilities(y, predicted)[rows], LEAST_PROBABILITY),
+            lambda probabilities: -float(np.log(probabilities).mean()),
+        )
+    rows = slice(None, None, math.ceil(len(y) * n_outputs / _SELECTION_VALUES))
+    sampled = y[rows].copy()
+
+    def error(predicted: Array) -> float:
+        tie_break = _TIE_BREAK * log_loss(sampled, predicted) if metric.task == "classification" else 0.0
+        return metric.error(sampled, predicted) + tie_break
+
+    return lambda predicted: predicted[rows].copy(), error

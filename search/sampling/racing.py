@@ -9,6 +9,7 @@ from treetune.inputs.dataset import Dataset
 from treetune.models.metrics import DEFAULT_METRICS, ORACLE_ACCURACY, Array, Metric, get_metric
 from treetune.search.job.records import TrialRecord
 from treetune.search.planning.limits import Limits
+from treetune.workers.folds.predictions import Predictions
 from treetune.workers.messages import FIRST_FOLD_ERROR, Heat
 
 _PLACES_FOR_A_STARTER = 0.5
@@ -65,7 +66,7 @@ class Race:
         self._merits: dict[int, float] = {}
         self._places = 0.0
 
-    def add_complete(self, record: TrialRecord, predictions: Array) -> None:
+    def add_complete(self, record: TrialRecord, predictions: Predictions) -> None:
         """Blend in a complete trial's validation predictions, as far as that lowers the error."""
         self._complete.append(record)
         sampled = predictions[:: self._stride]

@@ -7,14 +7,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
 from treetune.inputs.preparing.prepared import Samples
 from treetune.inputs.problem import Problem
 from treetune.inputs.schema import Schema
+from treetune.models.metrics import Array
 from treetune.models.saved import SavedModel
 from treetune.search.system.workspace import JobFolder
+from treetune.workers.folds.predictions import Predictions, blend, read_predictions, write_predictions
 from treetune.workers.messages import Refit, TrialResult
 
 _REFIT = "refit"
@@ -29,7 +28,7 @@ def store_trial(folder: Path, result: TrialResult, schema: Schema, problem: Prob
         SavedModel(schema, problem, result.members, (1 / n_folds,) * n_folds).write(draft)
         if result.refit:
             SavedModel(schema, problem, (result.refit.member,), (1.0,)).write(draft / _REFIT)
-        np.save(draft / "predictions.npy", result.predictions, allow_pickle=False)
+        write_predictions(draft, result.predictions)
 
 
 @contextmanager
@@ -58,9 +57,13 @@ class StoredTrials:
         """List their numbers, in order."""
         return sorted(int(path.name) for path in self.job.trial(0).parent.glob("[0-9]*"))
 
-    def predictions(self, number: int) -> NDArray[np.float64]:
+    def predictions(self, number: int) -> Predictions:
         """Return a trial's predictions for the validation rows."""
-        return np.asarray(np.load(self.job.trial(number) / "predictions.npy"), dtype=np.float64)
+        return read_predictions(self.job.trial(number))
+
+    def blended_predictions(self, shares: Mapping[int, float]) -> Array:
+        """Return the weighted mean of some trials' predictions, given each trial's weight by its number."""
+        return blend((share, self.predictions(number)) for number, share in shares.items())
 
     def one_model(self, number: int) -> SavedModel:
         """Return the model that a trial fitted on all rows, or else that of its first fold."""
