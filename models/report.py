@@ -40,12 +40,16 @@ class ScoredTrial:
 
 @dataclass(frozen=True)
 class Point:
-    """A point of a chart, with a `tip` that is shown under the pointer and a `label` that is written beside it."""
+    """A point of a chart, with a `tip` that is shown under the pointer and a `label` that is written beside it.
+
+    As a dot, it has an error bar that reaches `spread` above and below it.
+    """
 
     x: float
     y: float
     tip: str = ""
     label: str = ""
+    spread: float = 0.0
 
 
 @dataclass(frozen=True)

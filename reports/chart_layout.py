@@ -10,6 +10,7 @@ from treetune.reports.lettering import clip, text_width
 _TEXT_SIZE = 11
 _LINE_HEIGHT = 12
 _INSET = 10
+_CAP_WIDTH = 8
 _LEAST_LOG_RATIO = 6
 _ROUNDING = 1e-9
 _CLASS_LABEL_WIDTH = 170
@@ -127,6 +128,13 @@ class ChartLayout:
             return start + "".join(f"H{x}V{y}" for x, y in pixels[1:]) + f"H{self.x.end}"
         return start + "".join(f"L{x},{y}" for x, y in pixels[1:])
 
+    def error_bar(self, point: Point) -> str:
+        """Write a point's error bar, with a cap at each end, as an SVG path."""
+        x = self.x(point.x)
+        ends = [self.y(point.y - point.spread), self.y(point.y + point.spread)]
+        caps = "".join(f"M{x - _CAP_WIDTH / 2:.1f},{y}h{_CAP_WIDTH}" for y in ends)
+        return f"M{x},{ends[0]}V{ends[1]}{caps}"
+
     def stroke_width(self, series: Series) -> float:
         """Return the width of a series' line, or of each of its bars."""
         if series.style == "bars":
@@ -173,7 +181,8 @@ def _value_range(axis: Axis, values: Sequence[float]) -> tuple[float, float]:
 
 
 def _y_scale(chart: Chart, points: Sequence[Point]) -> Scale:
-    values = [point.y for point in points] + [value for _, value in chart.levels]
+    values = [point.y + side * point.spread for point in points for side in (-1, 1)]
+    values += [value for _, value in chart.levels]
     if any(series.style == "bars" for series in chart.series):
         values.append(0)
     bottom_margin = 38 if chart.x.label else 22

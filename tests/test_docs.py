@@ -28,6 +28,7 @@ SOURCE_FOLDERS = ("app", "inputs", "models", "search", "workers")
 RUN_TOGETHER = {
     "first steps": ["README", "models", "signing", "registry", "shipping", "troubleshooting"],
     "settings": ["searching"],
+    "experiments": ["sweeps"],
     "rules": ["readable"],
     "points": ["scorecard"],
     "monotone": ["monotone"],

@@ -16,6 +16,7 @@ from treetune.search.coordination.trials import Trials
 from treetune.search.job.spec import make_spec
 from treetune.search.planning.budget import Budget
 from treetune.search.planning.plan import make_plan
+from treetune.search.storage.file_store import FileJobStore
 from treetune.search.storage.study import Study
 from treetune.search.system.processes import end_session
 from treetune.search.system.workspace import JobFolder
@@ -37,6 +38,15 @@ def take_up(store, archive=None):
     plan = make_plan(job.spec, dataset.problem)
     trials = Trials(store.folder, Study(store), job, dataset, plan, budget, lambda ended: None, archive)
     return trials, dataset
+
+
+def resume_after_a_crash():
+    """Take up the job that `new_job` made, as a new coordinator does, and return its trials."""
+    store = FileJobStore(JobFolder.named("job"))
+    (store.folder.path / "lease.json").unlink()
+    assert store.acquire()
+    trials, _ = take_up(store)
+    return trials
 
 
 def run_scenarios(script):

@@ -12,6 +12,8 @@ from treetune.workers.folds.predictions import Predictions
 CurvePoint = tuple[float, float, float]
 """Progress from 0 to 1, training loss and validation loss."""
 BEST_EPOCHS = "best_epochs"
+CUT_SHORT = "cut_short"
+"""Among a trial's metrics, only if the clock ended its training."""
 FIRST_FOLD_ERROR = "first_fold_error"
 """Among a trial's metrics: the error that its heat is compared by."""
 SHORT_RUN_SHARE = 0.25

@@ -30,6 +30,7 @@ from treetune.workers.folds.timing import latency_ms, seconds_per_row_on_cpu
 from treetune.workers.folds.trainer import FoldTrainer, MakeMapper, serial_mapper
 from treetune.workers.messages import (
     BEST_EPOCHS,
+    CUT_SHORT,
     FIRST_FOLD_ERROR,
     SHORT_RUN_SHARE,
     Heat,
@@ -129,7 +130,8 @@ class Trial:
             folds.append(self._train_fold(number, deadline.share(1 / (n_folds - number))))
             if len(folds) <= len(self._rungs) and len(folds) < n_folds:
                 self._pass_rung(statistics.mean(fold_error(fold, self._metric) for fold in folds), folds[0].model)
-        return self._result(folds, folds[0].fit)
+        result = self._result(folds, folds[0].fit)
+        return replace(result, metrics=result.metrics | {CUT_SHORT: 1.0}) if deadline.has_cut_work_short else result
 
     def _train_fold(self, number: int, deadline: Deadline) -> Fold:
         return self._trainer.train(number, deadline)

@@ -58,7 +58,7 @@ def _as_setting(name: str, value: Any) -> Any:
     """Turn the values of a repeated KEY=VALUE flag into a dictionary, and leave any other as it is."""
     setting = SETTINGS[name]
     if setting.split is None:
-        return value
+        return value[0] if setting.refuses_two_values and len(value) == 1 else value
     assignments: dict[str, str] = {}
     for text in value:
         key, equals, assigned = setting.split(text)
@@ -83,8 +83,9 @@ def _flags(group: Group) -> list[inspect.Parameter]:
             continue
         kind: Any = bool if setting.is_switch else str
         help_text = setting.help
-        if setting.repeats:
+        if setting.repeats or setting.refuses_two_values:
             kind = list[str]
+        if setting.repeats:
             help_text += " Give it once for each."
         option = Option(setting.flag_for(name), metavar=setting.metavar or None, help=help_text)
         parameters.append(_parameter(name, Annotated[kind | None, option]))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from treetune.display.console import make_console, printable
-from treetune.display.tables import ListedJob, jobs_table, print_leaderboard, standings_table
+from treetune.display.tables import ListedJob, jobs_table, print_results, standings_table
 from treetune.display.wording import clock, introduction, progress_line, trial_counts
 from treetune.search.job.records import JobSummary
 from treetune.search.storage.job_store import ACTIVE_STATES
@@ -20,8 +20,8 @@ def print_status(summary: JobSummary) -> None:
         lines.append(f"Error: {summary.error}")
     console = make_console(stderr=False)
     console.print(printable("\n".join(lines)), soft_wrap=True)
-    if summary.picks:
-        print_leaderboard(console, summary)
+    if summary.picks or summary.sweep:
+        print_results(console, summary)
     elif any(family.trials for family in summary.families.values()):
         console.print(standings_table(summary))
 

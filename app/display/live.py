@@ -9,7 +9,7 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from treetune.display.console import make_console, printable
-from treetune.display.tables import print_leaderboard, standings_table
+from treetune.display.tables import print_results, standings_table, values_table
 from treetune.display.wording import clock, introduction, progress_line, trial_counts
 from treetune.models.registry import family_picks
 from treetune.search.job.records import JobSummary
@@ -68,8 +68,7 @@ class SearchDisplay:
         self._say_new_warnings(summary)
         duration = clock(summary.seconds)
         self._say(f"\nJob {summary.job} {summary.state} after {duration}. Trials: {trial_counts(summary)}.")
-        if summary.picks:
-            print_leaderboard(self._console, summary)
+        print_results(self._console, summary)
         report = JobFolder.named(summary.job).report
         if report.exists() and report.stat().st_mtime >= self._opened_at:  # not that of a local job of the same name
             self._say(f"Report: {report}")
@@ -117,7 +116,9 @@ class SearchDisplay:
 def _panel(summary: JobSummary, elapsed: float) -> Group:
     bar = ProgressBar(summary.budget, elapsed, width=60)
     parts: list[RenderableType] = [Text(), bar, Text(), Text(progress_line(summary, elapsed))]
-    if summary.families:
+    if summary.sweep:
+        parts.append(values_table(summary))
+    elif summary.families:
         parts.append(standings_table(summary))
     return Group(*parts)
 

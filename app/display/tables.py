@@ -1,4 +1,4 @@
-"""The terminal's tables: of a job's families, of its models, and of all jobs."""
+"""The terminal's tables: of a job's families, of its models, of a sweep's values, and of all jobs."""
 
 import time
 from collections.abc import Sequence
@@ -24,11 +24,30 @@ def standings_table(summary: JobSummary) -> Table:
     return table
 
 
-def print_leaderboard(console: Console, summary: JobSummary) -> None:
-    """Print the table of a job's models, and its footnotes."""
-    console.print(leaderboard_table(summary))
-    for line in footnotes(summary):
-        console.print(printable(line), soft_wrap=True)
+def values_table(summary: JobSummary) -> Table:
+    """Tabulate a sweep's values with their figures so far."""
+    from treetune.reports.cells import cell_text  # these import numpy, which a list of jobs does without
+    from treetune.search.results.sweep_table import sweep_table
+
+    assert summary.sweep is not None
+    assert summary.sweep_design is not None
+    cells = sweep_table(summary.sweep, summary.sweep_design, f"val {_error_name(summary.metric)}")
+    table = _empty_table(["value"], [name.lower().replace(" ", "\n", 1) for name in cells.header[1:]])
+    table.title = printable(summary.sweep_design.parameter)
+    table.title_justify = "left"
+    for row in cells.rows:
+        table.add_row(*(printable(cell_text(cell)).replace(" ± ", "±") for cell in row))  # to fit 80 columns
+    return table
+
+
+def print_results(console: Console, summary: JobSummary) -> None:
+    """Print the table of a job's models and that of its sweep, each with its footnotes, if it has them."""
+    if summary.picks:
+        _print_with_footnotes(console, leaderboard_table(summary), footnotes(summary))
+    if summary.sweep and summary.sweep_design:
+        from treetune.search.results.sweep_table import sweep_footnotes
+
+        _print_with_footnotes(console, values_table(summary), sweep_footnotes(summary.sweep, summary.sweep_design))
 
 
 def leaderboard_table(summary: JobSummary) -> Table:
@@ -67,6 +86,12 @@ def jobs_table(jobs: Sequence[ListedJob]) -> Table:
             _error_text(min(errors, default=None)),
         )
     return table
+
+
+def _print_with_footnotes(console: Console, table: Table, lines: Sequence[str]) -> None:
+    console.print(table)
+    for line in lines:
+        console.print(printable(line), soft_wrap=True)
 
 
 def _empty_table(text_headers: Sequence[str], number_headers: Sequence[str]) -> Table:

@@ -17,7 +17,7 @@ def introduction(summary: JobSummary) -> str:
     lines = [f"Job {summary.job}: predicting {', '.join(data.targets)} ({task}) from {_source(data)}."]
     for kind in ("number", "category", "date", "text", "ignored"):
         lines += _column_lines(data, kind)
-    lines.append(f"Searching {', '.join(summary.families)} by {summary.metric} on {validation}.")
+    lines += _aim_lines(summary, f"by {summary.metric} on {validation}")
     lines += [summary.monotone.text] if summary.monotone else []
     return "\n".join(lines)
 
@@ -42,6 +42,14 @@ def progress_line(summary: JobSummary, elapsed: float) -> str:
     if not summary.running and not any(count for _, count in summary.trials):
         return f"{time} | starting workers"
     return f"{time} | trials: {summary.running} running, {trial_counts(summary)}"
+
+
+def _aim_lines(summary: JobSummary, judged: str) -> list[str]:
+    design = summary.sweep_design
+    if not (summary.sweep and design):
+        return [f"Searching {', '.join(summary.families)} {judged}."]
+    values = listing([entry.value for entry in summary.sweep])
+    return [f"Sweeping {design.parameter} over {values} {judged}.", design.settings_text]
 
 
 def _source(data: DataSummary) -> str:

@@ -2,7 +2,14 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+
+
+@dataclass
+class _Haste:
+    """What a deadline and all that are made from it have in common: whether one of them cut work short."""
+
+    was_felt: bool = False
 
 
 @dataclass(frozen=True)
@@ -11,6 +18,16 @@ class Deadline:
 
     at: float = math.inf
     """Wall-clock time, so that it means the same in another process."""
+    _haste: _Haste = field(default_factory=_Haste, compare=False, repr=False)
+
+    @property
+    def has_cut_work_short(self) -> bool:
+        """Whether work in this process did less than its settings ask, to meet this deadline or a share of it."""
+        return self._haste.was_felt
+
+    def note_work_cut_short(self) -> None:
+        """Record that work did less than its settings ask, to meet this deadline."""
+        self._haste.was_felt = True
 
     @property
     def seconds_left(self) -> float:
@@ -23,4 +40,4 @@ class Deadline:
 
     def within(self, seconds: float) -> "Deadline":
         """Return the moment `seconds` from now, or this deadline if it comes first."""
-        return Deadline(min(self.at, time.time() + seconds))
+        return replace(self, at=min(self.at, time.time() + seconds))

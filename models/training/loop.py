@@ -164,6 +164,7 @@ class _Schedule:
         self.steps_per_epoch = math.ceil(n_rows / config.batch_size)
         self._n_steps = config.epochs * self.steps_per_epoch
         self._started = time.time()
+        self._deadline = deadline
         self._allowed_seconds = deadline.seconds_left
         self._steps_done = 0
         self.progress = 0.0
@@ -189,6 +190,8 @@ class _Schedule:
         """Count one step, and read the clock."""
         self._steps_done += 1
         self.progress = min(1.0, max(self._steps_done / self._n_steps, self._progress_by_clock()))
+        if self.is_over and self._steps_done < self._n_steps:
+            self._deadline.note_work_cut_short()
 
     def _progress_by_clock(self) -> float:
         elapsed = time.time() - self._started

@@ -18,6 +18,7 @@ from treetune.search.planning.plan import Plan
 from treetune.search.sampling.proposal import Proposal
 from treetune.search.sampling.racing import Entrant, Race
 from treetune.search.sampling.sampler import Sampler
+from treetune.search.sampling.sweep_rounds import SweepRounds
 from treetune.search.storage.study import Study
 from treetune.search.storage.trial_store import StoredTrials
 from treetune.workers.messages import SHORT_RUN_SHARE, Heat, TrialOrder
@@ -47,7 +48,8 @@ class Agenda:
     ) -> None:
         self.records: list[TrialRecord] = []
         self.complete: list[TrialRecord] = []
-        self.sampler = Sampler(plan, seed, budget.lanes)
+        self.sweep = SweepRounds(plan.sweep, budget, spec.seed) if plan.sweep else None
+        self.sampler = self.sweep or Sampler(plan, seed, budget.lanes)
         self.refits = Refits(stored, dataset, plan)
         self._spec = spec
         self._dataset = dataset
@@ -140,6 +142,8 @@ class Agenda:
 
     def _has_room_for_a_trial(self, running: Collection[Stint], n_settling: int) -> bool:
         """Say whether the budget has room. It always has for a job with no model and none to come."""
+        if self.sweep:
+            return self.sweep.has_room(self._search_deadline())
         n_open = sum(not stint.is_refit for stint in running) + n_settling
         if self._spec.trials is not None and self._n_counted + n_open >= self._spec.trials:
             return False
@@ -148,7 +152,9 @@ class Agenda:
     def _new_trial(self, proposal: Proposal, running: Collection[Stint], n_settling: int, gpus: float) -> Stint:
         seconds = self._allowance(n_settling, proposal.time_factor) or 0.0
         order = self._order(self._study.begin(proposal), proposal, seconds, self._search_deadline(), gpus)
-        if self._runs_a_heat(proposal, running):
+        if self.sweep:
+            order = self.sweep.on_equal_terms(order, proposal)
+        elif self._runs_a_heat(proposal, running):
             order = replace(order, is_heat=True, seconds=seconds * self._heat_share)
         elif not self.complete:
             # This may be the job's only model. Later deadlines allow for the test rows by the measured speed.

@@ -22,7 +22,9 @@ from treetune.search.planning.plan import make_plan
 from treetune.search.results.baselines import Baselines
 from treetune.search.results.front import COSTS, pareto_front
 from treetune.search.results.picks import save_picks
+from treetune.search.results.sweep_results import SweepResults
 from treetune.search.storage.study import EndedTrial, Study
+from treetune.search.storage.trial_store import StoredTrials
 from treetune.search.system.redaction import brief
 
 logger = logging.getLogger(__name__)
@@ -65,6 +67,9 @@ class Coordinator:
             self._budget,
             self._on_trial_end,
             self._delivery.archive_trial if context.archive_trial else None,
+        )
+        self._sweep = self._trials.sweep and SweepResults(
+            self._trials.sweep, StoredTrials(self._folder), self._dataset, self._plan.metric, self._record.spec
         )
 
     def run(self) -> None:
@@ -145,6 +150,8 @@ class Coordinator:
         """End the trials that still run, and make the picks or say why there are none."""
         reason = "The budget ran out." if state == "finished" else f"The job was {state}."
         self._trials.stop_running(reason, "failed" if state == "interrupted" else "pruned")
+        if self._sweep:
+            self._sweep.conclude(self._summary)
         complete = self._trials.complete
         self._summary.fronts = {cost: [record.number for record in pareto_front(complete, cost)] for cost in COSTS}
         shortfall = self._plan.limits.shortfall(complete, self._store.name)
@@ -212,6 +219,8 @@ class Coordinator:
         summary.seconds = round(self._elapsed(), 1)
         summary.trials = TrialCounts.model_validate(Counter(record.state for record in self._trials.records))
         summary.families = {family: self._standing(family) for family in summary.families}
+        if self._sweep:
+            self._sweep.update(summary)
 
     def _standing(self, family: str) -> FamilyStanding:
         n_trials = sum(record.family == family for record in self._trials.records)

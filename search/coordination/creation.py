@@ -16,6 +16,7 @@ from treetune.search.coordination.reading import describe_data, describe_monoton
 from treetune.search.job.capacity import NodeCapacity
 from treetune.search.job.records import FamilyStanding, JobRecord, JobSummary
 from treetune.search.job.spec import Frames, JobSpec
+from treetune.search.job.sweep import SweepDesign, SweepEntry
 from treetune.search.planning.backbones import BackboneChoice
 from treetune.search.planning.plan import check_names, make_plan
 from treetune.search.storage.file_store import FileJobStore
@@ -97,6 +98,9 @@ def draft_job(job: JobRecord, frames: Frames | None = None, nodes: Sequence[Node
     summary.data = describe_data(prepared)
     summary.monotone = describe_monotone(prepared, plan)
     summary.families = {own.family.public_name: FamilyStanding() for own in plan.all_plans}
+    if plan.sweep:
+        summary.sweep = [SweepEntry(value=value) for value in plan.sweep.values]
+        summary.sweep_design = SweepDesign(parameter=plan.sweep.parameter, settings=plan.sweep.settings)
     summary.replace_warnings("input", [*prepared.warnings, *plan.warnings, *backbones.warnings])
     weights = {backbone.key: fetched.weights for backbone, fetched in backbones.needed.items()}
     return JobDraft(job.model_copy(update=known_from_the_data), summary, prepared, weights)

@@ -49,6 +49,7 @@ class Trials:
     Attributes:
         records: The trials that have ended.
         complete: Those of them that have a model.
+        sweep: Their rounds and values, if the job is a sweep.
     """
 
     def __init__(
@@ -80,6 +81,7 @@ class Trials:
         self._agenda = Agenda(job.spec, dataset, plan, budget, study, StoredTrials(folder), seed)
         self.records = self._agenda.records
         self.complete = self._agenda.complete
+        self.sweep = self._agenda.sweep
         for trial, ended in recovered:
             self._reconcile_with_files(ended.record)
             self._agenda.add_recovered(trial, ended.record)
@@ -226,10 +228,10 @@ class Trials:
         return max(_UNTIMED_HANG_SECONDS, 10 * max(record.seconds for record in self.complete))
 
     def _passes_rung(self, running: Stint, rung: Rung) -> bool:
-        """Note a trial's standing, and judge it. None is pruned until the job has a model."""
+        """Note a trial's standing, and judge it. None is pruned in a sweep, or until the job has a model."""
         running.last_rung = rung
         family = running.proposal.family.name
-        is_weak = bool(self.complete) and self._pruner.is_weak(family, rung)
+        is_weak = bool(self.complete) and not self.sweep and self._pruner.is_weak(family, rung)
         self._pruner.add(family, rung)
         return not is_weak
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, computed_field, model_validator
 from treetune.inputs.problem import InputKind
 from treetune.models.registry import FAMILIES, family_of
 from treetune.search.job.spec import JobSpec
+from treetune.search.job.sweep import SweepDesign, SweepEntry
 from treetune.search.job.warnings import JobWarning, WarningKind
 
 TrialState = Literal["complete", "pruned", "failed"]
@@ -214,6 +215,9 @@ class JobSummary(BaseModel):
     baselines: dict[str, Scores] = {}
     fronts: dict[str, list[int]] = {}
     """The trials that no other beats in both error and a cost, by that cost."""
+    sweep: list[SweepEntry] | None = None
+    """One for each swept value, in the order given."""
+    sweep_design: SweepDesign | None = None
     promoted: str | None = None
     """Where `promote_as` put the best pick."""
     in_mlflow: bool = False
@@ -246,7 +250,8 @@ class JobSummary(BaseModel):
 
     def as_dict(self) -> dict[str, Any]:
         """Return the object that `--json` prints. Scores that were not measured are left out."""
-        return {"run_id": None, **self.model_dump(mode="json", exclude_none=True)}
+        sweep = {"sweep": [entry.as_dict() for entry in self.sweep]} if self.sweep else {}
+        return {"run_id": None, **self.model_dump(mode="json", exclude_none=True), **sweep}
 
 
 Watcher = Callable[[JobSummary], None]

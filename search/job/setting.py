@@ -27,7 +27,8 @@ class Setting:
         has_flag: False for a value too deep to type on a command line.
         repeats: Whether the flag is given once for each value.
         split: For a repeated flag whose values are KEY=VALUE: parts one as `str.partition` does.
-        refuses_two_values: Whether a KEY that is given two values is an error. Otherwise the last one holds.
+        refuses_two_values: Whether a KEY that is given two values is an error or, without `split`, a flag that is
+            given twice. Its field then gets a list, to refuse. Otherwise the last one holds.
         group: "file" for how to read a table, which the commands that only read one also take.
         for_estimators: Whether it is a parameter of the scikit-learn estimators.
     """

@@ -24,6 +24,7 @@ from treetune.search.job.setting import (
     split_column_and_kind,
     split_pin,
 )
+from treetune.search.job.sweep import Sweep, as_sweep
 
 DEFAULT_BUDGET = 60.0
 DATA_KEYS = ("data", "test", "validation")
@@ -115,6 +116,16 @@ class JobSpec(_PickSwitches, BaseModel):
             for_estimators=True,
         ),
     ] = {}
+    sweep: Annotated[
+        Sweep | None,
+        BeforeValidator(as_sweep),
+        Setting(
+            "Compare these values of one parameter, with the same folds, seeds and other settings.",
+            "FAMILY.PARAM=A,B,C",
+            manual="sweeps.md",
+            refuses_two_values=True,
+        ),
+    ] = None
     sampler: Annotated[
         Literal["guided", "random"],
         Setting("How configs are chosen.", "guided|random", "guided", manual="searching.md#what-is-tried"),

@@ -79,7 +79,7 @@ class BackboneChoice:
     def _allowed_economies(self, family: Family[Any]) -> list[dict[str, object]]:
         """List the family's economies as pins of the spec, without those that would change what the user set."""
         prefix = f"{family.public_name}."
-        given = {*self.spec.set, *self.spec.space}
+        given = {*self.spec.set, *self.spec.space, *([self.spec.sweep.parameter] if self.spec.sweep else [])}
         if f"{prefix}backbone_file" in given:
             given.add(f"{prefix}backbone")
         economies = [{prefix + name: value for name, value in pins.items()} for pins in family.economies]

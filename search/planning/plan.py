@@ -1,6 +1,6 @@
 """A spec checked against the data: what will be searched, and by which metric."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from treetune.inputs.errors import InputError, listing
@@ -17,6 +17,7 @@ from treetune.search.planning.pick_plans import (
     plan_picks_beside,
     refuse_own_settings,
 )
+from treetune.search.planning.sweep_plan import SweepPlan, check_sweep, plan_sweep
 
 _TRIALS_FOR_A_SOUND_START = 10  # with fewer, it would take the place of a stronger starter
 
@@ -32,6 +33,7 @@ class Plan:
             `families`, unless it is one of them.
         warnings: Why a family that suits the data is left out.
         limits: What every pick must stay within.
+        sweep: The configs that take the place of a search, if the job is a sweep.
         is_random: Whether configs are drawn evenly.
         is_timed: Whether the clock alone ends the search.
         not_monotone: The families that are left out, but for their forms, since they cannot keep a column monotone.
@@ -43,6 +45,7 @@ class Plan:
     pick_plans: dict[str, FamilyPlan]
     warnings: tuple[str, ...]
     limits: Limits
+    sweep: SweepPlan | None = field(default=None, kw_only=True)
     is_random: bool
     is_timed: bool
     not_monotone: tuple[str, ...] = ()
@@ -77,6 +80,8 @@ def check_names(spec: JobSpec) -> None:
         family = get_family(key.partition(".")[0]).name
         if spec.families and family not in spec.families:
             raise InputError(f"{key} is set, but {family} is not among --families. Add it, or drop the setting.")
+    if spec.sweep:
+        check_sweep(spec.sweep, spec)
 
 
 def make_plan(spec: JobSpec, problem: Problem) -> Plan:
@@ -91,6 +96,10 @@ def make_plan(spec: JobSpec, problem: Problem) -> Plan:
         raise InputError(f"The metric {metric.name} is for {metric.task}, and this task is {problem.task}.")
     metric.require_defined(problem.outputs, problem.target_shapes)
     planner = _Planner(spec, problem, metric)
+    if spec.sweep:
+        sweep = plan_sweep(spec.sweep, spec, problem)
+        families = {spec.sweep.family: sweep.family_plan}
+        return Plan(metric, families, {}, sweep.warnings, Limits.of(spec), is_random=False, is_timed=False, sweep=sweep)
     if spec.only_pick:
         planner.add_only_pick(spec.only_pick)
     else:

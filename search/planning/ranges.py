@@ -48,6 +48,23 @@ def narrowed_space(family: Family[Any], problem: Problem, pins: Mapping[str, Any
     return space | {name: replace(space[name], when={}) for name in given}
 
 
+def members_of(family: Family[Any], problem: Problem, name: str) -> list[str]:
+    """List the parameters that a user's `name` stands for: itself, or one for each column."""
+    return _ConfigFields(family, problem).members(name)
+
+
+def typed_value(family: Family[Any], problem: Problem, name: str, value: Any) -> Any:
+    """Convert a user's value to its parameter's type, or raise an `InputError` if the config does not allow it."""
+    return _ConfigFields(family, problem).checked(name, value)
+
+
+def conditions_of(family: Family[Any], problem: Problem, name: str) -> Mapping[str, tuple[Any, ...]]:
+    """Return the values that other parameters must have for this one to take effect, as far as the space says."""
+    space = family.space(problem)
+    options = space.get(name) or _range_of_another_column(space, name)
+    return options.when if options else {}
+
+
 def _as_options(pins: Mapping[str, Any]) -> dict[str, list[Any]]:
     return {name: [value] for name, value in pins.items()}
 

@@ -17,6 +17,7 @@ from treetune.search.reporting.families import family_label, family_sections
 from treetune.search.reporting.front import front_sections
 from treetune.search.reporting.picks import picks_sections
 from treetune.search.reporting.progress import progress_sections
+from treetune.search.reporting.sweep import sweep_sections
 from treetune.search.reporting.trials import TrialCharts
 from treetune.search.system.workspace import JobFolder
 
@@ -40,14 +41,16 @@ def render_report(
         artifacts: Each trial's JSON documents, by its number.
     """
     trials = TrialCharts(summary, records)
-    sections = _guarded("Picks", partial(picks_sections, summary))
+    sections = _guarded("The sweep", partial(sweep_sections, summary))
+    sections += _guarded("Picks", partial(picks_sections, summary))
     sections.append(_warnings_section(summary))
     sections += _guarded("The front", partial(front_sections, trials, summary.job))
     sections += _guarded("Progress", partial(progress_sections, trials))
     sections += _guarded("Errors", partial(errors_sections, folder, summary, dataset))
     for name in FAMILIES:
         sections += _guarded(family_label(name), partial(family_sections, name, trials.scored, artifacts))
-    sections += _guarded("Structure", partial(effects_sections, trials, dataset.problem))
+    if not summary.sweep:
+        sections += _guarded("Structure", partial(effects_sections, trials, dataset.problem))
     return as_html(f"Search {summary.job}", [_overview(summary, dataset)], sections)
 
 

@@ -131,6 +131,9 @@ class JobRun:
         ranked = sorted(records, key=lambda record: (record.state != "complete", record.rank))
         leaderboard = [record.model_dump(exclude_none=True) for record in ranked]
         self.client.log_text(run_id, json.dumps(leaderboard, indent=1), "leaderboard.json")
+        if summary.sweep:
+            result = summary.as_dict()
+            self.client.log_dict(run_id, {key: result[key] for key in ("sweep", "sweep_design")}, "sweep.json")
         self.client.set_tag(run_id, "treetune.metric", summary.metric, synchronous=True)
         self.end(state)
 

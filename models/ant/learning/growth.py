@@ -91,6 +91,8 @@ class Growth:
             n_trained = self._step(leaves)
             if n_trained:
                 last_step_seconds = time.time() - started
+        if self._open:
+            self._deadline.note_work_cut_short()
         self._data.forget()
         self.tree.to(self._data.device.where)
 

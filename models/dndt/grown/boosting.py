@@ -89,6 +89,8 @@ class Booster:
             faster = pace.shrinkage * (0.6 * pace.rounds / clock.affordable_rounds) ** 0.7
             pace = Pace(pace.rounds, max(min(faster, _MOST_SHRINKAGE), pace.shrinkage))
             model = self._fit(pace, _Clock(deadline, least_rounds=0))
+        if clock.affordable_rounds or not deadline.seconds_left:
+            deadline.note_work_cut_short()
         self.curve = self._curve(model)
         return self._forest(_trees_of(model), pace.shrinkage)
 

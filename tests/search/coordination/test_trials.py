@@ -3,21 +3,13 @@ import time
 from concurrent.futures import Future
 
 import pytest
-from without_coordinator import new_job, take_up
+from without_coordinator import new_job, resume_after_a_crash
 
 from treetune.search.storage.file_store import FileJobStore
 from treetune.search.storage.study import Study
 from treetune.search.system.workspace import JobFolder
 from treetune.workers.messages import Report, TrialFailure
 from treetune.workers.trial import Trial
-
-
-def resume_after_a_crash():
-    store = FileJobStore(JobFolder.named("job"))
-    (store.folder.path / "lease.json").unlink()
-    assert store.acquire()
-    trials, _ = take_up(store)
-    return trials
 
 
 @pytest.fixture
