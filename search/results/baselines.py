@@ -12,6 +12,7 @@ from treetune.inputs.dataset import Dataset, Examples
 from treetune.models.metrics import DEFAULT_METRICS, Array, Metric, accuracy, get_metric
 from treetune.search.job.records import Scores
 from treetune.search.results.baseline_models import Fitter, Predict, TooCostlyError, fitters_for
+from treetune.search.results.baseline_scale import fit_for_metric
 
 logger = logging.getLogger(__name__)
 
@@ -98,7 +99,7 @@ def fit_baseline(dataset: Dataset, name: str) -> Baseline:
 
 def _cross_validate(dataset: Dataset, fit: Fitter, metric: Metric) -> Baseline:
     """Fit a baseline on each fold. Of several sizes, keep the one that validates best, as the best trial is."""
-    folds = [fit(dataset, dataset.training_rows(fold)) for fold in range(dataset.n_folds)]
+    folds = [fit_for_metric(fit, dataset, dataset.training_rows(fold), metric) for fold in range(dataset.n_folds)]
     x = dataset.examples.x
     y = dataset.validation_targets()
     sizes = []

@@ -45,6 +45,14 @@ def test_it_cross_validates_in_a_pipeline():
     assert cross_val_score(pipeline, x[["age", "income"]].to_numpy(), y, cv=2).min() > 0.4
 
 
+def test_a_regressor_by_rmsle_trains_on_the_logarithm_and_refuses_a_negative_target():
+    x, y = split("regression", 300)
+    members = TreeSearchRegressor(**TINY, metric="rmsle").fit(x, y).predictor_.members
+    assert {member.config.target_scale for member in members} == {"log"}
+    with pytest.raises(InputError, match="not defined for negative values"):
+        TreeSearchRegressor(**TINY, metric="rmsle").fit(x, -y)
+
+
 def test_a_seed_repeats_a_search_of_every_family_and_leaves_no_trace(home, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", str(home))  # a folder, which a job would refuse
     (x, y), before = split("multiclass"), torch.get_rng_state()

@@ -30,6 +30,20 @@ def test_each_beats_the_constant_on_the_searchs_folds_and_on_new_values(kind):
         assert own.test_error < 0.8 * constant.test_error
 
 
+@pytest.mark.parametrize("metric", ["rmsle", "mape"])
+def test_under_a_relative_metric_they_learn_the_logarithm(metric):
+    rows = pd.DataFrame({"x": np.linspace(5, 12, 200)})
+    fitting = Baselines(prepare_table(rows.assign(y=np.exp(rows.x)), ["y"]).dataset, None, get_metric(metric))
+    fitting.start()
+    assert fitting.finish(600)[0]["linear"].val_error < 0.02
+
+
+def test_none_is_negative_for_a_target_that_never_is():
+    rows = pd.DataFrame({"x": np.linspace(-1, 1, 200)})
+    dataset = prepare_table(rows.assign(y=rows.x.clip(lower=0)), ["y"]).dataset
+    assert baselines.fit_baseline(dataset, "linear").validation_predictions.min() == 0
+
+
 def test_the_smaller_carts_are_those_that_scikit_learn_would_grow():
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 3))).add_prefix("x")
     dataset = prepare_table(rows.assign(y=rows.x0 * rows.x1 + rows.x2), ["y"], n_folds=1).dataset
