@@ -12,8 +12,8 @@ from treetune.inputs.errors import listing
 _PADDING = " \t\n\r\u200b\ufeff"
 _ODD_SPACES = str.maketrans("\u00a0\u202f\u2009", "   ")
 # Among words only these mean a gap. "None", "NA" and "-" may be real categories.
-_GAPS_AMONG_WORDS = {"", "?", "n/a", "#n/a", "nan", "<na>", "\\n", "#value!", "#div/0!", "#ref!", "#num!", "#null!"}
-NO_VALUE = _GAPS_AMONG_WORDS | {
+GAPS_AMONG_WORDS = {"", "?", "n/a", "#n/a", "nan", "<na>", "\\n", "#value!", "#div/0!", "#ref!", "#num!", "#null!"}
+NO_VALUE = GAPS_AMONG_WORDS | {
     "-",
     "--",
     "\u2013",
@@ -73,7 +73,7 @@ def as_texts(cells: pd.Series) -> pd.Series:
 
 def is_gap_among_words(text: str) -> bool:
     """Tell whether `text` means a gap even in a column of categories."""
-    return text == "NULL" or text.casefold() in _GAPS_AMONG_WORDS
+    return text == "NULL" or text.casefold() in GAPS_AMONG_WORDS
 
 
 def without_declared_gaps(cells: pd.Series, missing: Sequence[str]) -> pd.Series:

@@ -99,6 +99,8 @@ class Column:
     """The vocabulary of a text, or of a category whose values share words. The commonest come first."""
     word_slots: int = 0
     """How many of one cell's words are kept."""
+    length_name: str = ""
+    """The name of a text's length, where the table has a column of its usual name."""
 
     @property
     def reading(self) -> str:
@@ -136,7 +138,7 @@ class Column:
                 for part in self.date_parts
             ]
         if self.kind == "text":
-            return [Column(f"{self.name} (length)", "number")]
+            return [Column(self.length_name or f"{self.name} (length)", "number")]
         if self.kind == "ignored":
             return []
         return [self, self.code_column] if self.codes else [self]

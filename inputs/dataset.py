@@ -106,10 +106,15 @@ class Dataset:
     def digest(self) -> str:
         """Hash the inputs and the targets.
 
-        Codes count as gaps, so that a model that tells them apart can be compared with one that does not.
+        Codes count as gaps, and a category's words do not count, so that a model that reads them can be compared with
+        one that does not.
         """
-        codes = [place for place, feature in enumerate(self.problem.features) if feature.holds_codes]
-        x = np.delete(self.examples.x, codes, axis=1) if codes else self.examples.x
+        features = self.problem.features
+        left_out = [place for place, feature in enumerate(features) if feature.holds_codes]
+        for text in self.problem.texts:
+            if features[text.feature].n_categories:
+                left_out += text.places
+        x = np.delete(self.examples.x, left_out, axis=1) if left_out else self.examples.x
         digest = hashlib.sha256(repr(x.shape).encode())
         for array in (x, self.examples.y):
             digest.update(np.ascontiguousarray(array).data)

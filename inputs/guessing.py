@@ -17,7 +17,7 @@ from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.dates import PARTS, holds_dates, read_dates
 from treetune.inputs.parsing.levels import count_levels, merging_note, sort_levels
 from treetune.inputs.parsing.numbers import Numbers, holds_no_numbers, read_numbers
-from treetune.inputs.parsing.words import find_vocabulary, words_of
+from treetune.inputs.parsing.words import count_spoken_words, distinct_texts, find_vocabulary, words_of
 
 MAX_CATEGORIES = 10_000
 _MOSTLY = 0.9
@@ -36,14 +36,14 @@ def guess_column(cells: pd.Series, kind: ColumnKind | None, conventions: Convent
         cells: Its training cells.
         kind: What the user said it is, or None to go by how it looks.
         conventions: Those of its table.
-        notes: Gains a note if the column is left out, or some of its values are merged or dropped.
+        notes: Gains a note if the column is left out or taken for text, or some of its values are merged or dropped.
     """
     name = str(cells.name)
     is_guess = kind is None
     if kind == "ignored":
         return Column(name, "ignored")
     if kind == "text":
-        return _text_column(cells)
+        return _text_column(cells, notes)
     if kind == "category" or (is_guess and _is_categorical_type(cells)):
         return _category_column(cells, notes, verbatim=True)
     if kind == "date" or (is_guess and holds_dates(cells)):
@@ -159,11 +159,11 @@ def _category_column(cells: pd.Series, notes: list[str], verbatim: bool = False)
     if not verbatim and max(counts.values()) == len(cells):
         return _left_out(name, "it never varies", notes)
     if not verbatim and counts.total() >= _ROWS_TO_SPOT_AN_ID and len(counts) > counts.total() / 2:
-        n_words = np.mean([text.count(" ") + 1 for text in counts])
+        n_words = np.mean(list(map(count_spoken_words, counts)))
         is_nearly_unique = len(counts) > _MOSTLY * counts.total()
         are_names = is_nearly_unique and n_words >= _WORDS_OF_A_NAME and _share_words(counts)
         if n_words >= _WORDS_OF_FREE_TEXT or are_names:
-            return _text_column(cells)
+            return _text_column(cells, notes, is_guess=True)
         if is_nearly_unique:
             return _left_out(name, "nearly every row has its own value, like an id", notes, keep_as="category")
     if merged:
@@ -175,9 +175,21 @@ def _category_column(cells: pd.Series, notes: list[str], verbatim: bool = False)
     return Column(name, "category", levels=sort_levels(commonest), words=words, word_slots=n_slots)
 
 
-def _text_column(cells: pd.Series) -> Column:
+def _text_column(cells: pd.Series, notes: list[str], is_guess: bool = False) -> Column:
+    name = str(cells.name)
     words, n_slots = find_vocabulary(cells)
-    return Column(str(cells.name), "text", words=words, word_slots=n_slots)
+    if not words and not any(distinct_texts(cells)[1]):
+        return _left_out(name, "it is empty", notes)
+    if not words:
+        notes.append(
+            f"Column {name!r} is read as text, but only by its length: no word is in several rows and not all."
+        )
+    elif is_guess:
+        notes.append(
+            f"Column {name!r} is read as text, so a model holds the words that recur in it. "
+            f"To leave it out: --column '{name}=ignored'."
+        )
+    return Column(name, "text", words=words, word_slots=n_slots)
 
 
 def _share_words(values: Collection[str]) -> bool:

@@ -43,6 +43,11 @@ class Text:
         """Its columns of the input matrix."""
         return slice(self.first_slot, self.first_slot + self.n_slots)
 
+    @property
+    def places(self) -> range:
+        """The same, one by one."""
+        return range(self.first_slot, self.first_slot + self.n_slots)
+
 
 @dataclass(frozen=True)
 class TargetShape:
@@ -96,7 +101,7 @@ class Problem:
             places.append(feature + 1)
         for text in self.texts:
             if text.feature == feature:
-                places += range(text.first_slot, text.first_slot + text.n_slots)
+                places += text.places
         return places
 
     @property

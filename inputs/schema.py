@@ -11,6 +11,7 @@ from treetune.inputs.cells import describe_rows, without_declared_gaps
 from treetune.inputs.columns import Column, Spelling
 from treetune.inputs.errors import InputError, listing
 from treetune.inputs.files.grid import ExpectedNames
+from treetune.inputs.files.limits import check_words_fit
 from treetune.inputs.parsing.codes import match_codes, notes_on_respelled_codes
 from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.numbers import find_run_together
@@ -90,6 +91,8 @@ class TableSchema:
         trust_saved_mark = self._mixes_marks
         texts = {text.feature: text for text in self.texts}
         n_slots = sum(text.n_slots for text in texts.values())
+        if n_slots:  # the table's own cells were counted as it was read
+            check_words_fit(len(cells), len(self.used) + n_slots)
         matrix = np.empty((len(cells), len(self.used) + n_slots), dtype=np.float32)
         place = 0
         for number, column in enumerate(self.inputs):

@@ -38,6 +38,7 @@ RAY_OFF = {
     "RAY_GRAFANA_HOST": "DISABLED",
 }
 STRIPES = ("plain", "across", "down")
+DERIVE_ALL = {"word_score": True, "word_flags": 30, "target_means": "all", "crosses": 2, "group_numbers": 2}
 TARGETS = {"binary": ["churn"], "multiclass": ["tier"], "regression": ["spend"], "several": ["spend", "visits"]}
 
 
@@ -47,19 +48,45 @@ def customers(kind="binary", n_rows=400, seed=0):
     age, income = rng.integers(18, 80, n_rows), rng.lognormal(10, 0.5, n_rows).round(2)
     plan = rng.choice(["basic", "plus", "None"], n_rows)
     signal = (age - 49) / 18 + 1.5 * (plan == "plus") + np.log(income) - 10.5 + rng.normal(0, 0.2, n_rows)
-    targets = {
-        "churn": np.where(signal > 0, "yes", "no"),
-        "tier": np.array(["007", "12", "B"])[np.digitize(signal, [-0.6, 0.6])],
-        "spend": 5000 + 300 * signal,
-        "visits": -signal / 100,
-    }
     columns = {
         "age": age,
         "income": np.where(rng.random(n_rows) < 0.05, np.nan, income),
         "plan": plan,
         "city": [f"city {number}" for number in rng.integers(0, 20, n_rows)],
     }
-    return pd.DataFrame(columns | {name: targets[name] for name in TARGETS[kind]})
+    return pd.DataFrame(columns | _targets(kind, signal))
+
+
+def reviews(kind="binary", n_rows=400, seed=0):
+    """A text and a job title, whose words say more about the targets of `customers` than the other columns do."""
+    rng = np.random.default_rng(seed)
+    tones = rng.choice(["superb", "plain", "awful"], n_rows)
+    ranks = rng.choice(["Chief", "Junior", "Acting"], n_rows)
+    fillers = rng.integers(0, 40, (n_rows, 9))
+    age = rng.integers(18, 80, n_rows)
+    signal = 1.0 * (tones == "superb") - (tones == "awful") + 0.6 * (ranks == "Chief") + (age - 49) / 60
+    signal += rng.normal(-0.2, 0.2, n_rows)
+    texts = [
+        f"The {' '.join(f'w{word}' for word in words[: 4 + words[-1] % 5])} was {tone}!"
+        for words, tone in zip(fillers, tones, strict=True)
+    ]
+    columns = {
+        "review": np.where(rng.random(n_rows) < 0.03, None, texts),
+        "age": age,
+        "title": [f"{rank} Clerk {grade}" for rank, grade in zip(ranks, rng.integers(0, 25, n_rows), strict=True)],
+        "plan": rng.choice(["basic", "plus", "None"], n_rows),
+    }
+    return pd.DataFrame(columns | _targets(kind, signal))
+
+
+def _targets(kind, signal):
+    targets = {
+        "churn": np.where(signal > 0, "yes", "no"),
+        "tier": np.array(["007", "12", "B"])[np.digitize(signal, [-0.6, 0.6])],
+        "spend": 5000 + 300 * signal,
+        "visits": -signal / 100,
+    }
+    return {name: targets[name] for name in TARGETS[kind]}
 
 
 def stripes(n_rows=120, seed=0, side=16):

@@ -27,6 +27,12 @@ def check_table_fits(n_rows: int, n_columns: int, source: object) -> None:
     require_memory(_BYTES_A_CELL * n_rows * n_columns, source, "Use a sample of its rows.")
 
 
+def check_words_fit(n_rows: int, width: int) -> None:
+    """Refuse a table that is too large for this machine's memory once its words' slots bring it to `width`."""
+    remedy = "Use fewer rows or, in a search, leave a text out with --column NAME=ignored."
+    require_memory(_BYTES_A_CELL * n_rows * width, "The table with its words", remedy)
+
+
 def check_unpacked_size(unpacked: int, packed: int, source: object) -> None:
     """Refuse a file whose `packed` bytes have become too many `unpacked` ones."""
     limit = min(MAX_FILE_BYTES, max(_ALWAYS_UNPACKED_BYTES, _MAX_PACKING_RATIO * packed))

@@ -135,25 +135,38 @@ def _read_training_data(
 
     input_names = [name for name in cells if name not in target_names]
     guessed = [guess_column(cells[name], kinds.get(name), conventions, notes) for name in input_names]
-    columns = _with_codes(guessed, table.cells, missing)
+    columns = _with_own_names(_with_codes(guessed, table.cells, missing), set(table.cells.columns))
     schema = TableSchema(columns, target, missing, tuple(cells), table.dialect.header != NO_HEADER)
     if not schema.used:
         raise InputError(" ".join(["No column is left to predict the target from.", *notes]))
     return schema, table, y
 
 
-def _with_codes(columns: list[Column], typed: pd.DataFrame, missing: Sequence[str]) -> tuple[Column, ...]:
-    """Give each number and category the codes that stand in it, under a name that no other column has."""
-    taken = set(typed.columns)
-    coded = []
+def _with_codes(columns: list[Column], typed: pd.DataFrame, missing: Sequence[str]) -> list[Column]:
+    """Give each number and category the codes that stand in it."""
+    return [
+        replace(column, codes=codes_in(typed[column.name], missing))
+        if column.kind in ("number", "category")
+        else column
+        for column in columns
+    ]
+
+
+def _with_own_names(columns: list[Column], taken: set[str]) -> tuple[Column, ...]:
+    """Give each column's codes, or a text's length, a name that no column of the table has."""
+
+    def free_name(column: Column, part: str) -> str:
+        names = (f"{column.name} ({part} {number})" for number in itertools.count(2))
+        return next(name for name in names if name not in taken)
+
+    named = []
     for column in columns:
-        if column.kind in ("number", "category"):
-            column = replace(column, codes=codes_in(typed[column.name], missing))
         if column.codes and column.code_column.name in taken:
-            names = (f"{column.name} (code {number})" for number in itertools.count(2))
-            column = replace(column, codes_name=next(name for name in names if name not in taken))
-        coded.append(column)
-    return tuple(coded)
+            column = replace(column, codes_name=free_name(column, "code"))
+        if column.kind == "text" and column.features[0].name in taken:
+            column = replace(column, length_name=free_name(column, "length"))
+        named.append(column)
+    return tuple(named)
 
 
 def _with_monotone(

@@ -41,6 +41,8 @@ class SqlDialect:
     )
     gap_words: ClassVar[tuple[str, ...]] = tuple(sorted(filter(str.isascii, NO_VALUE)))
     """In lower case, the texts that are a gap in a column of any kind, unless they are one of its categories."""
+    for_true_lengths: ClassVar[str] = " of at most 4,000 characters, with accents joined to their letters (NFC)"
+    """What more a text must be for `LENGTH` to count as `predict` does."""
 
     def identifier(self, text: str) -> str:
         """Quote a column's name."""
@@ -125,6 +127,7 @@ class Sqlite(SqlDialect):
     fence = ("", " LIMIT -1 OFFSET 0")
     cautions = ()
     gap_words = tuple(sorted(NO_VALUE))
+    for_true_lengths = ", with accents joined to their letters (NFC)"
     _FORMATS: ClassVar = {"year": "Y", "month": "m", "day": "d", "hour": "H", "minute": "M", "second": "S", "doy": "j"}
 
     def string(self, text: str) -> str:
@@ -222,6 +225,7 @@ class Postgresql(_TypedDialect):
     longest_name = 63
     first_step = "AS MATERIALIZED"  # or a large table's rows are shared out among workers, and come back shuffled
     fence = ("", " OFFSET 0")
+    for_true_lengths = ", with accents joined to their letters (NFC), into a database that has an encoding"
 
     def string(self, text: str) -> str:
         plain = super().string(text)
@@ -251,6 +255,7 @@ class DuckDb(_TypedDialect):
     double = "DOUBLE"
     keeps_row_order = True
     fence = ("", "")
+    for_true_lengths = ""
 
     def string(self, text: str) -> str:
         return _with_character_codes(text, "CHR")

@@ -8,10 +8,16 @@ from treetune.models.sql.columns.categories import CategoryReader
 from treetune.models.sql.columns.dates import DateReader
 from treetune.models.sql.columns.numbers import NumberReader
 from treetune.models.sql.columns.reader import MISSING, ColumnReader, Reading, unlike_any
+from treetune.models.sql.columns.texts import TextReader
 from treetune.models.sql.dialects import SqlDialect
 from treetune.models.sql.literals import Lines, is_among, upper_bound
 
-_READERS: dict[str, type[ColumnReader]] = {"number": NumberReader, "category": CategoryReader, "date": DateReader}
+_READERS: dict[str, type[ColumnReader]] = {
+    "number": NumberReader,
+    "category": CategoryReader,
+    "date": DateReader,
+    "text": TextReader,
+}
 
 
 class Features:

@@ -1,5 +1,6 @@
 """Made-up rows on which to check a query, since a saved model holds none."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from treetune.inputs.schema import TableSchema
 
 _N_ROWS = 500
 _GAP_SHARE = 0.05
+_LONGEST_TEXT = 300
 _SECONDS_IN_80_YEARS = 80 * 365 * 86_400
 
 
@@ -35,6 +37,9 @@ def make_probes(schema: TableSchema, cuts: Mapping[int, Sequence[float]]) -> pd.
 def _values(column: Column, cuts: Sequence[float], rng: np.random.Generator) -> Sequence[object]:
     if column.kind == "category":
         return [*column.levels, "a new category"]
+    if column.kind == "text":
+        near_cuts = [math.floor(cut) + step for cut in cuts for step in (0, 1)]
+        return [f" {'é' * length}" for length in (*rng.integers(_LONGEST_TEXT, size=10), *near_cuts)]
     if column.kind == "date":
         return [str(moment) for moment in pd.to_datetime(rng.integers(_SECONDS_IN_80_YEARS, size=_N_ROWS), unit="s")]
     any_size = rng.choice([-1, 1, 1, 1], 10) * 10 ** rng.uniform(-2, 5, 10)

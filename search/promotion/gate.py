@@ -48,7 +48,8 @@ def _input_faults(new: Schema, old: Schema) -> list[str]:
     added = [repr(column.name) for column in new.inputs if column.name not in old_kinds]
     faults = [f"it needs the new columns {listing(added)}"] if added else []
     for column in new.inputs:
-        if old_kinds.get(column.name, column.kind) != column.kind:
+        kinds = {old_kinds.get(column.name, column.kind), column.kind}
+        if len(kinds) > 1 and kinds != {"category", "text"}:  # those two take any cell
             faults.append(f"it reads {column.name!r} as a {column.kind} and not a {old_kinds[column.name]}")
     return faults
 

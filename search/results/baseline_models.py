@@ -13,7 +13,7 @@ import numpy as np
 
 from treetune.inputs.dataset import Dataset
 from treetune.inputs.preparing.relevance import target_matrix
-from treetune.inputs.problem import Problem
+from treetune.inputs.problem import Problem, Text
 from treetune.models.metrics import Array
 from treetune.models.tabular.category_order import category_effects
 
@@ -34,6 +34,7 @@ _ROWS_A_WEIGHT = 20  # with fewer, a weak penalty overfits, and stronger ones ar
 _PENALTIES = (1.0, 30.0, 1000.0)
 _PIXELS_A_SIDE = 32
 _MAX_ONE_HOT = 50
+_LINEAR_WORDS = 300
 _TREE_COLUMNS = 100
 _TREE_VALUES = 600_000
 _BOOSTED_TREES_A_MINUTE = 500
@@ -76,7 +77,7 @@ def _fit_linear(dataset: Dataset, rows: Array) -> list[Predict]:
     is_regression = problem.task == "regression"
     if not is_regression and len(np.unique(y[rows])) < 2:
         return _fit_constant(dataset, rows)
-    is_wide = len(rows) < _ROWS_A_WEIGHT * len(problem.features)
+    is_wide = len(rows) < _ROWS_A_WEIGHT * (len(problem.features) + sum(map(_n_linear_words, problem.texts)))
     penalties = _PENALTIES if is_wide else _PENALTIES[:1]
 
     def fit(penalty: float) -> Predict:
@@ -233,7 +234,7 @@ def _linear_preprocessing(problem: Problem) -> Any:
     from sklearn.compose import make_column_transformer
     from sklearn.impute import SimpleImputer
     from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+    from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
     if problem.image_shape:
         return StandardScaler(with_std=False)
@@ -242,4 +243,18 @@ def _linear_preprocessing(problem: Problem) -> Any:
     return make_column_transformer(
         (make_pipeline(imputer, StandardScaler()), np.flatnonzero(~is_category)),
         (OneHotEncoder(handle_unknown="ignore", max_categories=_MAX_ONE_HOT), np.flatnonzero(is_category)),
+        *((FunctionTransformer(partial(_word_indicators, text)), text.slots) for text in problem.texts),
     )
+
+
+def _n_linear_words(text: Text) -> int:
+    return min(text.n_words, _LINEAR_WORDS)
+
+
+def _word_indicators(text: Text, codes: Array) -> Any:
+    """Mark which of a text's commonest words each row has, in a sparse matrix. `codes` are its slots."""
+    from scipy.sparse import csr_matrix
+
+    n_words = _n_linear_words(text)
+    rows, slots = np.nonzero(codes < n_words)
+    return csr_matrix((np.ones(len(rows)), (rows, codes[rows, slots].astype(np.intp))), (len(codes), n_words))

@@ -192,7 +192,8 @@ def test_codes_ids_and_free_text_are_told_apart(tmp_path):
     data = prepare_table(write(tmp_path, **columns), ["y"])
     assert [(column.kind, len(column.levels)) for column in data.schema.columns] == [
         *[("category", 3)] * 3,
-        *[("ignored", 0)] * 2,
+        ("ignored", 0),
+        ("text", 0),
         ("date", 0),
     ]
     assert (data.schema.used[-1].name, data.dataset.examples.x[:2, -1].tolist()) == ("opens (hour)", [8.5, 21.25])

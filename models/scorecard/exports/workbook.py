@@ -56,6 +56,9 @@ class ScorecardWorkbook(WorkbookWriter[ScorecardForest]):
             sheet.rows.append(["A total below 0 is answered as 0, for", *floored])
         if any(column.kind == "date" for column in self.schema.inputs):
             sheet.rows.append([_OF_DATES])
+        lengths = [column.features[0].name for column in self.schema.inputs if column.kind == "text"]
+        if lengths:
+            sheet.rows.append(["A text's count of characters, without padding, is", *lengths])
         answers = [column.name for column in self.schema.inputs if column.spelling.is_yes_or_no]
         if answers:
             sheet.rows.append(["Yes or true is 1, and no or false is 0, in", *answers])

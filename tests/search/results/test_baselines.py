@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.tree import DecisionTreeRegressor
-from support import TARGETS, customers, prepared, wait_for
+from support import TARGETS, customers, prepared, reviews, wait_for
 
 from treetune.inputs.preparing.table_data import prepare_table
 from treetune.models.metrics import DEFAULT_METRICS, get_metric
@@ -42,6 +42,14 @@ def test_none_is_negative_for_a_target_that_never_is():
     rows = pd.DataFrame({"x": np.linspace(-1, 1, 200)})
     dataset = prepare_table(rows.assign(y=rows.x.clip(lower=0)), ["y"]).dataset
     assert baselines.fit_baseline(dataset, "linear").validation_predictions.min() == 0
+
+
+@pytest.mark.parametrize("kind", ["binary", "regression"])
+def test_the_linear_model_reads_words_and_the_trees_do_without(kind):
+    data = prepare_table(reviews(kind), TARGETS[kind], test=reviews(kind, seed=1), n_folds=2)
+    scores, warnings = begin(data).finish(600)
+    assert not warnings
+    assert scores["linear"].test_error < 0.7 * scores["boosted"].test_error
 
 
 def test_the_smaller_carts_are_those_that_scikit_learn_would_grow():
