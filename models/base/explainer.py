@@ -11,11 +11,13 @@ from torch import Tensor, nn
 from treetune.inputs.columns import Column
 from treetune.inputs.dataset import Examples
 from treetune.inputs.errors import InputError
+from treetune.inputs.monotone import positive_class
 from treetune.inputs.problem import Problem
 from treetune.inputs.schema import Schema, TableSchema
 from treetune.inputs.targets import Target
+from treetune.models.base.notation import name_text, quoted
 from treetune.models.base.point_scale import PointScale
-from treetune.models.explanation import Card, Explanation, Mix, class_lines, short_number
+from treetune.models.explanation import Card, Explanation, Figure, Mix, class_lines, short_number
 from treetune.models.metrics import Array
 from treetune.models.model import Model
 from treetune.models.training.neural_tree import NeuralTree
@@ -110,6 +112,25 @@ def answer_words(target: Target, output: Sequence[float]) -> tuple[str, ...]:
     if target.labels:
         return class_lines(target.output_names, output)
     return tuple(f"{name} = {short_number(value)}" for name, value in zip(target.names, output, strict=True))
+
+
+def effect_text(target: Target, change: float) -> Figure:
+    """Write a change of the answer with its sign: in percentage points, or in the target's units."""
+    size = f"{100 * abs(change):.1f} points" if target.labels else short_number(abs(change), 3)
+    return Figure(f"{'-' if change < 0 else '+'}{size}")
+
+
+def leading_output(target: Target, answer: Sequence[float] = ()) -> int:
+    """Choose the output to follow: the positive one of two classes, the likeliest of more, or the first target."""
+    if len(target.labels) == 2:
+        return positive_class(target)
+    return answer.index(max(answer)) if target.labels else 0
+
+
+def output_words(target: Target, output: int) -> str:
+    """Name one of a model's outputs: a target, or the probability of a class."""
+    name = target.output_names[output]
+    return f"the probability of {quoted(name)}" if target.labels else name_text(name)
 
 
 @torch.no_grad()

@@ -11,6 +11,7 @@ from treetune.models.explain.ensemble import explain_ensemble
 from treetune.models.explain.importance import Importance, mean_importance, with_importance
 from treetune.models.explain.member import explain_member
 from treetune.models.explain.subject import Row, Subject
+from treetune.models.explain.words import with_words
 from treetune.models.explanation import Explanation, Picture, Table
 from treetune.models.metrics import Array
 
@@ -28,6 +29,7 @@ def compose_explanation(subject: Subject, row: Row | None, measured: Importance 
     """
     is_single = len(subject.members) == 1
     explanation = explain_member(subject, 0, row) if is_single else explain_ensemble(subject, row)
+    explanation = with_words(explanation, subject, row)
     importance = measured or mean_importance(subject)
     if row is not None:
         explanation = _with_served_answer(explanation, subject, row)

@@ -3,8 +3,9 @@
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
+from treetune.inputs.schema import TableSchema
 from treetune.models.base.notation import name_text
 from treetune.models.explain.lookup import used_columns
 from treetune.models.explain.subject import Subject
@@ -62,12 +63,13 @@ def with_importance(explanation: Explanation, subject: Subject, importance: Impo
         is_stored: Whether it was measured by the search, on validation rows, and not on a table that the user gave.
     """
     features = subject.problem.features
+    names = _shuffled_names(subject)
     all_rises = importance["rises"]
     used = sorted({place for member in subject.members for place in used_columns(member.model, subject.problem)})
-    rises = [(features[place].name, all_rises[place]) for place in used if all_rises[place] is not None]
+    rises = [(names[place], all_rises[place]) for place in used if all_rises[place] is not None]
     rises.sort(key=lambda pair: -pair[1])
-    unmeasured = [features[place].name for place in used if all_rises[place] is None]
-    unused = [feature.name for place, feature in enumerate(features) if place not in used and not feature.holds_codes]
+    unmeasured = [names[place] for place in used if all_rises[place] is None]
+    unused = [names[place] for place, feature in enumerate(features) if place not in used and not feature.holds_codes]
     total = sum(max(rise, 0) for _, rise in rises) or 1
     table = Table(
         "Permutation importance",
@@ -78,6 +80,13 @@ def with_importance(explanation: Explanation, subject: Subject, importance: Impo
     named = {**importance, "rises": dict(rises) | dict.fromkeys(unused, 0.0), "unmeasured": unmeasured}
     figures = {**explanation.figures, "importance": named}
     return replace(explanation, tables=(*explanation.tables, table), figures=figures)
+
+
+def _shuffled_names(subject: Subject) -> list[str]:
+    """Name what is shuffled for each feature. With a text's length go its words, and so the whole column."""
+    schema = cast(TableSchema, subject.schema)
+    pairs = zip(schema.sources, schema.used, strict=True)
+    return [source.name if source.kind == "text" else feature.name for source, feature in pairs]
 
 
 def _note(subject: Subject, importance: Importance, is_stored: bool, unmeasured: Sequence[str], n_unused: int) -> str:

@@ -9,8 +9,10 @@ from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
 from treetune.models.base.held_out import HeldOutRows, tally
 from treetune.models.explain.lookup import exact_explainer_type_of, explainer_type_of, used_columns
+from treetune.models.explain.word_effects import strongest_words
 from treetune.models.metrics import DEFAULT_METRICS, Array, get_metric
 from treetune.models.model import Model
+from treetune.models.tabular.derived.encoder import reads_words
 
 CLOSE = 0.1
 """Two values agree if they are within this many of the target's standard deviations."""
@@ -58,7 +60,7 @@ def measure(
 
     affordable_rows *= 1 - 2 * path_share
     affordable_columns = affordable_rows / min(_LEAST_SHUFFLED_ROWS, len(rows.y))
-    used = sorted(used_columns(model, problem), key=lambda place: -problem.features[place].relevance)
+    used = _likeliest_first(used_columns(model, problem), problem)
     if problem.features and (is_first or affordable_columns >= min(len(used), _LEAST_COLUMNS)):
         n_measured = int(min(max(affordable_columns, _LEAST_COLUMNS), len(used)))
         n_rows = int(np.clip(affordable_rows / max(len(used), 1), _LEAST_SHUFFLED_ROWS, _MOST_SHUFFLED_ROWS))
@@ -68,6 +70,7 @@ def measure(
         for place in used[n_measured:]:
             importance["rises"][place] = None
         figures["importance"] = importance
+        figures |= _measure_words(model, problem, rows, served)
     return figures
 
 
@@ -126,10 +129,11 @@ def measure_anew(
     sample = _take(rows, _sample(len(rows.y), _MOST_ROWS))
     figures = []
     for member in members:
-        paths = _measure_paths(member, problem, sample, member.predict(sample.x))
+        served = member.predict(sample.x)
+        paths = _measure_paths(member, problem, sample, served)
         if len(members) == 1 and exact_explainer_type_of(member, problem):
             paths |= check_leaves(member, problem, HeldOutRows("given", rows, predict(rows.x)), len(rows.y))
-        figures.append({**paths, "source": "given"})
+        figures.append({**paths, **_measure_words(member, problem, sample, served), "source": "given"})
     shuffled = _take(rows, _sample(len(rows.y), _MOST_SHUFFLED_ROWS))
     columns = sorted({column for member in members for column in used_columns(member, problem)})
     return figures, _permutation_importance(predict, problem, shuffled, predict(shuffled.x), columns)
@@ -142,6 +146,20 @@ def _sample(n_rows: int, most: int) -> Array:
 
 def _take(rows: Examples, indices: Array | slice) -> Examples:
     return Examples(rows.x[indices], rows.y[indices])
+
+
+def _likeliest_first(columns: Sequence[int], problem: Problem) -> list[int]:
+    """Sort columns by their relevance, but for those with words, of which it knows nothing."""
+    with_words = {text.feature for text in problem.texts}
+    return sorted(columns, key=lambda place: (place not in with_words, -problem.features[place].relevance))
+
+
+def _measure_words(model: Model, problem: Problem, rows: Examples, served: Array) -> dict[str, Any]:
+    if not reads_words(model.scaling.encoder):
+        return {}
+    chosen = _sample(len(rows.y), _MOST_ROWS)
+    effects = strongest_words(model.predict, problem, rows.x[chosen], served[chosen])
+    return {"words": {"rows": len(chosen), "effects": list(map(list, effects))}}
 
 
 def _measure_paths(model: Model, problem: Problem, rows: Examples, served: Array) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from treetune.inputs.errors import listing
 from treetune.inputs.problem import Task
 from treetune.inputs.schema import TableSchema
 from treetune.models.base.exact import ExactExplainer
@@ -15,11 +16,14 @@ from treetune.models.base.notation import name_text
 from treetune.models.explain.lookup import explainer_type_of, used_columns
 from treetune.models.explain.measuring import CLOSE, agree
 from treetune.models.explain.subject import Row, Subject
-from treetune.models.explanation import Explanation, short_number
+from treetune.models.explanation import Explanation, Table, short_number
 from treetune.models.metrics import Array
 from treetune.models.model import Model
+from treetune.models.tabular.derived.encoder import DerivingEncoder
+from treetune.models.tabular.derived.naming import DerivedNames
 from treetune.models.training.neural_tree import count_parameters
 
+_LISTED_DERIVED = 4
 _DATE_PARTS = "Of a date, (year) has its fraction, so that 2020.5 is mid-2020, and (weekday) is 1 on a Monday."
 _FLOOR = "A result below 0 is answered as 0, since training had no negative values, for: {names}."
 _SCALES = {
@@ -27,6 +31,7 @@ _SCALES = {
     "quantile": "It was trained on the target's rank, as a score of the normal distribution.",
 }
 _WAY_BACK = "Its parts are added or averaged on that scale, and a rising curve turns the result into the answer."
+_TEXT_LENGTH = "Of a text, (length) is the count of its characters, without padding. This model reads no words."
 
 
 def explain_member(subject: Subject, number: int, row: Row | None) -> Explanation:
@@ -64,7 +69,19 @@ def explain_member(subject: Subject, number: int, row: Row | None) -> Explanatio
             if name in explainer.figures:
                 figures[name] = explainer.figures[name]
         notes = (_soft_model_note(explainer, subject.problem.task, figures), *notes)
-    return replace(explanation, notes=notes, figures={**figures, **explanation.figures})
+    tables = explanation.tables if row is not None else (*explanation.tables, *_derived_tables(subject, model))
+    return replace(explanation, notes=notes, tables=tables, figures={**figures, **explanation.figures})
+
+
+def _derived_tables(subject: Subject, model: Model) -> list[Table]:
+    """List what the model derives from the table's columns, if anything."""
+    encoder = model.scaling.encoder
+    if not isinstance(encoder, DerivingEncoder) or not isinstance(subject.schema, TableSchema):
+        return []
+    names = DerivedNames(encoder, subject.schema).by_kind()
+    rows = tuple((kind, len(of_kind), listing(of_kind, _LISTED_DERIVED)) for kind, of_kind in names.items())
+    note = "The model reads these beside the table's own. They were fitted to its training rows alone."
+    return [Table("Derived columns", ("Kind", "Columns", "Names"), rows, note)]
 
 
 def _notes_on_columns(subject: Subject, model: Model) -> list[str]:
@@ -72,6 +89,8 @@ def _notes_on_columns(subject: Subject, model: Model) -> list[str]:
     sources = subject.schema.sources if isinstance(subject.schema, TableSchema) else []
     used = list(dict.fromkeys(sources[place] for place in used_columns(model, subject.problem)))
     notes = [_DATE_PARTS] if any(column.kind == "date" for column in used) else []
+    if any(column.kind == "text" for column in used):
+        notes.append(_TEXT_LENGTH)
     answers = [name_text(column.name) for column in used if column.spelling.is_yes_or_no]
     if answers:
         notes.append(f"A yes or true counts as 1, and a no or false as 0, in: {', '.join(answers)}.")

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from treetune.inputs.problem import Problem
 from treetune.inputs.schema import Schema
 from treetune.models.base.explainer import Lens, answer_words
@@ -61,6 +63,10 @@ class Subject:
         for number, member in enumerate(self.members):
             groups[member.model.family, repr(member.model.config)].append(number)
         return list(groups.values())
+
+    def predict(self, x: Array) -> Array:
+        """Return the whole model's probabilities or values for a table's encoded rows."""
+        return np.asarray(sum(member.share * member.model.predict(x) for member in self.members))
 
     def answer_text(self, output: Sequence[float]) -> str:
         """Put probabilities or values in a few words."""

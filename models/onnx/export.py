@@ -15,6 +15,7 @@ from treetune.models.onnx.description import describe
 from treetune.models.onnx.probes import make_probes
 from treetune.models.predictor import Predictor
 from treetune.models.saved import SavedModel
+from treetune.models.tabular.derived.encoder import reads_words
 
 GRAPH = "model.onnx"
 DESCRIPTION = "interface.json"
@@ -49,8 +50,9 @@ def write_onnx(saved: SavedModel, folder: Path) -> float:
     from treetune.models.onnx.graph import INPUT, to_onnx  # it needs the extra
 
     predictor = Predictor(saved)
-    description = describe(saved, INPUT)
-    probes = make_probes(predictor)
+    takes_words = any(reads_words(member.scaling.encoder) for member in predictor.members)
+    description = describe(saved, INPUT, takes_words)
+    probes = make_probes(predictor, takes_words)
     example = torch.from_numpy(probes[:3].copy())
     try:
         program = to_onnx(saved, example, description["output"]["name"])

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treetune.inputs.columns import Column
+from treetune.inputs.problem import Text
 from treetune.inputs.schema import TableSchema
 from treetune.models.model import Model
 from treetune.models.predictor import Predictor
@@ -18,11 +19,13 @@ _BLOCKS_A_SIDE = 4
 _MISSING_SHARE = 0.05
 
 
-def make_probes(predictor: Predictor) -> NDArray[Any]:
-    """Make up encoded rows or images, the same ones each time. Rows include gaps and new categories."""
+def make_probes(predictor: Predictor, with_words: bool) -> NDArray[Any]:
+    """Make up encoded rows or images, the same ones each time. Rows include gaps, new categories and perhaps words."""
     rng = np.random.default_rng(0)
     if isinstance(predictor.schema, TableSchema):
-        return _rows(predictor.schema.used, _find_ranks(predictor.members), rng)
+        features = _rows(predictor.schema.used, _find_ranks(predictor.members), rng)
+        texts = predictor.schema.texts if with_words else ()
+        return np.hstack([features, *(_words(text, rng) for text in texts)])
     return _images(predictor.schema.shape, rng)
 
 
@@ -57,6 +60,13 @@ def _rows(columns: Sequence[Column], ranks: QuantileRanks | None, rng: np.random
             x[:, place] = _numbers_as_in_training(ranks, numbers.index(place), rng)
     x[rng.random(x.shape) < _MISSING_SHARE] = np.nan
     return x
+
+
+def _words(text: Text, rng: np.random.Generator) -> NDArray[np.float32]:
+    """Fill from none to all of each row's slots, the commoner words more often."""
+    codes = (text.n_words + 1) ** rng.random((_N_ROWS, text.n_slots)) - 1
+    is_filled = np.arange(text.n_slots) < rng.integers(text.n_slots + 1, size=(_N_ROWS, 1))
+    return np.where(is_filled, np.floor(codes), np.nan).astype(np.float32)
 
 
 def _numbers_of_any_size(rng: np.random.Generator) -> NDArray[Any]:

@@ -1,5 +1,6 @@
 """Which columns a config derives from a table's own. Imports no torch, so families can size a config."""
 
+import math
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -46,7 +47,7 @@ class DerivedLayout:
             n_scores=n_scores,
             has_word_score=config.word_score and bool(problem.texts),
             averaged=averaged[: _MAX_MEAN_COLUMNS // n_scores],
-            n_crosses=config.crosses if len(crossable(problem)) > 1 else 0,
+            n_crosses=min(config.crosses, math.comb(len(crossable(problem)), 2)),
             grouped=groupable(problem)[: config.group_numbers],
             n_word_flags=min(config.word_flags, sum(text.n_words for text in problem.texts)),
         )
@@ -56,6 +57,11 @@ class DerivedLayout:
         """The count of all derived columns but the flags."""
         n_means = self.has_word_score + len(self.averaged) + self.n_crosses
         return self.n_scores * n_means + len(self.averaged) + len(self.grouped)
+
+    @property
+    def reads_words(self) -> bool:
+        """Whether any derived column depends on words."""
+        return self.has_word_score or self.n_word_flags > 0
 
     @property
     def is_empty(self) -> bool:

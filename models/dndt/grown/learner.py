@@ -11,6 +11,7 @@ from treetune.models.base.learner import Fit, FitContext, Learner
 from treetune.models.base.precedent import Precedent
 from treetune.models.dndt.config import DNDTConfig
 from treetune.models.dndt.grown.encoder import CutEncoder
+from treetune.models.dndt.grown.explaining import GrownExplainer
 from treetune.models.dndt.grown.forest import GrownForest
 from treetune.models.dndt.monotone import LeafOrder
 from treetune.models.tabular.derived.encoder import deriving
@@ -23,6 +24,8 @@ _MORE_TREES_FOR_ALL_ROWS = 1.15
 
 class GrownLearner(Learner[DNDTConfig]):
     """The learner of a forest whose trees are added one at a time, each fitted to what the others have left."""
+
+    explainer = GrownExplainer
 
     def encoder(self) -> Encoder:
         return deriving(self.problem, self.config, CutEncoder)

@@ -11,11 +11,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from treetune.inputs.problem import Problem
+
 N_PARTS = 5
 _MOST_REMEMBERED = 24
 T = TypeVar("T")
 
-_remembered: dict[tuple[bytes, object], Any] = {}
+_remembered: dict[tuple[Problem, bytes, object], Any] = {}
 
 
 def parts_of(x: Tensor) -> Tensor:
@@ -30,10 +32,12 @@ class FittingRows:
     """A fold's training rows, as derived columns are fitted to them.
 
     Args:
+        problem: Their columns.
         x: As the dataset holds them, [N, columns].
         targets: Centred and of unit variance, [N, scores].
     """
 
+    problem: Problem
     x: Tensor
     targets: NDArray[np.float64]
 
@@ -44,11 +48,12 @@ class FittingRows:
 
     def remember(self, key: object, fit: Callable[[], T]) -> T:
         """Return `fit()`, which must depend on these rows and `key` alone. A worker's later trials reuse it."""
-        if (self._digest, key) not in _remembered:
+        whole_key = (self.problem, self._digest, key)
+        if whole_key not in _remembered:
             if len(_remembered) >= _MOST_REMEMBERED:
                 del _remembered[next(iter(_remembered))]
-            _remembered[self._digest, key] = fit()
-        fitted: T = _remembered[self._digest, key]
+            _remembered[whole_key] = fit()
+        fitted: T = _remembered[whole_key]
         return fitted
 
     @cached_property

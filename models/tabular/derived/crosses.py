@@ -8,7 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from treetune.inputs.dataset import Examples
 from treetune.inputs.preparing.relevance import group_sums
+from treetune.inputs.preparing.splits import duplicate_groups
 from treetune.inputs.problem import Problem
 from treetune.models.settings.derived_layout import crossable
 from treetune.models.tabular.derived.cross_fitting import CrossFittedTable, FittingRows
@@ -41,7 +43,9 @@ class Crosses(nn.Module):
 
     def fit(self, rows: FittingRows) -> None:
         def search() -> NDArray[np.int64]:
-            sample = slice(None, None, math.ceil(len(rows.x) / _SEARCHED_ROWS))
+            # The copies of a row, as weights make them, would vouch for any cross that singles it out.
+            _, originals = np.unique(duplicate_groups(Examples(rows.x.numpy(), rows.targets)), return_index=True)
+            sample = np.sort(originals)[:: math.ceil(len(originals) / _SEARCHED_ROWS)]
             codes = self.categories(rows.x[sample]).numpy()
             targets = rows.targets[sample, :_SEARCHED_SCORES]
             return _CrossSearch(codes, targets, self._size).run(len(self.factors))
@@ -55,7 +59,7 @@ class Crosses(nn.Module):
         return means.flatten(1)
 
     def _slots(self, x: Tensor) -> Tensor:
-        hashes: Tensor = (self.categories(x)[:, None] * self.factors).sum(-1)
+        hashes: Tensor = self.categories(x) @ self.factors.T
         return hashes % self._size + self.offsets
 
 
@@ -74,10 +78,10 @@ class _CrossSearch:
             self._residuals = self._left_by((category,))
 
     def run(self, n_crosses: int) -> NDArray[np.int64]:
-        """Return the factors of each cross, [crosses, categories]. Those for which no pair is left are 0."""
+        """Return the factors of each cross, [crosses, categories]. Each starts from a pair of its own."""
         factors = np.zeros((n_crosses, len(self._factors)), dtype=np.int64)
         pairs: list[tuple[int, ...]] = sorted(combinations(range(len(self._factors)), 2), key=self._error)
-        for own_factors in factors[: len(pairs)]:
+        for own_factors in factors:
             pair = min(pairs[:_RIVAL_PAIRS], key=self._error)
             pairs.remove(pair)
             cross = self._extended(pair)

@@ -1,9 +1,11 @@
 """An encoder that first adds the derived columns to a table's own."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from treetune.inputs.dataset import Examples
@@ -18,6 +20,7 @@ from treetune.models.tabular.derived.words import WordFlags, WordScore
 from treetune.models.training.encoder import Encoder
 
 _MAX_FITTING_VALUES = 10_000_000
+_CHUNK_ROWS = 4096
 
 
 def deriving(problem: Problem, config: DerivingConfig, make_encoder: Callable[[Problem], Encoder]) -> Encoder:
@@ -32,13 +35,17 @@ class DerivingEncoder(Encoder):
 
     Attributes:
         derivations: The module behind each kind of derived column that there is, in the layout's order.
+        scored: The classes or targets that each score and each mean is given for.
     """
+
+    scored: Tensor
 
     def __init__(self, problem: Problem, layout: DerivedLayout, then: Encoder) -> None:
         super().__init__()
         self.layout = layout
         self.then = then
-        self._n_features = len(problem.features)
+        self._problem = problem
+        self.register_buffer("scored", torch.arange(layout.n_scores))
         self.derivations = nn.ModuleDict()
         if layout.has_word_score:
             self.derivations["word_score"] = WordScore(problem, layout.n_scores)
@@ -53,29 +60,48 @@ class DerivingEncoder(Encoder):
 
     def fit(self, training: Examples) -> None:
         x = torch.from_numpy(training.x)
-        rows = FittingRows(x, self._scored_targets(training.y))
+        self.scored.copy_(torch.from_numpy(self._outputs_to_score(training.y)))
+        rows = FittingRows(self._problem, x, self._scored_targets(training.y))
         for derivation in self.derivations.values():
             assert isinstance(derivation, WordScore | TargetMeans | Crosses | GroupNumbers | WordFlags)
             derivation.fit(rows)
-        width = self._n_features + self.layout.n_numbers + self.layout.n_word_flags
+        width = len(self._problem.features) + self.layout.n_numbers + self.layout.n_word_flags
         sample = slice(None, None, 1 + len(x) * width // _MAX_FITTING_VALUES)
-        self.then.fit(Examples(self._derive(x[sample], parts_of(x[sample])).numpy(), training.y[sample]))
+        derived = torch.cat([self.derive(chunk, parts_of(chunk)) for chunk in x[sample].split(_CHUNK_ROWS)])
+        self.then.fit(Examples(derived.numpy(), training.y[sample]))
 
     def forward(self, x: Tensor) -> Tensor:
         """Encode rows that the encoder was not fitted on. [B, columns] -> [B, encoded]"""
-        encoded: Tensor = self.then(self._derive(x, None))
+        encoded: Tensor = self.then(self.derive(x))
         return encoded
 
     def encode_training(self, x: Tensor) -> Tensor:
-        encoded: Tensor = self.then(self._derive(x, parts_of(x)))
+        encoded: Tensor = self.then(self.derive(x, parts_of(x)))
         return encoded
 
-    def _derive(self, x: Tensor, parts: Tensor | None) -> Tensor:
+    def derive(self, x: Tensor, parts: Tensor | None = None) -> Tensor:
+        """Return what `then` takes: the features, and the derived columns. Training rows come with their `parts`."""
         derived = [derivation(x, parts) for derivation in self.derivations.values()]
-        return torch.cat([x[:, : self._n_features], *derived], 1)
+        return torch.cat([x[:, : len(self._problem.features)], *derived], 1)
 
-    def _scored_targets(self, y: np.ndarray) -> np.ndarray:
-        """Return the columns that scores and means are of. A class that the rows lack leaves one of zeros."""
-        columns = target_matrix(y)[:, : self.layout.n_scores]
-        scaled = columns / max(float(columns.std()), 1e-30)
-        return np.pad(scaled, ((0, 0), (0, self.layout.n_scores - columns.shape[1])))
+    def _outputs_to_score(self, y: NDArray[Any]) -> NDArray[np.intp]:
+        """Choose the first targets, the second of two classes, or the commonest of more."""
+        if self._problem.task == "regression":
+            return np.arange(self.layout.n_scores)
+        if self._problem.n_outputs == 2:
+            return np.array([1])
+        counts = np.bincount(y, minlength=self._problem.n_outputs)
+        return np.sort(np.argsort(-counts, kind="stable")[: self.layout.n_scores])
+
+    def _scored_targets(self, y: NDArray[Any]) -> NDArray[np.float64]:
+        scored = self.scored.numpy()
+        if self._problem.task == "regression":
+            return target_matrix(y[:, scored])
+        indicators = y[:, None] == scored
+        centred = indicators - indicators.mean(axis=0)
+        return np.asarray(centred / max(float(centred.std()), 1e-30))
+
+
+def reads_words(encoder: Encoder) -> bool:
+    """Say whether a model with this encoder looks at the words of a row."""
+    return isinstance(encoder, DerivingEncoder) and encoder.layout.reads_words

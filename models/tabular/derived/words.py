@@ -1,13 +1,14 @@
 """What a row's words say about its target: one score for all of them, and a flag for each of the commonest."""
 
 import math
+from bisect import bisect_right
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from treetune.inputs.problem import Problem
+from treetune.inputs.problem import Problem, Text
 from treetune.models.settings.derived_layout import categories_of
 from treetune.models.tabular.derived.cross_fitting import CrossFittedTable, FittingRows
 from treetune.models.tabular.derived.means import CategorySlots
@@ -104,6 +105,14 @@ class WordFlags(nn.Module):
         counts = self.words(rows.x).flatten().bincount(minlength=len(self.flag_of))
         chosen = 1 + counts[1:].argsort(descending=True, stable=True)[: self._n_flags]
         self.flag_of[chosen] = torch.arange(1, self._n_flags + 1, dtype=torch.int32)
+
+    def flagged_words(self) -> list[tuple[Text, int]]:
+        """List the text and the code of each flag's word."""
+        slots = self.flag_of.argsort()[-self._n_flags :].tolist()
+        numbers = [bisect_right(self.words.starts, slot) - 1 for slot in slots]
+        return [
+            (self.words.texts[text], slot - self.words.starts[text]) for text, slot in zip(numbers, slots, strict=True)
+        ]
 
     def forward(self, x: Tensor, parts: Tensor | None) -> Tensor:
         """[B, columns] -> [B, flags]"""

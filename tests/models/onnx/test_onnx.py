@@ -1,10 +1,12 @@
 import json
 import sys
+import unicodedata
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
-from support import customers, prepared, run_trial, saved_model, stripes, tiny_backbone
+from support import DERIVE_ALL, customers, prepared, reviews, run_trial, saved_model, stripes, tiny_backbone
 
 from treetune.inputs.dataset import Features
 from treetune.inputs.errors import InputError
@@ -31,23 +33,44 @@ def run_graph(folder, x):
     return onnxruntime.InferenceSession(folder / "model.onnx").run(None, {"x": x})[0]
 
 
-def encode(rows, columns):
+def encode(rows, described):
     """As docs/shipping.md tells a consumer to."""
+
+    def spaced(character):
+        if unicodedata.category(character)[0] not in "LMN" or character == "\ufe0f":
+            return " "
+        is_alone = any(first <= ord(character) <= last for first, last in described["splitting"]["unspaced"])
+        return f" {character} " if is_alone else character
+
+    def slots(value, text):
+        folded = (value or "").strip()[: described["splitting"]["read_characters"]].casefold()
+        words = "".join(map(spaced, folded)).split()
+        listed = dict.fromkeys([*words, *map(" ".join, pairwise(words))])
+        codes = [text["vocabulary"].index(word) for word in listed if word in text["vocabulary"]]
+        return (codes + [np.nan] * text["slots"])[: text["slots"]]
 
     def cell(value, column):
         if value is None:
             return np.nan
+        if "length_of" in column:
+            return len(value.strip())
         if column["kind"] == "number":
             return value - column["subtract"]
         return column["categories"].index(value) if value in column["categories"] else -1
 
-    return np.array([[cell(row[column["name"]], column) for column in columns] for row in rows], dtype=np.float32)
+    def encoded(row):
+        cells = [cell(row[column.get("length_of", column["name"])], column) for column in described["columns"]]
+        return cells + [code for text in described.get("words", ()) for code in slots(row[text["column"]], text)]
+
+    x = np.array(list(map(encoded, rows)), dtype=np.float32)
+    assert x.shape[1] == described["shape"][1]
+    return x
 
 
 def check_table(saved, rows, folder):
     write_onnx(saved, folder)
     interface = json.loads((folder / "interface.json").read_text())
-    x = encode(json.loads(rows.to_json(orient="records")), interface["input"]["columns"])
+    x = encode(json.loads(rows.to_json(orient="records")), interface["input"])
     expected = Predictor(saved).predict_encoded(saved.schema.encode(rows))
     for n_rows in (1, 2, len(rows)):
         np.testing.assert_allclose(run_graph(folder, x[:n_rows]), expected[:n_rows], rtol=1e-4, atol=1e-6)
@@ -79,6 +102,32 @@ def test_a_regression_on_numbers_alone_answers_in_the_users_units(tmp_path):
     data = prepare_table(rows, ["spend", "visits"])
     saved = ensemble(data, ("dndt", {"mode": "joint", "trees": 4}), ("ant", READABLE | {"leaves": "linear"}))
     assert check_table(saved, rows, tmp_path)["targets"] == ["spend", "visits"]
+
+
+def test_derived_columns_and_a_grown_forest_answer_from_the_words_that_the_interface_describes(tmp_path):
+    def table(n_rows, seed):
+        rows = reviews("multiclass", n_rows, seed)
+        return rows.assign(review=rows.review.str.replace("superb", "最高 बढ़िया"))
+
+    saved = ensemble(
+        prepare_table(table(300, seed=0), ["tier"], n_folds=1),
+        ("dndt", {"mode": "grown", "rounds": 30, **DERIVE_ALL}),
+        ("treenet", {"width": 8, "heads": 1, **DERIVE_ALL}),
+        ("dndt", {"mode": "joint", "trees": 2}),
+    )
+    rows = table(60, seed=1)
+    rows.loc[:3, "title"] = "CHIEF of a new kind"
+    rows.loc[4:6, ["title", "plan", "age"]] = None
+    rows.loc[7, "review"] = " ".join(f"w{number}" for number in range(40))
+    check_table(saved, rows, tmp_path)
+    assert json.loads((tmp_path / "interface.json").read_text())["format_version"] == 2
+
+
+def test_a_graph_that_reads_no_words_asks_for_none(tmp_path):
+    saved = ensemble(prepare_table(reviews(), ["churn"]), ("dndt", {"mode": "grown", "rounds": 10, "crosses": 1}))
+    check_table(saved, reviews(n_rows=30, seed=1), tmp_path)
+    interface = json.loads((tmp_path / "interface.json").read_text())
+    assert (interface["format_version"], interface["input"]["shape"]) == (1, ["batch", 4])
 
 
 def test_a_readable_tree_keeps_its_rules_for_gaps_and_new_categories(tmp_path):
