@@ -7,6 +7,7 @@ import numpy as np
 
 from treetune.inputs.preparing.relevance import group_sums
 from treetune.inputs.problem import Problem, Text
+from treetune.inputs.schema import TableSchema
 from treetune.models.metrics import Array
 
 Predict = Callable[[Array], Array]
@@ -15,6 +16,7 @@ _TRIED_WORDS = 60
 _ROWS_A_WORD = 8
 _LEAST_ROWS_A_WORD = 2
 _COMPARED_OUTPUTS = 10
+_CHANCE_OF_COMPANY = 1e-3
 
 
 class WordEffect(NamedTuple):
@@ -35,16 +37,21 @@ class WordEffect(NamedTuple):
     share: float
 
 
-def effects_in_row(predict: Predict, problem: Problem, row: Array, output: int) -> list[WordEffect]:
-    """Measure what each known word of one encoded row does to `output`."""
-    words = [(text.feature, place) for text in problem.texts for place in text.places if not np.isnan(row[place])]
-    versions = np.tile(row, (1 + len(words), 1))
-    for version, (_, place) in zip(versions[1:], words, strict=True):
-        version[place] = np.nan
-    served, *without = predict(versions)[:, output].tolist()
+def effects_in_row(predict: Predict, schema: TableSchema, row: Array, output: int) -> list[WordEffect]:
+    """Measure what each known word of one encoded row does to `output`. A word is taken out with its pairs."""
+    found = []
+    versions = [row[None]]
+    for text in schema.texts:
+        vocabulary = schema.sources[text.feature].words
+        codes = [int(code) for code in row[text.slots] if not np.isnan(code)]
+        for code in codes:
+            pairs = [other for other in codes if vocabulary[code] in vocabulary[other].split()]
+            found.append((text.feature, code))
+            versions.append(_without(row[None], text, np.array([code, *pairs])))
+    served, *without = predict(np.concatenate(versions))[:, output].tolist()
     return [
-        WordEffect(feature, int(row[place]), output, served - answer, share=1.0)
-        for (feature, place), answer in zip(words, without, strict=True)
+        WordEffect(feature, code, output, served - answer, share=1.0)
+        for (feature, code), answer in zip(found, without, strict=True)
     ]
 
 
@@ -64,7 +71,13 @@ def strongest_words(predict: Predict, problem: Problem, x: Array, served: Array)
     if not words:
         return []
     holders = [np.flatnonzero((x[:, text.slots] == code).any(axis=1)) for text, code in words]
-    versions = [_without(x[rows[:_ROWS_A_WORD]], *word) for rows, word in zip(holders, words, strict=True)]
+    totals = {text: _counts(x, text) for text in problem.texts}
+    versions = []
+    for (text, code), rows in zip(words, holders, strict=True):
+        # A trial has no vocabulary to tell it a word's pairs, but they never occur without the word.
+        counts = _counts(x[rows], text)
+        is_bound = (counts == totals[text]) & ((len(rows) / len(x)) ** counts < _CHANCE_OF_COMPANY)
+        versions.append(_without(x[rows[:_ROWS_A_WORD]], text, np.append(np.flatnonzero(is_bound), code)))
     answers = np.split(predict(np.concatenate(versions)), np.cumsum(list(map(len, versions[:-1])), dtype=int))
     spreads = _spreads(problem, served)
     effects = []
@@ -84,7 +97,7 @@ def _suspects(problem: Problem, x: Array, served: Array) -> list[tuple[Text, int
     for text in problem.texts:
         rows, slots = np.nonzero(~np.isnan(x[:, text.slots]))
         codes = x[rows, text.first_slot + slots].astype(np.intp)
-        counts = np.bincount(codes, minlength=text.n_words)
+        counts = _counts(x, text)
         distances = np.abs(group_sums(codes, deviations[rows], text.n_words)).max(axis=1) / np.sqrt(counts + 1)
         suspects += [(distances[code], text, int(code)) for code in np.flatnonzero(counts >= _LEAST_ROWS_A_WORD)]
     suspects.sort(key=lambda suspect: -suspect[0])
@@ -98,8 +111,15 @@ def _spreads(problem: Problem, served: Array) -> Array:
     return np.asarray(np.maximum(served.std(axis=0), 1e-30))
 
 
-def _without(x: Array, text: Text, code: int) -> Array:
-    """Empty, in place, the slot that holds a word in each row."""
-    slots = x[:, text.slots]
-    slots[slots == code] = np.nan
-    return x
+def _counts(x: Array, text: Text) -> Array:
+    """Count the rows that have each of a text's words."""
+    codes = x[:, text.slots]
+    return np.bincount(codes[~np.isnan(codes)].astype(np.intp), minlength=text.n_words)
+
+
+def _without(x: Array, text: Text, codes: Array) -> Array:
+    """Return a copy of the rows in which the slots of these words are empty."""
+    emptied = x.copy()
+    slots = emptied[:, text.slots]
+    slots[np.isin(slots, codes)] = np.nan
+    return emptied

@@ -15,7 +15,11 @@ from treetune.models.explanation import Cell, Explanation, Share, Table
 from treetune.models.tabular.derived.encoder import reads_words
 
 _LISTED_EACH_WAY = 10
-_METHOD = "A word's effect is the answer less the answer without it, while the row's other words and pairs stay."
+_IN_A_ROW = "A word's effect is this answer less that for the row without the word and its pairs."
+_OVERALL = (
+    "A word's effect is the mean, over a few rows that have it, of the answer less that without it and without the "
+    "words and pairs that occur only beside it. A rare word may be missing here."
+)
 
 
 def with_words(explanation: Explanation, subject: Subject, row: Row | None) -> Explanation:
@@ -44,11 +48,11 @@ def with_words(explanation: Explanation, subject: Subject, row: Row | None) -> E
 
 def _of_row(subject: Subject, row: Row) -> tuple[list[WordEffect], str]:
     output = leading_output(subject.schema.target, subject.predict(row.x[None])[0].tolist())
-    effects = effects_in_row(subject.predict, subject.problem, row.x, output)
+    effects = effects_in_row(subject.predict, cast(TableSchema, subject.schema), row.x, output)
     if not effects:
         return [], "The row has no word that the model knows."
     listed = _strongest([(abs(word.effect), word) for word in effects])
-    return listed, _METHOD if listed else "None of the row's words moves the answer."
+    return listed, _IN_A_ROW if listed else "None of the row's words moves the answer."
 
 
 def _of_whole_model(subject: Subject) -> tuple[list[WordEffect], str]:
@@ -69,7 +73,7 @@ def _of_whole_model(subject: Subject) -> tuple[list[WordEffect], str]:
     listed = _strongest(ranked)
     if not listed:
         return [], "No word was found to move the answer. `--measure DATA` looks again, in a table of yours."
-    note = f"{_METHOD} It is the mean over a few rows that have it, so a rare word may be missing here."
+    note = _OVERALL
     if len(subject.members) > 1:
         note += " Of an ensemble it is estimated from the members for which the word was measured."
     return listed, note

@@ -18,7 +18,7 @@ _SPLITTING_RULE = (
 )
 
 
-def describe(saved: SavedModel, input_name: str, takes_words: bool) -> dict[str, Any]:
+def describe(saved: SavedModel, input_name: str, takes_words: bool = False) -> dict[str, Any]:
     """Describe, as JSON, the graph's one input and its one output. Only a graph that takes words needs version 2."""
     return {
         "format_version": 2 if takes_words else 1,

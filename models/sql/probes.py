@@ -38,8 +38,8 @@ def _values(column: Column, cuts: Sequence[float], rng: np.random.Generator) -> 
     if column.kind == "category":
         return [*column.levels, "a new category"]
     if column.kind == "text":
-        near_cuts = [math.floor(cut) + step for cut in cuts for step in (0, 1)]
-        return [f" {'é' * length}" for length in (*rng.integers(_LONGEST_TEXT, size=10), *near_cuts)]
+        beside_cuts = [math.floor(cut) + step for cut in cuts for step in (0, 1)]
+        return [f" {'é' * length}" for length in (*rng.integers(_LONGEST_TEXT, size=10), *beside_cuts)]
     if column.kind == "date":
         return [str(moment) for moment in pd.to_datetime(rng.integers(_SECONDS_IN_80_YEARS, size=_N_ROWS), unit="s")]
     any_size = rng.choice([-1, 1, 1, 1], 10) * 10 ** rng.uniform(-2, 5, 10)

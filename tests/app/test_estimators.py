@@ -11,7 +11,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
-from support import customers
+from support import customers, reviews
 
 from treetune import InputError, SearchFailedError, TreeSearchClassifier, TreeSearchRegressor
 
@@ -51,6 +51,14 @@ def test_a_regressor_by_rmsle_trains_on_the_logarithm_and_refuses_a_negative_tar
     assert {member.config.target_scale for member in members} == {"log"}
     with pytest.raises(InputError, match="not defined for negative values"):
         TreeSearchRegressor(**TINY, metric="rmsle").fit(x, -y)
+
+
+def test_a_column_that_is_declared_text_is_read_by_its_words():
+    rows = reviews()
+    x = pd.DataFrame({"verdict": rows.review.str.split().str[-1].str[:5], "age": rows.age})
+    model = TreeSearchClassifier(**TINY, columns={"verdict": "text"}).fit(x, rows.churn)
+    assert model.predictor_.schema.columns[0].kind == "text"
+    assert model.predict(pd.DataFrame({"verdict": ["SUPER", "Awful"], "age": 50})).tolist() == ["yes", "no"]
 
 
 def test_a_seed_repeats_a_search_of_every_family_and_leaves_no_trace(home, tmp_path, monkeypatch):

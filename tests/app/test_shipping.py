@@ -17,8 +17,10 @@ import pandas as pd
 import psutil
 import pytest
 from support import (
+    DERIVE_ALL,
     customers,
     prepared,
+    reviews,
     run_trial,
     saved_model,
     start,
@@ -49,6 +51,7 @@ def awkward_customers(n_rows, seed):
         code=pd.Categorical(rng.choice(["007", "7", "NA", "null", 'é, "x"', None], n_rows)),
         age=rows.age.astype("Int64").mask(rng.random(n_rows) < 0.1),
         paid=pd.array(rng.choice([True, False, None], n_rows), dtype="boolean"),
+        review=reviews(n_rows=n_rows, seed=seed).review.str.replace(" was ", ', "été"\n'),
     )
 
 
@@ -56,7 +59,7 @@ def awkward_customers(n_rows, seed):
 def table(tmp_path_factory):
     data = prepare_table(awkward_customers(300, seed=0), ["tier"])
     folder = tmp_path_factory.mktemp("table")
-    saved = saved_model(data, run_trial(data, "treenet", SMALL))
+    saved = saved_model(data, run_trial(data, "treenet", SMALL | DERIVE_ALL))
     export_model(saved, folder / "model")
     rows = awkward_customers(40, seed=1)
     rows.to_csv(folder / "rows.csv", index=False)

@@ -196,7 +196,7 @@ def test_codes_ids_and_free_text_are_told_apart(tmp_path):
         ("text", 0),
         ("date", 0),
     ]
-    assert (data.schema.used[-1].name, data.dataset.examples.x[:2, -1].tolist()) == ("opens (hour)", [8.5, 21.25])
+    assert (data.schema.used[4].name, data.dataset.examples.x[:2, 4].tolist()) == ("opens (hour)", [8.5, 21.25])
 
 
 def test_a_file_without_a_header_needs_the_option_once(tmp_path):

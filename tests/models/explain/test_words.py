@@ -56,11 +56,11 @@ def test_with_several_outputs_a_word_is_listed_under_those_that_it_moves(kind, r
 
 def test_a_words_effect_in_a_row_is_what_an_ensemble_answers_with_and_without_it():
     model = ensemble("score", "flags", "wordless")
-    row = reviews(n_rows=1).assign(review="zebra superb", title="nobody")
-    [word] = words(model.explain(row))
-    without = model.predict_proba(row.assign(review="zebra zebras"))
-    assert (word["column"], word["word"]) == ("review", "superb")
-    assert word["effect"] == pytest.approx(model.predict_proba(row)[0, 1] - without[0, 1], abs=1e-6)
+    row = reviews(n_rows=1).assign(review="was awful", title="nobody")
+    effects = {word["word"]: word["effect"] for word in words(model.explain(row))}
+    without = model.predict_proba(row.assign(review="was zebra"))
+    assert effects["awful"] < effects["was awful"] < 0
+    assert effects["awful"] == pytest.approx(model.predict_proba(row)[0, 1] - without[0, 1], abs=1e-6)
     assert "no word that the model knows" in as_text(model.explain(row.assign(review=None)))
 
 

@@ -96,6 +96,8 @@ def test_a_model_that_callers_could_not_use_is_refused():
         return dataclasses.replace(model, schema=dataclasses.replace(model.schema, columns=columns))
 
     check_schema(with_columns(*others), model, "it")  # needing less is fine
+    as_text, as_category = (with_columns(dataclasses.replace(age, kind=kind)) for kind in ("text", "category"))
+    check_schema(as_text, as_category, "it")
     for old, message in [
         (with_columns(*others), "needs the new columns 'age'"),
         (with_columns(dataclasses.replace(age, kind="category"), *others), "reads 'age' as a number"),
