@@ -104,6 +104,6 @@ def match_words(cells: pd.Series, code_of: dict[str, int], n_slots: int) -> NDAr
 
 
 def text_lengths(cells: pd.Series) -> NDArray[np.float64]:
-    """Count each cell's characters. A gap gives NaN."""
+    """Count each cell's characters, where the two of a line's end in Windows are one, as in a file. A gap gives NaN."""
     codes, texts = distinct_texts(cells)
-    return np.array([len(text) or np.nan for text in texts], dtype=np.float64)[codes]
+    return np.array([len(text) - text.count("\r\n") or np.nan for text in texts], dtype=np.float64)[codes]

@@ -78,7 +78,7 @@ def _derived_tables(subject: Subject, model: Model) -> list[Table]:
     encoder = model.scaling.encoder
     if not isinstance(encoder, DerivingEncoder) or not isinstance(subject.schema, TableSchema):
         return []
-    names = DerivedNames(encoder, subject.schema).by_kind()
+    names = DerivedNames(encoder, subject.schema, model.scaling.on_scale).by_kind()
     rows = tuple((kind, len(of_kind), listing(of_kind, _LISTED_DERIVED)) for kind, of_kind in names.items())
     note = "The model reads these beside the table's own. They were fitted to its training rows alone."
     return [Table("Derived columns", ("Kind", "Columns", "Names"), rows, note)]

@@ -41,8 +41,10 @@ class SqlDialect:
     )
     gap_words: ClassVar[tuple[str, ...]] = tuple(sorted(filter(str.isascii, NO_VALUE)))
     """In lower case, the texts that are a gap in a column of any kind, unless they are one of its categories."""
-    for_true_lengths: ClassVar[str] = " of at most 4,000 characters, with accents joined to their letters (NFC)"
-    """What more a text must be for `LENGTH` to count as `predict` does."""
+    for_true_lengths: ClassVar[str] = (
+        " of at most 4,000 characters, without carriage returns, and with accents joined to their letters (NFC)"
+    )
+    """What more a text must be for `length` to count as `predict` does."""
 
     def identifier(self, text: str) -> str:
         """Quote a column's name."""
@@ -69,6 +71,10 @@ class SqlDialect:
     def single_spaced(self, value: str) -> str:
         """Make one space of each run of white space, if the database can."""
         return value
+
+    def length(self, value: str) -> str:
+        """Count a text's characters, with a carriage return and its line feed as one, if the database can tell them."""
+        return f"LENGTH({value})"
 
     def number(self, cell: str, written: str, is_plain: bool, complaint: str) -> list[str]:
         """Write the last branches of a CASE, which read a number or stop the query.
@@ -142,6 +148,9 @@ class Sqlite(SqlDialect):
         # Each space gets a mark after it. A mark before a space goes with that space, and then so do the others.
         return f"REPLACE(REPLACE(REPLACE({value}, ' ', CHAR(32, 1)), CHAR(1, 32), ''), CHAR(1), '')"
 
+    def length(self, value: str) -> str:
+        return f"LENGTH(REPLACE({value}, CHAR(13, 10), CHAR(10)))"
+
     def number(self, cell: str, written: str, is_plain: bool, complaint: str) -> list[str]:
         typed = f"WHEN TYPEOF({cell}) IN ('integer', 'real') THEN CAST({cell} AS REAL)"  # its text has only 15 digits
         return [typed, self._when_number(written), self._stop(complaint, written)]
@@ -188,6 +197,9 @@ class _TypedDialect(SqlDialect):
 
     def single_spaced(self, value: str) -> str:
         return f"REGEXP_REPLACE({value}, {self.string(_any_run_of(' ' + _OTHER_SPACES))}, ' ', 'g')"
+
+    def length(self, value: str) -> str:
+        return f"LENGTH(REPLACE({value}, CHR(13) || CHR(10), CHR(10)))"
 
     def number(self, cell: str, written: str, is_plain: bool, complaint: str) -> list[str]:
         return [f"ELSE CAST({written} AS {self.double})"]

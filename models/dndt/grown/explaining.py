@@ -95,7 +95,7 @@ class GrownExplainer(Explainer[GrownForest]):
 
     @cached_property
     def _wording(self) -> ColumnWording:
-        return ColumnWording(self._encoding, cast(TableSchema, self.schema))
+        return ColumnWording(self._encoding, cast(TableSchema, self.schema), self.model.scaling.on_scale)
 
     @property
     def _units_note(self) -> list[str]:

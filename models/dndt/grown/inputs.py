@@ -1,6 +1,7 @@
 """What a grown forest reads, in the user's names and units."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -53,10 +54,10 @@ class ColumnWording:
         names: Of the table's features, and then of the derived columns.
     """
 
-    def __init__(self, encoding: Encoding, schema: TableSchema) -> None:
+    def __init__(self, encoding: Encoding, schema: TableSchema, on_scale: Callable[[str], str]) -> None:
         self._cutting = encoding.cutting
         self._own = schema.used
-        by_kind = DerivedNames(encoding.deriving, schema).by_kind() if encoding.deriving else {}
+        by_kind = DerivedNames(encoding.deriving, schema, on_scale).by_kind() if encoding.deriving else {}
         self._derived = [_Derived(kind, name) for kind, names in by_kind.items() for name in names]
         self.names = [column.name for column in self._own] + [derived.name for derived in self._derived]
 

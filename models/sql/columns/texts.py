@@ -16,5 +16,6 @@ class TextReader(ColumnReader):
         folded = self.dialect.lower(self.dialect.single_spaced(text) if has_spaces else text)
         is_gap = self._is_among(folded, [*sorted(GAPS_AMONG_WORDS), *declared])
         gap = when(enclosed(f"{text} IS NULL OR {text} = 'NULL' OR ", is_gap), "NULL")
-        self.reading.known.columns[self.aliases[0]] = case(gap, f"CAST(LENGTH({text}) AS {self.dialect.double})")
+        length = f"CAST({self.dialect.length(text)} AS {self.dialect.double})"
+        self.reading.known.columns[self.aliases[0]] = case(gap, length)
         self._caution(f"counts by its length, so it must be loaded as text{self.dialect.for_true_lengths}.")

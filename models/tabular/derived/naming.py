@@ -1,5 +1,6 @@
 """The derived columns in the user's terms."""
 
+from collections.abc import Callable
 from typing import cast
 
 from treetune.inputs.schema import TableSchema
@@ -16,16 +17,22 @@ WORD_FLAG = "word flag"
 
 
 class DerivedNames:
-    """The names of the columns that a fitted encoder derives from a table that is read by `schema`."""
+    """The names of the columns that a fitted encoder derives.
 
-    def __init__(self, encoder: DerivingEncoder, schema: TableSchema) -> None:
+    Args:
+        encoder: That encoder.
+        schema: How its table is read.
+        on_scale: Names a target on the scale that the encoder saw it on.
+    """
+
+    def __init__(self, encoder: DerivingEncoder, schema: TableSchema, on_scale: Callable[[str], str] = str) -> None:
         self._encoder = encoder
         self._layout = encoder.layout
         self._names = [column.name for column in schema.used]
         self._sources = schema.sources
         target = schema.target
         outputs = [target.output_names[output] for output in encoder.scored.tolist()]
-        self._outputs = [f'"{name}"' for name in outputs] if target.labels else outputs
+        self._outputs = [f'"{name}"' for name in outputs] if target.labels else list(map(on_scale, outputs))
         self._mean = "rate of" if target.labels else "mean"
 
     def by_kind(self) -> dict[str, list[str]]:

@@ -74,6 +74,13 @@ def test_a_model_that_reads_no_words_names_none():
     assert "words" not in ensemble("wordless").explain().figures
 
 
+def test_a_mean_is_named_on_the_scale_that_it_was_taken_on():
+    data = prepare_table(reviews("regression"), ["spend"], n_folds=1)
+    model = Predictor(saved_model(data, run_trial(data, "dndt", GROWN | DERIVE_ALL | {"target_scale": "log"})))
+    assert "mean log(spend) by title" in as_text(model.explain())
+    assert words(model.explain())[0]["effect"] == pytest.approx(300, rel=0.4)
+
+
 def test_derived_columns_are_named_in_the_users_terms_and_escaped_on_a_page():
     rows = reviews().rename(columns={"review": "<b>review", "title": "<i>title"})
     data = prepare_table(rows, ["churn"], n_folds=1)

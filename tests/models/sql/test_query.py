@@ -121,11 +121,11 @@ def test_a_text_counts_by_the_length_that_predict_gives_it(database, tmp_path):
     cuts = tuple(map(float, range(40)))
     points = tuple((float(length),) for length in range(42))
     model = as_predictor(data, Scorecard((0.0,), (Term((Axis(0, 41, cuts=cuts),), points, (1,) * 42),)))
-    texts = ["two  words", " padded\u00a0\t", "line\nbreak", "Zürich 東京 🙂", "x" * 3000, "None", "null", "007"]
+    texts = ["two  words", " padded\u00a0\t", "line\r\nbreak", "Zürich 東京 🙂", "x" * 3000, "None", "null", "007"]
     rows = support.reviews("regression", 15).assign(review=[*texts, "", None, "NULL", "N/A", "?", "No  Answer", "-9"])
     assert model.predict(rows).tolist() == [10, 6, 10, 11, 40, 4, 4, 3, *[41] * 7]
     assert_answers_as_text(database, model, rows, tmp_path)
-    assert_answers_as_text(database, model, rows.drop(index=[1, 13]), tmp_path, "ansi")
+    assert_answers_as_text(database, model, rows.drop(index=[1, 2, 13]), tmp_path, "ansi")
     assert "'review' counts by its length" in " ".join(model_as_sql(model, database.name).cautions)
     tree = as_predictor(data, Inventor(data).rules())
     assert_answers_as_text(database, tree, support.reviews("regression", seed=1), tmp_path)
