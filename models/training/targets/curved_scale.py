@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from treetune.models.metrics import Aim, Array
 from treetune.models.settings.config import TargetScale
-from treetune.models.training.targets.smearing import best_answers, rising, weights_by_rank
+from treetune.models.training.targets.smearing import best_answers, matching_mean, rising, weights_by_rank
 from treetune.models.training.targets.transforms import Logarithm, NormalScores, Transform
 from treetune.models.training.targets.way_back import WayBack
 
@@ -83,6 +83,9 @@ class CurvedScale(nn.Module):
             outcomes = self._values(target, (knots[:, None] + errors[order, target]).clip(knots[0], knots[-1]))
             weights = weights_by_rank(knots, scores[order, target])
             smeared = best_answers(outcomes, weights, self._aim, float(np.abs(y[:, target]).min()))
+            if self._aim == "mean":  # the window lags where the spread changes fast, as it may among the highest scores
+                answered = np.interp(scores[:, target], knots, smeared)
+                smeared = matching_mean(smeared, answered.mean(), y[sample, target].mean(), plain[0])
             self._answer(target, trust * smeared + (1 - trust) * plain)
 
     def adopt(self, ways_back: Sequence[WayBack]) -> None:

@@ -41,6 +41,13 @@ def best_answers(outcomes: Array, weights: Array, aim: Aim, least_size: float) -
     return np.asarray(outcomes[np.arange(len(outcomes)), middle])
 
 
+def matching_mean(answers: Array, answered_mean: float, true_mean: float, lowest: float) -> Array:
+    """Stretch `answers` away from `lowest`, so that rows whose answers had `answered_mean` get `true_mean`."""
+    if min(answered_mean, true_mean) <= lowest:
+        return answers
+    return lowest + (answers - lowest) * ((true_mean - lowest) / (answered_mean - lowest))
+
+
 def rising(values: Array) -> Array:
     """Level out every dip, halfway between raising what follows it and lowering what precedes it."""
     return np.asarray(np.maximum.accumulate(values) / 2 + np.minimum.accumulate(values[::-1])[::-1] / 2)
