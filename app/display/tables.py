@@ -47,6 +47,7 @@ def print_results(console: Console, summary: JobSummary) -> None:
     if summary.sweep and summary.sweep_design:
         from treetune.search.results.sweep_table import sweep_footnotes
 
+        console.print()
         _print_with_footnotes(console, values_table(summary), sweep_footnotes(summary.sweep, summary.sweep_design))
 
 

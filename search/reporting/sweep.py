@@ -39,18 +39,19 @@ def sweep_sections(summary: JobSummary) -> list[Section]:
 def _charts_part(entries: Sequence[SweepEntry], design: SweepDesign, error: str) -> Section:
     note = (
         "A bar reaches one standard error to each side. All values are scored on the same rows, so their errors rise "
-        "and fall together: judge a value by its difference from the best, which is clear beyond about two."
+        "and fall together: judge a value by its difference from the best. Under two standard errors, it may be chance."
     )
     x = Axis(design.parameter, names=[str(entry.value) for entry in entries])
     narrowest, widest = _CHART_WIDTHS
     width = min(max(_PIXELS_A_CHARACTER * len(x.names) * (max(map(len, x.names)) + 2) + 70, narrowest), widest)
     oracle = _series(entries, "val_oracle_accuracy", "oracle_std_error", _ORACLE_COLOUR)
+    slowest = max(entry.latency_ms or 0 for entry in entries)
     plots = [
         ("Error", Axis(f"validation {error}"), _series(entries, "val_error", "std_error")),
         ("Against the best value", Axis("difference"), _series(entries, "difference", "difference_std_error")),
         ("Accuracy", Axis(scale="percent"), _series(entries, "val_accuracy", "accuracy_std_error") + oracle),
         ("Size", Axis("parameters", "log"), _series(entries, "params")),
-        ("Latency", Axis("milliseconds a row"), _series(entries, "latency_ms")),
+        ("Latency", Axis("milliseconds a row", limits=(0, slowest)), _series(entries, "latency_ms")),
     ]
     charts = [Chart(title, x, y, series, width=width, height=_CHART_HEIGHT) for title, y, series in plots if series]
     return Section("Each figure against the value", [note], _ORACLE_LEGEND if oracle else (), charts)
