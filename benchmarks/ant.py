@@ -10,8 +10,10 @@ import numpy as np
 from direct import held_out_test, on_each_core, subset, train
 from harness import print_header, print_row, scratch_home, search, table_suite
 from sklearn.linear_model import LogisticRegression
+from swept import Swept, sweep
 
 import treetune
+from treetune.inputs.dataset import Examples
 from treetune.inputs.preparing.image_data import prepare_images
 from treetune.inputs.preparing.prepared import PreparedData
 from treetune.inputs.preparing.table_data import prepare_table
@@ -19,13 +21,8 @@ from treetune.models.metrics import accuracy, mse
 from treetune.search.results.baselines import fit_baseline
 from treetune.search.tracking.client import open_client
 
-SARCOS_SEEDS = range(3)
+SARCOS_SEEDS = 3
 SARCOS_TRAINING = {"preset": "sarcos", "growth_epochs": 30, "epochs": 150, "batch_size": 128, "learning_rate": 0.003}
-ABLATIONS = {
-    "ANT": {},
-    "No routers": {"router": "none"},
-    "No transformers": {"transformer": "none"},
-}
 CIFAR_EPOCHS = {15_000: 10, 2_500: 30, 250: 100}
 CIFAR_MODELS: dict[str, dict[str, Any]] = {"ANT": {}, "Fixed CNN": {"root_depth": 3, "max_levels": 0}}
 SPLITTING = {"router": "conv_mlp", "solver": "linear", "width": 16, "kernel": 5, "min_gain": -1, "max_levels": 3}
@@ -65,26 +62,29 @@ def mnist(data: Path) -> None:
     print(f"Seconds: {result['wall_seconds']:.0f}, {result['stolen']} stolen.")
 
 
-def sarcos_data(data: Path) -> PreparedData:
-    folder, targets = data / "tables/sarcos", table_suite(data, "ant")[0]["target"]
-    return prepare_table(folder / "train.csv", targets, test=folder / "test.csv", n_folds=1)
-
-
-def sarcos_run(data: Path, job: tuple[str, int]) -> list[float]:
-    prepared = sarcos_data(data)
-    model, result = train(prepared, "ant", SARCOS_TRAINING | ABLATIONS[job[0]], seed=job[1])
-    test = held_out_test(prepared)
-    return [*(mse(test.y, model.predict_encoded(test.x, way)) for way in (None, "single_path")), *result.fold_sizes[0]]
+def sarcos_figures(swept: Swept, test: Examples) -> list[object]:
+    multi, single = (
+        np.array([mse(test.y, model.predict_encoded(test.x, way)) for model in swept.models])
+        for way in (None, "single_path")
+    )
+    spread = f"{multi.min():.2f} to {multi.max():.2f}"
+    return [multi.mean(), spread, single.mean(), swept.entry["params"], f"{swept.entry['leaves']:.1f}"]
 
 
 def sarcos(data: Path) -> None:
-    runs = list(on_each_core(partial(sarcos_run, data), [(name, seed) for name in ABLATIONS for seed in SARCOS_SEEDS]))
-    print_header("Model", "Test MSE", "Range", "Single-path MSE", "Parameters", "Leaves")
-    for name, seeds in zip(ABLATIONS, np.reshape(runs, (len(ABLATIONS), -1, 4)), strict=True):
-        multi, single, params, leaves = seeds.mean(axis=0)
-        print_row([name, multi, f"{seeds[:, 0].min():.2f} to {seeds[:, 0].max():.2f}", single, params, f"{leaves:.1f}"])
-    prepared = sarcos_data(data)
+    folder, targets = data / "tables/sarcos", table_suite(data, "ant")[0]["target"]
+    prepared = prepare_table(folder / "train.csv", targets, test=folder / "test.csv", n_folds=1)
     test, problem = held_out_test(prepared), prepared.dataset.problem
+
+    def with_and_without(part: str, kind: str) -> dict[Any, Swept]:
+        target = f"--target={','.join(targets)}"
+        return sweep(folder / "train.csv", f"ant.{part}", (kind, "none"), SARCOS_TRAINING, target, seeds=SARCOS_SEEDS)
+
+    print_header("Model", "Test MSE", "Range", "Single-path MSE", "Parameters", "Leaves")
+    by_router = with_and_without("router", "mlp")
+    print_row(["ANT", *sarcos_figures(by_router["mlp"], test)])
+    print_row(["No routers", *sarcos_figures(by_router["none"], test)])
+    print_row(["No transformers", *sarcos_figures(with_and_without("transformer", "tanh")["none"], test)])
     linear = mse(test.y, fit_baseline(prepared.dataset, "linear").predict(test.x))
     print_row(["Linear", linear, "", "", (len(problem.features) + 1) * problem.n_outputs, ""])
 

@@ -29,7 +29,7 @@ _features: dict[tuple[str, FrozenBackbone], Features] = {}
 
 
 def train(
-    data: PreparedData, family: str, pins: dict[str, Any], seed: int = 0, seconds: float = math.inf
+    data: PreparedData, family: str, pins: dict[str, Any], seconds: float = math.inf
 ) -> tuple[Predictor, TrialResult]:
     """Train the family's first starter under `pins`, as `--families FAMILY --trials 1 --set ...` does.
 
@@ -37,7 +37,6 @@ def train(
         data: What to train on.
         family: Its public name.
         pins: Its fixed parameters.
-        seed: Fixes the weights' start and the order of the rows.
         seconds: The trial's time.
 
     Returns:
@@ -47,7 +46,7 @@ def train(
     plan = make_plan(make_spec({"families": family, "set": {family: pins}}), problem)
     searched = plan.families[family]
     config = searched.config(searched.starters()[0])
-    order = TrialOrder(0, searched.family.name, config, plan.metric.name, seed, seconds)
+    order = TrialOrder(0, searched.family.name, config, plan.metric.name, seed=0, seconds=seconds)
     dataset = data.dataset
     backbone = searched.family.frozen_backbone(config)
     if backbone is not None:

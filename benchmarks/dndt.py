@@ -15,16 +15,19 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
+from swept import sweep
 from threadpoolctl import threadpool_limits
 
 from treetune import TreeSearchClassifier
 from treetune.inputs.preparing.prepared import PreparedData
 from treetune.inputs.preparing.table_data import prepare_table
 from treetune.models.metrics import accuracy
+from treetune.models.predictor import Predictor
 
 WIDEST_TREE = 12
 CUT_TABLES = ("iris", "haberman", "car", "pima")
 CUT_COLUMNS = 6
+CUT_COUNTS = (1, 2, 3, 4, 5)
 TRIAL_SECONDS = 8
 
 
@@ -35,21 +38,20 @@ def prepare(data: Path, table: dict[str, Any]) -> PreparedData:
     )
 
 
-def one_trial(prepared: PreparedData, pins: dict[str, Any]) -> tuple[float, dict[str, float]]:
-    training = {
-        "epochs": 100,
-        "batch_size": 64 if prepared.dataset.problem.n_rows < 2000 else 256,
-        "learning_rate": 0.05,
-    }
-    model, result = train(prepared, "dndt", training | pins, seconds=TRIAL_SECONDS)
+def training(prepared: PreparedData) -> dict[str, Any]:
+    return {"epochs": 100, "batch_size": 64 if prepared.dataset.problem.n_rows < 2000 else 256, "learning_rate": 0.05}
+
+
+def accuracy_on_test(model: Predictor, prepared: PreparedData) -> float:
     test = held_out_test(prepared)
-    return accuracy(test.y, model.predict_encoded(test.x)), result.metrics
+    return accuracy(test.y, model.predict_encoded(test.x))
 
 
 def accuracies(data: Path, budget: str, table: dict[str, Any]) -> list[float]:
     prepared = prepare(data, table)
     preset = "paper-tree" if len(prepared.dataset.problem.features) <= WIDEST_TREE else "paper-forest"
-    scores = [one_trial(prepared, {"preset": preset})[0]]
+    model, _ = train(prepared, "dndt", training(prepared) | {"preset": preset}, seconds=TRIAL_SECONDS)
+    scores = [accuracy_on_test(model, prepared)]
     x, test_x = (pd.read_csv(data / "tables" / table["name"] / f"{part}.csv") for part in ("train", "test"))
     y, test_y = x.pop(table["target"]), test_x.pop(table["target"])
     network = MLPClassifier((50, 50), max_iter=max(20, 400_000 // len(y)), random_state=0)
@@ -74,19 +76,23 @@ def compare(data: Path, budget: str) -> None:
 
 
 def by_cuts(data: Path, table: dict[str, Any]) -> list[str]:
-    prepared, cells = prepare(data, table), [table["name"]]
-    columns = sorted(prepared.dataset.problem.features, key=lambda feature: -feature.relevance)[:CUT_COLUMNS]
-    for n_cuts in range(1, 6):
-        pins = {"preset": "paper-tree", "cuts": 0} | {f"cuts.{column.name}": n_cuts for column in columns}
-        score, metrics = one_trial(prepared, pins)
-        cells.append(f"{score:.1%} ({metrics['active_cuts']} of {n_cuts * len(columns)})")
+    prepared = prepare(data, table)
+    columns = sorted(prepared.dataset.problem.features, key=lambda feature: -feature.relevance)
+    unread = {f"cuts.{column.name}": 0 for column in columns[CUT_COLUMNS:]}
+    pins = training(prepared) | {"preset": "paper-tree"} | unread
+    rows = data / "tables" / table["name"] / "train.csv"
+    flags = [f"--target={table['target']}", f"--task={table['task']}"]
+    cells = []
+    for n_cuts, swept in sweep(rows, "dndt.cuts", CUT_COUNTS, pins, *flags).items():
+        active = f"{swept.entry['metrics']['active_cuts']:.0f} of {n_cuts * len(columns[:CUT_COLUMNS])}"
+        cells.append(f"{accuracy_on_test(swept.models[0], prepared):.1%} ({active})")
     return cells
 
 
 def cuts(data: Path) -> None:
-    print_header("Table", "1 cut", "2", "3", "4", "5")
-    for row in on_each_core(partial(by_cuts, data), table_suite(data, "dndt", CUT_TABLES)):
-        print_row(row)
+    print_header("Table", "1 cut", *map(str, CUT_COUNTS[1:]))
+    for table in table_suite(data, "dndt", CUT_TABLES):
+        print_row([table["name"], *by_cuts(data, table)])
 
 
 if __name__ == "__main__":

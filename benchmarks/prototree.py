@@ -10,13 +10,14 @@ import numpy as np
 from direct import frozen_features, held_out_test, train
 from harness import print_header, print_row, scratch_home, search
 from sklearn.linear_model import LogisticRegression
+from swept import sweep
 
 import treetune
 from treetune.inputs.preparing.image_data import prepare_images
 from treetune.inputs.preparing.prepared import PreparedData
 from treetune.models.explanation import Card, Vertex
 from treetune.models.metrics import accuracy
-from treetune.models.predictor import FeatureCache
+from treetune.models.predictor import FeatureCache, Predictor
 from treetune.models.settings.backbone import DEFAULT_PRETRAINED, FrozenBackbone
 from treetune.models.vision.pretrained import FeatureExtractor
 
@@ -74,27 +75,33 @@ def variants(data: Path) -> None:
     test = held_out_test(prepared)
     print_header("Model", "Test accuracy", "Prototypes", "Greedy fidelity", *(f"Val, {stage}" for stage in STAGES))
 
-    def show(name: str, pins: dict[str, Any], seed: int = 0) -> np.ndarray:
-        model, result = train(prepared, "prototree", pins, seed)
+    def show(name: str, model: Predictor, metrics: dict[str, float]) -> np.ndarray:
         soft, greedy = (model.predict_encoded(test.x, way, cache) for way in (None, "greedy"))
-        stages = [f"{result.metrics[f'{stage}_val_accuracy']:.1%}" for stage in STAGES]
+        stages = [f"{metrics[f'{stage}_val_accuracy']:.1%}" for stage in STAGES]
         fidelity = f"{accuracy(soft.argmax(axis=1), greedy):.1%}"
-        print_row([name, f"{accuracy(test.y, soft):.1%}", int(result.metrics["prototypes"]), fidelity, *stages])
+        print_row([name, f"{accuracy(test.y, soft):.1%}", int(metrics["prototypes"]), fidelity, *stages])
         return soft
+
+    def show_variant(name: str, pins: dict[str, Any]) -> None:
+        model, result = train(prepared, "prototree", pins)
+        show(name, model, result.metrics)
+
+    def show_sweep(name: str, parameter: str, values: tuple[int, ...]) -> list[np.ndarray]:
+        by_value = sweep(data / "birds20", f"prototree.{parameter}", values, {"backbone": DEFAULT_PRETRAINED})
+        return [show(name.format(value), swept.models[0], swept.entry["metrics"]) for value, swept in by_value.items()]
 
     def show_probe(name: str, mirror: bool = True) -> None:
         probe = linear_probe(prepared, FrozenBackbone(name, "", 224, 0, mirror), cache)
         print_row([f"Linear probe, {name}{'' if mirror else ', not mirrored'}", f"{probe:.1%}", *[""] * 5])
 
     show_probe(DEFAULT_PRETRAINED)
-    heights = [show(f"Height {depth}", {"depth": depth}, seed) for seed, depth in enumerate((4, 5, 6, 8))]
+    heights = show_sweep("Height {}", "depth", (4, 5, 6, 8))
     print_row(["Ensemble of heights 5, 6 and 8", f"{accuracy(test.y, np.mean(heights[1:], axis=0)):.1%}", *[""] * 5])
-    show("Projected at the end, not anchored", {"anchor_at": 1.0})
-    for cells in (3, 7):
-        show(f"Patches of {cells} x {cells} cells, not 5 x 5", {"smoothing": cells})
+    show_variant("Projected at the end, not anchored", {"anchor_at": 1.0})
+    show_sweep("Patches of {0} x {0} cells, not 5 x 5", "smoothing", (3, 7))
     show_probe(BEST_BACKBONE, mirror=False)  # its features take most of this benchmark's time
-    show(f"{BEST_BACKBONE}, not mirrored", {"backbone": BEST_BACKBONE, "mirror": False})
-    show("`paper` preset, 15 epochs", {"preset": "paper", "epochs": 15, "mirror": False})
+    show_variant(f"{BEST_BACKBONE}, not mirrored", {"backbone": BEST_BACKBONE, "mirror": False})
+    show_variant("`paper` preset, 15 epochs", {"preset": "paper", "epochs": 15, "mirror": False})
 
 
 if __name__ == "__main__":
