@@ -10,6 +10,7 @@ from treetune.inputs.problem import Problem
 from treetune.models.ant.config import NEED_IMAGES, SOLVER_WIDTH, ANTConfig
 from treetune.models.ant.tree import ANT, Fork, Node
 from treetune.models.settings.derived_layout import with_derived
+from treetune.models.tabular.dropout import QuickDropout
 from treetune.models.tabular.embedding import TableEmbedding
 from treetune.models.vision.layers import GlobalMean, Shape, convolution, shape_after
 
@@ -73,7 +74,7 @@ class Parts:
         if kind in NEED_IMAGES:
             return Part(width, *self._convolutional_transformer(shape, width, n_before))
         d_in = math.prod(shape)
-        dropout = nn.Dropout(self.config.dropout)
+        dropout = QuickDropout(self.config.dropout)
         if kind == "residual" and n_before:
             return Part(width, Residual(nn.Linear(d_in, width), nn.SiLU(), dropout, nn.Linear(width, d_in)))
         activation = nn.Tanh() if kind == "tanh" else nn.SiLU()

@@ -25,6 +25,12 @@ def bin_scores(x: Tensor, cuts: Tensor) -> Tensor:
     return torch.addcmul(intercepts[..., None], slopes[:, None], x[..., None, :])
 
 
+def _highest_bins(scores: Tensor) -> Tensor:
+    """Put each value wholly into the bin with the highest score. [..., bins, B] -> the same"""
+    highest = scores.detach().max(-2, keepdim=True).indices  # argmax is many times slower along this axis
+    return torch.zeros_like(scores).scatter(-2, highest, 1.0)
+
+
 def kronecker(factors: Sequence[Tensor]) -> Tensor:
     """Form z = f_1 ⊗ ... ⊗ f_D, in which the first factor varies slowest. [..., n_d, B] each -> [..., Π n_d, B]"""
     product = factors[0]
@@ -124,9 +130,10 @@ class SoftBinning(nn.Module):
 
         scores = bin_scores(x * sharpness, self.padded_cuts() * sharpness)
         if hard or (self.gumbel and not self.training):
-            bins = torch.zeros_like(scores).scatter_(-2, scores.argmax(-2, keepdim=True), 1.0)
+            bins = _highest_bins(scores)
         elif self.gumbel:
-            bins = F.gumbel_softmax(scores, hard=True, dim=-2)
+            soft_bins = F.gumbel_softmax(scores, dim=-2)
+            bins = _highest_bins(soft_bins) - soft_bins.detach() + soft_bins
         else:
             bins = scores.softmax(-2)
         return self._without_padding(bins)

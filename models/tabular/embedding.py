@@ -43,7 +43,7 @@ class BinBasis(nn.Module):
 
     def forward(self, scaled: Tensor, ranks: Tensor) -> Tensor:
         """Expand the numbers' ranks. [numbers, B] -> [numbers, bins, B]"""
-        return (ranks[:, None] * self.size - self.centres).clamp_(-0.5, 0.5)
+        return (ranks[:, None] * self.size - self.centres).clamp_min_(-0.5).clamp_max_(0.5)
 
 
 class TableEmbedding(nn.Module):
@@ -80,15 +80,15 @@ class TableEmbedding(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Embed rows that `DenseEncoder` has encoded. [B, encoded] -> [B, d_out]"""
-        scaled, ranks, indicators, codes, values = x.split(self._widths, 1)
+        # With the batch as the last axis, every part is contiguous as it is made, and joining them is a plain copy.
+        scaled, ranks, indicators, codes, values = x.T.contiguous().split_with_sizes(self._widths)
         if self._by_rank:
             scaled = spread_ranks(ranks)
         parts = [scaled, indicators]
         if self.basis is not None:
-            basis = self.basis(scaled.T.contiguous(), ranks.T.contiguous())
-            parts.append(torch.bmm(self.weight, basis).flatten(0, 1).T)
+            parts.append(torch.bmm(self.weight, self.basis(scaled, ranks)).flatten(0, 1))
         if self.categories is not None:
-            parts.append(self.categories(codes.long()).flatten(1))
+            parts.append(self.categories(codes.T.long()).flatten(1).T)
         if self.values is not None:
-            parts.append(self.values(values.long()).flatten(1))
-        return torch.cat(parts, 1) * self.gains
+            parts.append(self.values(values.T.long()).flatten(1).T)
+        return torch.cat(parts).T * self.gains

@@ -26,20 +26,27 @@ class _Basis:
 
     def __init__(self, matrices: Tensor) -> None:
         n_matrices, side, _ = matrices.shape
-        self.vectors = torch.eye(side, device=matrices.device).repeat(n_matrices, 1, 1)
+        self.vectors = torch.eye(side, dtype=matrices.dtype, device=matrices.device).repeat(n_matrices, 1, 1)
+        self.inverse = self.vectors.mT
         self._covariance = torch.zeros_like(self.vectors)
 
     def observe(self, gradient: Tensor) -> None:
         self._covariance.baddbmm_(gradient, gradient.mT, beta=BETAS[1])
 
-    def refresh(self, squares: Tensor) -> None:
-        """Take one step of power iteration. Sort the vectors by their eigenvalues, and the rows of `squares` too."""
+    def refresh(self, mean: Tensor, squares: Tensor) -> None:
+        """Take one step of power iteration, and sort the vectors by their eigenvalues.
+
+        The rows of `mean` are brought into the new basis, and those of `squares` into the new order.
+        """
         product = self._covariance @ self.vectors
         eigenvalues = (product * self.vectors).sum(1)
         order = eigenvalues.argsort(dim=1, descending=True, stable=True)
-        squares.copy_(squares.take_along_dim(order[:, :, None], 1))
+        squares.copy_(squares.gather(1, order[:, :, None].expand_as(squares)))
         scaled = product / product.abs().amax((1, 2), keepdim=True).clamp(min=1e-30)
-        self.vectors = torch.linalg.qr(scaled.take_along_dim(order[:, None], 2)).Q
+        unrotated_mean = self.vectors @ mean
+        self.vectors = torch.linalg.qr(scaled.gather(2, order[:, None].expand_as(scaled))).Q
+        self.inverse = self.vectors.mT
+        mean.copy_(self.inverse @ unrotated_mean)
 
 
 def _basis_for(matrices: Tensor) -> _Basis | None:
@@ -47,7 +54,11 @@ def _basis_for(matrices: Tensor) -> _Basis | None:
 
 
 class Soap:
-    """SOAP's state for one parameter. A side that is too long to rotate is left in its own basis."""
+    """SOAP's state for one parameter: a matrix, or any stack of them.
+
+    Adam's moments are kept in the eigenbasis, so a step takes four products. A side that is too long to rotate is left
+    in its own basis.
+    """
 
     def __init__(self, parameter: Tensor) -> None:
         self.parameter = parameter
@@ -57,6 +68,9 @@ class Soap:
         self._rows = _basis_for(self._matrices)
         self._columns = _basis_for(self._matrices.mT)
         self._n_steps = 0
+        # As tensors: torch would wrap and convert a number at each use.
+        self._square_decay = self._matrices.new_full((), BETAS[1])
+        self._epsilon = self._matrices.new_full((), 1e-9)
 
     def step(self, learning_rate: float, weight_decay: float) -> None:
         """Apply the parameter's gradient, with decoupled weight decay, and clear it."""
@@ -65,33 +79,39 @@ class Soap:
         gradient = self.parameter.grad.reshape(self._mean.shape)
         self.parameter.grad = None
         self._n_steps += 1
-        if self._rows:
-            self._follow(self._rows, gradient, self._squares)
-        if self._columns:
-            self._follow(self._columns, gradient.mT, self._squares.mT)
-        self._mean.lerp_(gradient, 1 - BETAS[0])
-        self._squares.lerp_(self._rotated(gradient).square(), 1 - BETAS[1])
-        rotated_update = self._rotated(self._mean) / self._squares.sqrt().add_(1e-9)
-        update = self._rotated_back(rotated_update)
+        self._follow(gradient)
+        rotated = self._rotated(gradient)
+        self._mean.lerp_(rotated, 1 - BETAS[0])
+        self._squares.mul_(self._square_decay).addcmul_(rotated, rotated, value=1 - BETAS[1])
+        update = self._mean / self._squares.sqrt().add_(self._epsilon)
         bias_correction = (1 - BETAS[1] ** self._n_steps) ** 0.5 / (1 - BETAS[0] ** self._n_steps)
-        self._matrices.mul_(1 - learning_rate * weight_decay).sub_(update, alpha=learning_rate * bias_correction)
+        self._descend(update, learning_rate * bias_correction, kept=1 - learning_rate * weight_decay)
 
-    def _follow(self, basis: _Basis, gradient: Tensor, squares: Tensor) -> None:
+    def _follow(self, gradient: Tensor) -> None:
+        """Let the bases follow the gradients."""
         if self._n_steps % 2:  # every second gradient tells as much, at half the cost
-            basis.observe(gradient)
+            if self._rows:
+                self._rows.observe(gradient)
+            if self._columns:
+                self._columns.observe(gradient.mT)
         if self._n_steps in _EARLY_REFRESHES or self._n_steps % _STEPS_A_REFRESH == 0:
-            basis.refresh(squares)
+            if self._rows:
+                self._rows.refresh(self._mean, self._squares)
+            if self._columns:
+                self._columns.refresh(self._mean.mT, self._squares.mT)
 
     def _rotated(self, matrices: Tensor) -> Tensor:
         if self._rows:
-            matrices = torch.bmm(self._rows.vectors.mT, matrices)
+            matrices = torch.bmm(self._rows.inverse, matrices)
         if self._columns:
             matrices = torch.bmm(matrices, self._columns.vectors)
         return matrices
 
-    def _rotated_back(self, matrices: Tensor) -> Tensor:
-        if self._rows:
-            matrices = torch.bmm(self._rows.vectors, matrices)
+    def _descend(self, update: Tensor, rate: float, kept: float) -> None:
+        """Scale the weights by `kept`, and subtract `rate` times `update` in their own basis."""
         if self._columns:
-            matrices = torch.bmm(matrices, self._columns.vectors.mT)
-        return matrices
+            update = torch.bmm(update, self._columns.inverse)
+        if self._rows:
+            self._matrices.baddbmm_(self._rows.vectors, update, beta=kept, alpha=-rate)
+        else:
+            self._matrices.mul_(kept).sub_(update, alpha=rate)

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+_LEAST_WIDE = 8
+
 
 class HeadwiseLinear(nn.Module):
     """Every head's linear layer as one batched product. The input is [heads, B, d_in], or a shared [B, d_in]."""
@@ -18,7 +20,17 @@ class HeadwiseLinear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Apply each head's weights. [heads, B, d_in] or [B, d_in] -> [heads, B, d_out]"""
-        return torch.baddbmm(self.bias, x.expand(len(self.weight), -1, -1), self.weight)
+        return self._apply_weight(x, self.weight)
+
+    def _apply_weight(self, x: Tensor, weight: Tensor) -> Tensor:
+        n_heads, d_in, d_out = weight.shape
+        if not self.training or d_out >= _LEAST_WIDE:
+            return torch.baddbmm(self.bias, x.expand(n_heads, -1, -1), weight)
+        # BLAS is several times slower on a product with few columns than on its transpose.
+        if x.ndim == 2:
+            outputs = torch.addmm(self.bias.view(-1, 1), weight.mT.reshape(-1, d_in), x.T)
+            return outputs.view(n_heads, d_out, -1).mT
+        return torch.baddbmm(self.bias.mT, weight.mT.contiguous(), x.expand(n_heads, -1, -1).mT).mT
 
 
 class SignedLinear(HeadwiseLinear):
@@ -44,8 +56,7 @@ class SignedLinear(HeadwiseLinear):
 
     def forward(self, x: Tensor) -> Tensor:
         """Apply each head's weights. [heads, B, d_in] or [B, d_in] -> [heads, B, d_out]"""
-        weight = self.weight * self.is_free + self.weight.abs() * self.signs
-        return torch.baddbmm(self.bias, x.expand(len(weight), -1, -1), weight)
+        return self._apply_weight(x, self.weight * self.is_free + self.weight.abs() * self.signs)
 
 
 def hidden_signs(width: int) -> Tensor:

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from treetune.inputs.problem import Task
+from treetune.models.tabular.dropout import QuickDropout
 from treetune.models.training.neural_tree import NeuralTree
 from treetune.models.training.rows import Batch
 from treetune.models.treenet import losses
@@ -113,9 +114,9 @@ class TreeNet(NeuralTree):
         for layer in range(depth):
             d_layer = width if layer else d_in
             if layer < share_depth:
-                trunk.extend([nn.Linear(d_layer, width), activation(), nn.Dropout(dropout)])
+                trunk.extend([nn.Linear(d_layer, width), activation(), QuickDropout(dropout)])
             else:
-                heads.extend([HeadwiseLinear(n_heads, d_layer, width), activation(), nn.Dropout(dropout)])
+                heads.extend([HeadwiseLinear(n_heads, d_layer, width), activation(), QuickDropout(dropout)])
         heads.append(HeadwiseLinear(n_heads, width if depth else d_in, n_outputs))
         return cls(trunk, heads, n_heads, task, objective)
 

@@ -33,6 +33,7 @@ def test_forward_and_backward_run_on_the_meta_device(family, kind):
     plan = make_plan(JobSpec(families=[family]), problem).families[family]
     params = plan.any_feasible(random.Random(kind)) | {"epochs": 1} | QUICK.get(family, {})
     model = load_member(run_trial(data, family, params).members[0], problem)
+    model.scaling.fit(data.dataset, 0)  # what encodes its training rows is not saved
     rows = model.scaling.training_data(data.dataset, 0).train.to(Device(META))
     tree = model.tree.to(META).train()
 

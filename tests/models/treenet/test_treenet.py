@@ -8,7 +8,7 @@ from treetune.inputs.preparing.table_data import prepare_table
 from treetune.models import TreeNet
 from treetune.models.training.neural_tree import count_parameters, row_losses
 from treetune.models.treenet import losses
-from treetune.models.treenet.layers import copy_first_head
+from treetune.models.treenet.layers import HeadwiseLinear, copy_first_head
 from treetune.models.treenet.learner import draw_bags
 from treetune.models.treenet.network import Objective
 
@@ -91,3 +91,10 @@ def test_exact_values_learn_a_code_that_is_written_as_a_number():
     pins = {"embedding": "none", "epochs": 10, "width": 32, "batch_size": 64, "learning_rate": 0.01}
     plain, exact = (run_trial(data, "treenet", pins | {"exact_values": on}).scores["rmse"] for on in (False, True))
     assert exact < plain / 3
+
+
+@pytest.mark.parametrize("input_shape", [(6, 5), (1, 6, 5), (3, 6, 5)])
+def test_a_thin_layer_gives_the_same_outputs_in_training(input_shape):
+    layer = HeadwiseLinear(3, 5, 2)
+    x = torch.randn(input_shape)
+    torch.testing.assert_close(layer.train()(x), layer.eval()(x))
