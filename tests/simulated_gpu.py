@@ -55,7 +55,8 @@ class SimulatedGPU:
 
     def holds(self, tensor):
         """Say whether a tensor is on this GPU."""
-        return id(tensor.untyped_storage()) in self._sizes
+        stack = torch.func.debug_unwrap(tensor)  # inside vmap, a tensor has no storage of its own
+        return id(stack.untyped_storage()) in self._sizes
 
     def take(self, tensor):
         """Mark a tensor as on this GPU, if there is room, and return it."""

@@ -3,7 +3,8 @@
 import time
 import traceback
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
 import ray
 from ray import tune
@@ -12,6 +13,9 @@ from treetune.models.registry import FAMILIES
 from treetune.workers.messages import Outcome, Report, Rung, TrialFailure, TrialOrder
 from treetune.workers.process import prepare_process, worker_name
 from treetune.workers.warming import warm_idle_workers
+
+if TYPE_CHECKING:
+    from treetune.workers.folds.encodings import Encodings
 
 ORDER = "order"
 """The key of the `TrialOrder` in a Tune trial's config."""
@@ -44,13 +48,23 @@ def run_trial(config: dict[str, TrialOrder], shared: list["ray.ObjectRef[Any]"])
     try:
         dataset = ray.get(dataset_reference)
         reporter.announce_ready()
-        outcome = Trial(order, dataset, reporter.send, ray_mappers(dataset_reference, order.gpus), device).carry_out()
+        make_mapper = ray_mappers(dataset_reference, order.gpus)
+        encodings = _encodings_of(dataset_reference.hex())
+        outcome = Trial(order, dataset, reporter.send, make_mapper, device, encodings).carry_out()
     except Exception as error:  # raising costs this warm process
         if device.is_broken():
             raise
         traceback.print_exc()
         outcome = TrialFailure.of(error)
     reporter.send(outcome)
+
+
+@lru_cache(maxsize=1)
+def _encodings_of(dataset_id: str) -> "Encodings":
+    """Return what this process has encoded of that dataset, and forget any other's."""
+    from treetune.workers.folds.encodings import Encodings
+
+    return Encodings()
 
 
 class _Reporter:

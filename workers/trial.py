@@ -23,6 +23,7 @@ from treetune.models.saved import SavedMember
 from treetune.models.training.deadline import Deadline
 from treetune.models.training.device import CPU, Device, device_of
 from treetune.models.training.neural_tree import count_parameters
+from treetune.workers.folds.encodings import Encodings
 from treetune.workers.folds.fold import Fold, validation_examples
 from treetune.workers.folds.predictions import compact
 from treetune.workers.folds.scoring import fold_error, inference_scores, model_error, pooled_predictions, pooled_scores
@@ -52,6 +53,7 @@ class Trial:
         on_rung: Hears the trial's standing at each rung, and may end the trial by raising.
         make_mapper: Makes the `map` of each fold. By default all jobs run in this process.
         device: Where to train. By default, the order's share of the first GPU, or the CPU.
+        encodings: What earlier trials on this same dataset have encoded.
     """
 
     def __init__(
@@ -61,11 +63,12 @@ class Trial:
         on_rung: Callable[[Rung], None] = lambda rung: None,
         make_mapper: MakeMapper = serial_mapper,
         device: Device | None = None,
+        encodings: Encodings | None = None,
     ) -> None:
         self._order = order
         self._on_rung = on_rung
         self._metric = get_metric(order.metric)
-        self._trainer = FoldTrainer(order, dataset, make_mapper, device, self._pass_rungs_within_fold)
+        self._trainer = FoldTrainer(order, dataset, make_mapper, device, self._pass_rungs_within_fold, encodings)
         self._device = self._trainer.device
         self._dataset = self._trainer.dataset
         self._best_epochs = self._trainer.best_epochs
@@ -126,10 +129,10 @@ class Trial:
         deadline = self._deadline()
         n_folds = self._dataset.n_folds
         folds = self._earlier_folds()
-        for number in range(len(folds), n_folds):
+        for number in range(min(len(self._rungs), n_folds - 1)):
             folds.append(self._train_fold(number, deadline.share(1 / (n_folds - number))))
-            if len(folds) <= len(self._rungs) and len(folds) < n_folds:
-                self._pass_rung(statistics.mean(fold_error(fold, self._metric) for fold in folds), folds[0].model)
+            self._pass_rung(statistics.mean(fold_error(fold, self._metric) for fold in folds), folds[0].model)
+        folds += self._trainer.train_several(range(len(folds), n_folds), deadline)
         result = self._result(folds, folds[0].fit)
         return replace(result, metrics=result.metrics | {CUT_SHORT: 1.0}) if deadline.has_cut_work_short else result
 
@@ -184,6 +187,8 @@ class Trial:
         scores = pooled_scores(folds, FAMILIES[self._order.family].has_heads or self._metric.name == ORACLE_ACCURACY)
         metrics = shipped.metrics | inference_scores(folds, self._metric) | self._device.metrics()
         metrics |= {FIRST_FOLD_ERROR: fold_error(first, self._metric), **self._epoch_metrics()}
+        if self._trainer.n_stacked:
+            metrics["stacked_folds"] = self._trainer.n_stacked
         seconds_per_row = sum(map(_seconds_per_row, folds))
         return TrialResult(
             members=tuple(self._member(fold.model, own) for fold, own in zip(folds, figures, strict=True)),

@@ -25,6 +25,7 @@ from treetune.models.training.scaling import Scaling
 
 JobT = TypeVar("JobT")
 ResultT = TypeVar("ResultT")
+TreeT = TypeVar("TreeT", bound=NeuralTree)
 
 
 class TooLargeError(Exception):
@@ -154,3 +155,38 @@ class Learner(ABC, Generic[ConfigT]):
         """Train a tree on all rows, for as long as the folds' trees gained. The validation rows are among them."""
         config = replace(self.config, epochs=max(1, math.ceil(precedent.epochs)))
         return type(self)(config, self.problem).fit(data, context)
+
+
+@dataclass(frozen=True)
+class Start(Generic[TreeT]):
+    """A tree that is ready for its last training, with the rows and the settings of that."""
+
+    tree: TreeT
+    data: TrainingData
+    config: TrainingConfig
+
+
+class StagedLearner(Learner[ConfigT], Generic[ConfigT, TreeT]):
+    """A learner that builds a tree, leaves it to the training loop, and then describes it.
+
+    A trial may therefore start several folds, and train their trees as one batched model. Those trees must differ only
+    in the values of their parameters and buffers.
+    """
+
+    @property
+    def can_stack(self) -> bool:
+        """Whether several folds may be started before any is trained."""
+        return self.problem.input_kind == "table"
+
+    @abstractmethod
+    def start(self, data: TrainingData, context: FitContext) -> Start[TreeT]:
+        """Do all that comes before the last training."""
+
+    @abstractmethod
+    def finish(self, start: Start[TreeT]) -> Fit:
+        """Do all that comes after it."""
+
+    def fit(self, data: TrainingData, context: FitContext) -> Fit:
+        start = self.start(data, context)
+        context.train(start.tree, start.data, start.config)
+        return self.finish(start)

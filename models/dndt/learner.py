@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from treetune.inputs.preparing.relevance import relevance
-from treetune.models.base.learner import Fit, FitContext, Learner
+from treetune.models.base.learner import Fit, FitContext, StagedLearner, Start
 from treetune.models.dndt.binning import SoftBinning
 from treetune.models.dndt.config import DNDTConfig
 from treetune.models.dndt.explaining import DNDTExplainer
@@ -20,7 +20,7 @@ from treetune.models.training.rows import TrainingData
 _SAMPLE_ROWS = 4096
 
 
-class DNDTLearner(Learner[DNDTConfig]):
+class DNDTLearner(StagedLearner[DNDTConfig, BinnedTrees]):
     """The learner of one tree or a forest, whose cuts and leaves train together on the columns' ranks."""
 
     explainer = DNDTExplainer
@@ -50,7 +50,7 @@ class DNDTLearner(Learner[DNDTConfig]):
         columns = torch.tensor(structure["columns"])
         return forest_type(columns, binning, problem.n_outputs, problem.task, final_temperature)
 
-    def fit(self, data: TrainingData, context: FitContext) -> Fit:
+    def start(self, data: TrainingData, context: FitContext) -> Start[BinnedTrees]:
         x, y = data.train.fetch(torch.randperm(data.train.n)[:_SAMPLE_ROWS])
         structure = {}
         if self.config.mode != "tree":
@@ -61,10 +61,11 @@ class DNDTLearner(Learner[DNDTConfig]):
         if self.problem.is_constrained:
             signs = torch.tensor([feature.monotone for feature in self.problem.features])
             trees.leaf_order = LeafOrder(signs[trees.columns], trees.binning.n_cuts, self.problem.task)
-        context.train(trees, data, self.config)
+        return Start(trees, data, self.config)
 
-        usage = column_usage(trees, data.train, len(self.problem.features))
-        return Fit(trees, _usage_metrics(usage), {"importance.json": self._by_importance(usage)})
+    def finish(self, start: Start[BinnedTrees]) -> Fit:
+        usage = column_usage(start.tree, start.data.train, len(self.problem.features))
+        return Fit(start.tree, _usage_metrics(usage), {"importance.json": self._by_importance(usage)})
 
     def _draw_columns(self, x: Tensor, y: Tensor) -> Tensor:
         """Draw the columns that each tree of a forest reads, [trees, inputs].

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -80,39 +80,135 @@ def train(
     """
     device = data.device
     module.to(device.where)
-    optimizer = Optimizer(module, config.weight_decay, config.optimizer)
-    best = _BestWeights(module, data.validation)
+
+    def backward(indices: Sequence[Tensor]) -> Tensor:
+        return device.retrying(partial(compute_gradients, module, data.train, indices[0]))
+
+    run = Run(module, data, observe, patience)
     if may_keep_start:
-        best.validate(0.0)
-    schedule = _Schedule(config, data.train.n, deadline, rows_to_predict=data.validation.n + rows_to_score)
-    validation_spacing = 0.0 if patience else 1 / _MAX_VALIDATIONS
+        run.keep_if_best(epochs_done=0.0)
+    optimizer = Optimizer(module, config.weight_decay, config.optimizer)
+    return train_in_step([run], backward, optimizer, config, deadline, rows_to_score)[0]
+
+
+class Run:
+    """One module's own part in a training: its rows and their order, and its best weights so far.
+
+    The order is seeded by one draw from torch's global generator, so it is the same whatever trains beside it.
+
+    Args:
+        module: What is trained.
+        data: The rows to train on, and those by which the best weights are chosen.
+        observe: Called after each validation.
+        patience: If given, every epoch is validated, and this many without a gain end the run.
+    """
+
+    def __init__(
+        self,
+        module: Trainee,
+        data: TrainingData,
+        observe: Callable[[Checkpoint], None] | None = None,
+        patience: int | None = None,
+    ) -> None:
+        self.module = module
+        self.data = data
+        self.patience = patience
+        self.is_over = False
+        self._observe = observe
+        self._seed = int(torch.randint(2**62, ()))
+        self._best_loss = math.inf
+        self._best_epochs = 0.0
+        self._best_state: dict[str, Tensor] | None = None
+        self._validations_since_gain = 0
+
+    def batches(self, steps_per_epoch: int, batch_size: int) -> Iterator[Tensor]:
+        """Yield batches of one size for ever. An epoch's last is filled up with the first rows of its first."""
+        generator = torch.Generator().manual_seed(self._seed)
+        n_rows = self.data.train.n
+        places = torch.arange(steps_per_epoch * batch_size) % n_rows
+        while True:
+            yield from torch.randperm(n_rows, generator=generator)[places].split(batch_size)
+
+    def keep_if_best(self, epochs_done: float) -> float:
+        """Return the validation loss, and keep a copy of the weights if it is the least so far."""
+        loss = evaluate(self.module, self.data.validation)
+        if not self.module.warming_up:
+            self._validations_since_gain += 1
+            if loss < self._best_loss:
+                self._best_loss = loss
+                self._best_epochs = epochs_done
+                self._validations_since_gain = 0
+                self._best_state = {name: value.clone() for name, value in self.module.state_dict().items()}
+        return loss
+
+    def validate(self, progress: float, epochs_done: float, train_loss: float) -> None:
+        """Add a point to the learning curve, and end the run if it has diverged or run out of patience."""
+        self.module.set_progress(progress)
+        val_loss = self.keep_if_best(epochs_done)
+        if math.isfinite(val_loss) and self._observe:
+            self._observe(Checkpoint(progress, train_loss, val_loss, self._best_epochs))
+        is_stale = bool(self.patience and self._validations_since_gain >= self.patience)
+        self.is_over = is_stale or not math.isfinite(val_loss)
+        self.module.train()
+
+    def restore_best(self) -> float:
+        """Give the module its best weights, put it in eval mode, and return their validation loss."""
+        if self._best_state is None:
+            raise DivergedError("Training diverged: the validation loss is not finite. Lower learning_rate.")
+        self.module.load_state_dict(self._best_state)
+        self.module.eval()
+        return self._best_loss
+
+
+def train_in_step(
+    runs: Sequence[Run],
+    backward: Callable[[Sequence[Tensor]], Tensor],
+    optimizer: Optimizer,
+    config: TrainingConfig,
+    deadline: Deadline,
+    rows_to_score: int = 0,
+) -> list[float]:
+    """Take one run or several through the same schedule, and return the validation loss of each one's best weights.
+
+    Args:
+        runs: Their modules are on the data's device.
+        backward: Given the indices of each run's batch, computes all gradients, and returns each run's loss.
+        optimizer: Applies those gradients.
+        config: The epochs, the batch size and the learning rate.
+        deadline: When training must be over.
+        rows_to_score: Time is left before the deadline for each module to predict this many rows.
+    """
+    n_rows = max(run.data.train.n for run in runs)
+    schedule = _Schedule(config, n_rows, deadline, rows_to_predict=runs[0].data.validation.n + rows_to_score)
+    batch_size = math.ceil(n_rows / schedule.steps_per_epoch)  # even sizes: no tiny last batch
+    validation_spacing = 0.0 if any(run.patience for run in runs) else 1 / _MAX_VALIDATIONS
     validated_at = 0.0
     losses: list[Tensor] = []
 
-    module.train()
-    for index in _shuffled_batches(data.train.n, schedule.steps_per_epoch):
-        module.set_progress(schedule.progress)
-        losses.append(device.retrying(partial(compute_gradients, module, data.train, index)))
+    for run in runs:
+        run.module.train()
+    for indices in zip(*(run.batches(schedule.steps_per_epoch, batch_size) for run in runs), strict=True):
+        for run in runs:
+            run.module.set_progress(schedule.progress)
+        losses.append(backward(indices))
         optimizer.step(schedule.learning_rate)
-        module.project()
-        device.keep_pace()
+        for run in runs:
+            run.module.project()
+        runs[0].data.device.keep_pace()
         schedule.advance()
 
         is_due = schedule.is_at_end_of_epoch and schedule.progress - validated_at >= validation_spacing
         if not (is_due or schedule.is_over):
             continue
-        module.set_progress(schedule.progress)
-        val_loss = best.validate(schedule.epochs_done)
-        if not math.isfinite(val_loss):
-            break
-        if observe:
-            observe(Checkpoint(schedule.progress, float(torch.stack(losses).mean()), val_loss, best.epochs))
-        if schedule.is_over or (patience and best.validations_since_gain >= patience):
+        train_losses = torch.stack(losses).view(-1, len(runs)).mean(0).tolist()
+        for run, train_loss in zip(runs, train_losses, strict=True):
+            if not run.is_over:
+                run.validate(schedule.progress, schedule.epochs_done, train_loss)
+        if schedule.is_over or all(run.is_over for run in runs):
             break
         validated_at = schedule.progress
         losses = []
-        module.train()
-    return best.restore()
+    return [run.restore_best() for run in runs]
 
 
 def compute_gradients(module: Trainee, rows: Rows, index: Tensor) -> Tensor:
@@ -147,11 +243,6 @@ def evaluate(module: Trainee, rows: Rows) -> float:
 
     module.eval()
     return rows.device.retrying(total) / rows.n
-
-
-def _shuffled_batches(n_rows: int, steps_per_epoch: int) -> Iterator[Tensor]:
-    while True:
-        yield from torch.randperm(n_rows).tensor_split(steps_per_epoch)  # even sizes: no tiny last batch
 
 
 class _Schedule:
@@ -207,33 +298,3 @@ def _decay_factor(config: TrainingConfig, progress: float) -> float:
     if config.decay == "step":
         return math.pow(0.1, progress * config.epochs // _STEP_DECAY_EPOCHS)
     return min(progress / _WARM_UP, 1.0) * (1 + math.cos(math.pi * progress)) / 2
-
-
-class _BestWeights:
-    """A copy of the module's weights from the validation with the least loss so far."""
-
-    def __init__(self, module: Trainee, validation: Rows) -> None:
-        self._module = module
-        self._validation = validation
-        self._loss = math.inf
-        self._state: dict[str, Tensor] | None = None
-        self.validations_since_gain = 0
-        self.epochs = 0.0
-
-    def validate(self, epochs_done: float) -> float:
-        loss = evaluate(self._module, self._validation)
-        if not self._module.warming_up:
-            self.validations_since_gain += 1
-            if loss < self._loss:
-                self._loss = loss
-                self.epochs = epochs_done
-                self.validations_since_gain = 0
-                self._state = {name: value.clone() for name, value in self._module.state_dict().items()}
-        return loss
-
-    def restore(self) -> float:
-        if self._state is None:
-            raise DivergedError("Training diverged: the validation loss is not finite. Lower learning_rate.")
-        self._module.load_state_dict(self._state)
-        self._module.eval()
-        return self._loss

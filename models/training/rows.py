@@ -53,6 +53,11 @@ class Rows:
         """The shape of one row's input."""
         return tuple(self._first_row()[0].shape[1:])
 
+    @property
+    def n_bytes(self) -> int:
+        """The memory that all rows take once they are computed."""
+        return self.n * sum(tensor.nbytes for tensor in self._first_row())
+
     def map(self, transform: Callable[[Batch], Batch]) -> "Rows":
         """Apply a fixed transform to each batch when it is fetched."""
 
@@ -103,8 +108,7 @@ class Rows:
         room = self.device.room_for_data
         if max_bytes is not None:
             room = min(room, max_bytes) if self.device.memory_bytes else max_bytes
-        bytes_a_row = sum(tensor.nbytes for tensor in self._first_row())
-        return bytes_a_row * self.n <= room
+        return self.n_bytes <= room
 
     def cached(self, max_bytes: int | None = None) -> "Rows":
         """Return the same rows computed once or, if they do not fit, these rows as they are."""

@@ -8,10 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from treetune.models.base.learner import Fit, FitContext, Learner
+from treetune.models.base.learner import Fit, FitContext, StagedLearner, Start
 from treetune.models.settings.dense_layout import DenseLayout
 from treetune.models.settings.derived_layout import with_derived
 from treetune.models.tabular.derived.encoder import deriving
+from treetune.models.tabular.dropout import QuickDropout
 from treetune.models.tabular.embedding import TableEmbedding
 from treetune.models.tabular.encoders import DenseEncoder
 from treetune.models.tabular.monotone_embedding import MonotoneEmbedding, embedding_signs
@@ -30,7 +31,7 @@ _SPECIALISING_RATE = 0.3
 _TUNING_RATE = 0.1
 
 
-class TreeNetLearner(Learner[TreeNetConfig]):
+class TreeNetLearner(StagedLearner[TreeNetConfig, TreeNet]):
     """The learner of TreeNets, on a table, on images or on a frozen backbone's features."""
 
     explainer = TreeNetExplainer
@@ -58,7 +59,11 @@ class TreeNetLearner(Learner[TreeNetConfig]):
         network.input_shape = shape
         return network
 
-    def fit(self, data: TrainingData, context: FitContext) -> Fit:
+    @property
+    def can_stack(self) -> bool:
+        return super().can_stack and not self._trains_twice
+
+    def start(self, data: TrainingData, context: FitContext) -> Start[TreeNet]:
         config = self.config
         network = self.build({"input_shape": data.train.input_shape}, context.backbone_weights)
         context.require_size(network)
@@ -68,13 +73,20 @@ class TreeNetLearner(Learner[TreeNetConfig]):
         if config.diversity != "random_starts":
             rows = rows.with_column(draw_bags(rows.n, network.n_heads))
         data = TrainingData(rows, data.validation)
-        if config.start == "trained" and config.loss in SPECIALISING_LOSSES:
+        if self._trains_twice:
             config = self._train_independently(network, data, context)
-        context.train(network, data, config)
+        return Start(network, data, config)
 
-        network.wins = count_wins(network, data.validation, self.problem.n_outputs)
+    def finish(self, start: Start[TreeNet]) -> Fit:
+        network = start.tree
+        validation = start.data.validation
+        network.wins = count_wins(network, validation, self.problem.n_outputs)
         metrics: dict[str, float] = {"dead_heads": sum(dead_heads(network.wins))}
-        return Fit(network, metrics, {"heads.json": self._describe_heads(network.wins, data.validation.n)})
+        return Fit(network, metrics, {"heads.json": self._describe_heads(network.wins, validation.n)})
+
+    @property
+    def _trains_twice(self) -> bool:
+        return self.config.start == "trained" and self.config.loss in SPECIALISING_LOSSES
 
     def _table_network(self, objective: Objective) -> TreeNet:
         config = self.config
@@ -104,7 +116,7 @@ class TreeNetLearner(Learner[TreeNetConfig]):
         for layer, (signs_in, signs_out) in enumerate(pairwise(signs)):
             is_shared = layer < config.share_depth
             linear = SignedLinear(1 if is_shared else config.heads, signs_in, signs_out)
-            (trunk if is_shared else heads).extend([linear, nn.ReLU(), nn.Dropout(config.dropout)])
+            (trunk if is_shared else heads).extend([linear, nn.ReLU(), QuickDropout(config.dropout)])
         output_signs = torch.tensor([-1.0, 1.0]) if problem.task == "classification" else torch.ones(problem.n_outputs)
         heads.append(SignedLinear(config.heads, signs[-1], output_signs))
         return TreeNet(trunk, heads, config.heads, problem.task, objective)

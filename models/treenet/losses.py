@@ -50,4 +50,4 @@ def divergence_from_uniform(outputs: Tensor) -> Tensor:
 def winners(losses: Tensor, k: int) -> Tensor:
     """Mark, in `losses` [heads, B], the k heads with the least loss on each row."""
     best = losses.detach().topk(k, dim=0, largest=False, sorted=False).indices
-    return torch.zeros_like(losses, dtype=torch.bool).scatter_(0, best, True)
+    return torch.zeros_like(losses, dtype=torch.bool).scatter(0, best, True)

@@ -8,6 +8,7 @@ from treetune.inputs.dataset import Dataset
 from treetune.search.coordination.trials import Trials
 from treetune.search.job.records import JobRecord
 from treetune.search.planning.plan import Plan
+from treetune.workers.folds.encodings import Encodings
 from treetune.workers.messages import Outcome, Report, Rung, TrialFailure, TrialOrder
 from treetune.workers.trial import Trial
 
@@ -26,12 +27,13 @@ class SerialRunner:
         return 1
 
     def run(self, trials: Trials, dataset: Dataset, plan: Plan, job: JobRecord, on_step: Callable[[], None]) -> None:
+        encodings = Encodings()
         while order := trials.begin():
-            _run_trial(order, dataset, trials)
+            _run_trial(order, dataset, trials, encodings)
             on_step()
 
 
-def _run_trial(order: TrialOrder, dataset: Dataset, trials: Trials) -> None:
+def _run_trial(order: TrialOrder, dataset: Dataset, trials: Trials, encodings: Encodings) -> None:
     started = time.time()
 
     def on_rung(rung: Rung) -> None:
@@ -40,7 +42,7 @@ def _run_trial(order: TrialOrder, dataset: Dataset, trials: Trials) -> None:
 
     outcome: Outcome
     try:
-        outcome = Trial(order, dataset, on_rung).carry_out()
+        outcome = Trial(order, dataset, on_rung, encodings=encodings).carry_out()
     except _Pruned:
         return
     except Exception as error:  # one config's fault does not end the search

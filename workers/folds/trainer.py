@@ -1,27 +1,34 @@
-"""Trains one config's model on a fold."""
+"""Trains one config's models on its folds."""
 
+import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
 from treetune.inputs.dataset import Dataset
-from treetune.models.base.learner import Fit, FitContext, Mapper, SerialMapper
+from treetune.models.base.learner import Fit, FitContext, Mapper, SerialMapper, StagedLearner
 from treetune.models.base.refitting import RefittingLearner
 from treetune.models.metrics import Array, get_metric
 from treetune.models.model import Model
 from treetune.models.registry import FAMILIES
 from treetune.models.training.deadline import Deadline
-from treetune.models.training.device import Device
-from treetune.models.training.loop import Checkpoint
+from treetune.models.training.device import Device, is_out_of_memory
+from treetune.models.training.loop import Checkpoint, Run
 from treetune.models.training.neural_tree import NeuralTree
 from treetune.models.training.rows import TrainingData
 from treetune.models.training.scaling import Scaling
+from treetune.models.training.stacked.payoff import stacking_pays
+from treetune.models.training.stacked.stack import CannotStackError, train_stacked
+from treetune.workers.folds.encodings import Encodings
 from treetune.workers.folds.fold import Fold, validation_examples
 from treetune.workers.messages import CurvePoint, TrialOrder
+
+logger = logging.getLogger(__name__)
 
 MakeMapper = Callable[[TrainingData, Scaling, int], Mapper]
 """Given a fold's rows, the scaling that made them, and the fold's number."""
@@ -45,6 +52,7 @@ class FoldTrainer:
         make_mapper: Makes the `map` of each fold.
         device: Where to train. By default, the order's share of the first GPU, or the CPU.
         on_progress: Hears, after each validation, the model so far and the share of its training that is done.
+        encodings: What earlier trials on this same dataset have encoded.
 
     Attributes:
         dataset: The rows as the config sees them.
@@ -52,6 +60,7 @@ class FoldTrainer:
         curve: The first fold's learning curve.
         artifacts: The first fold's documents, by file name.
         best_epochs: By fold, how many passes over the rows its best weights had.
+        n_stacked: How many folds were trained as one batched model.
     """
 
     def __init__(
@@ -61,10 +70,12 @@ class FoldTrainer:
         make_mapper: MakeMapper = serial_mapper,
         device: Device | None = None,
         on_progress: Callable[[Model, float], None] = lambda model, progress: None,
+        encodings: Encodings | None = None,
     ) -> None:
         self._order = order
         self._make_mapper = make_mapper
         self._on_progress = on_progress
+        self._encodings = encodings or Encodings()
         self._family = FAMILIES[order.family]
         self._backbone = self._family.frozen_backbone(order.config)
         self._original_dataset = dataset
@@ -75,6 +86,7 @@ class FoldTrainer:
         self.curve: list[CurvePoint] = []
         self.artifacts: dict[str, Any] = {}
         self.best_epochs: dict[int, float] = {}
+        self.n_stacked = 0
         self.learner = self._family.learner(order.config, dataset.problem)
 
     def use_training_rows(self, rows: Array) -> None:
@@ -85,14 +97,49 @@ class FoldTrainer:
     def train(self, number: int, deadline: Deadline | None = None) -> Fold:
         """Fit the scaling and the tree of fold `number`, and predict its validation rows."""
         began = time.perf_counter()
-        self._seed(number)
-        scaling = self.learner.scaling()
-        scaling.fit(self.dataset, number, get_metric(self._order.metric).aim)
-        data = scaling.training_data(self.dataset, number, self.device)
+        scaling, data = self._encode(number)
         context = self._fit_context(number, data, scaling, deadline or Deadline())
         precedent = self._order.precedent
+        self._seed(number)
         fit = self.learner.fit(data, context) if precedent is None else self.learner.refit(data, precedent, context)
         return self._fold(number, scaling, fit, time.perf_counter() - began)
+
+    def train_several(self, numbers: Sequence[int], deadline: Deadline | None = None) -> list[Fold]:
+        """Train these folds as one batched model if that is faster and works, and otherwise one after another."""
+        deadline = deadline or Deadline()
+        try:
+            if self._stacking_pays(numbers):
+                return self.train_stacked(numbers, deadline)
+        except (CannotStackError, RuntimeError, MemoryError) as error:
+            if not (isinstance(error, CannotStackError) or is_out_of_memory(error)):
+                raise
+            logger.info("Trial %d trains its folds one by one: %s", self._order.number, str(error))
+            if 0 in numbers:
+                self.curve.clear()
+        if self.device.is_gpu:
+            self.device.release()
+        return [self.train(number, deadline.share(1 / (len(numbers) - place))) for place, number in enumerate(numbers)]
+
+    def train_stacked(self, numbers: Sequence[int], deadline: Deadline | None = None) -> list[Fold]:
+        """Train these folds of a `StagedLearner` as one batched model. Each ends as `train` would leave it."""
+        began = time.perf_counter()
+        learner = self.learner
+        assert isinstance(learner, StagedLearner)
+        deadline = deadline or Deadline()
+        started = []
+        runs = []
+        for number in numbers:
+            scaling, data = self._encode(number)
+            context = self._fit_context(number, data, scaling, deadline)
+            self._seed(number)
+            start = learner.start(data, context)
+            started.append((number, scaling, start))
+            runs.append(Run(start.tree, start.data, partial(context.observe, start.tree)))
+        train_stacked(runs, start.config, deadline, context.rows_to_score)
+        seconds = (time.perf_counter() - began) / len(numbers)
+        folds = [self._fold(number, scaling, learner.finish(start), seconds) for number, scaling, start in started]
+        self.n_stacked = len(folds)
+        return folds
 
     def train_across(self, deadline: Deadline) -> tuple[list[Fold], Fit, Model]:
         """Have a `RefittingLearner` fit all folds and the model that ships. Return the folds, and that model."""
@@ -114,6 +161,19 @@ class FoldTrainer:
         seconds_a_fold = (time.perf_counter() - began) / dataset.n_folds
         folds = [self._fold(number, scaling, Fit(tree), seconds_a_fold) for number, tree in enumerate(fitted.folds)]
         return folds, fitted.shipped, self._model(scaling, fitted.shipped.tree)
+
+    def _encode(self, number: int) -> tuple[Scaling, TrainingData]:
+        aim = get_metric(self._order.metric).aim
+        return self._encodings.encode(self.learner.scaling(), self.dataset, number, aim, self.device)
+
+    def _stacking_pays(self, numbers: Sequence[int]) -> bool:
+        """Start one of the folds, to see how large its steps are."""
+        learner = self.learner
+        if len(numbers) < 2 or not (isinstance(learner, StagedLearner) and learner.can_stack):
+            return False
+        scaling, data = self._encode(numbers[0])
+        start = learner.start(data, self._fit_context(numbers[0], data, scaling, Deadline()))
+        return stacking_pays(start.tree, start.data.train, start.config.batch_size, len(numbers))
 
     def _seed(self, fold: int) -> None:
         torch.manual_seed(int(np.random.SeedSequence([self._order.seed, fold]).generate_state(1)[0]))

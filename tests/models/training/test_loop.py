@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 from torch import nn
@@ -5,7 +7,7 @@ from torch import nn
 from treetune.models import TreeNet
 from treetune.models.settings.config import TrainingConfig
 from treetune.models.training.deadline import Deadline
-from treetune.models.training.loop import DivergedError, evaluate, train
+from treetune.models.training.loop import DivergedError, Run, evaluate, train
 from treetune.models.training.optimizer import Optimizer
 from treetune.models.training.rows import Rows, TrainingData
 
@@ -75,3 +77,26 @@ def test_rows_are_cached_only_under_the_cap(max_bytes, computes_again):
     batch = cached.fetch(index)
     assert bool(calls) == computes_again
     torch.testing.assert_close(batch, mapped.fetch(index))
+
+
+def test_an_epoch_has_every_row_in_batches_of_one_size():
+    batches = Run(TreeNet.dense(8, 2), TrainingData(noise(10), noise())).batches(steps_per_epoch=3, batch_size=4)
+    first, second = (torch.stack([next(batches) for _ in range(3)]) for _ in range(2))
+    assert first.unique().tolist() == second.unique().tolist() == list(range(10))
+    assert not first.equal(second)
+
+
+def test_a_parameter_counts_only_the_steps_in_which_it_has_a_gradient():
+    ours = TreeNet.dense(8, 2, width=4)
+    theirs = copy.deepcopy(ours)
+    optimizer = Optimizer(ours, 0.0)
+    reference = torch.optim.AdamW(theirs.parameters(), lr=0.01, betas=(0.9, 0.99), weight_decay=0.0)
+    for step in range(4):
+        batch = noise().fetch(torch.arange(64))
+        reference.zero_grad()
+        for network in (ours, theirs):
+            network.trunk.requires_grad_(step >= 2)
+            network.loss(batch).backward()
+        optimizer.step(0.01)
+        reference.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())

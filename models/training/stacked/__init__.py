@@ -1,0 +1,1 @@
+"""Several modules of one shape, trained as one batched model."""
