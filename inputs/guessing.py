@@ -161,8 +161,8 @@ def _category_column(cells: pd.Series, notes: list[str], verbatim: bool = False)
     if not verbatim and counts.total() >= _ROWS_TO_SPOT_AN_ID and len(counts) > counts.total() / 2:
         n_words = np.mean(list(map(count_spoken_words, counts)))
         is_nearly_unique = len(counts) > _MOSTLY * counts.total()
-        are_names = is_nearly_unique and n_words >= _WORDS_OF_A_NAME and _share_words(counts)
-        if n_words >= _WORDS_OF_FREE_TEXT or are_names:
+        may_be_names = is_nearly_unique and n_words >= _WORDS_OF_A_NAME
+        if n_words >= _WORDS_OF_FREE_TEXT or (may_be_names and _share_words(counts)):
             return _text_column(cells, notes, is_guess=True)
         if is_nearly_unique:
             return _left_out(name, "nearly every row has its own value, like an id", notes, keep_as="category")

@@ -53,7 +53,7 @@ def encode(rows, described):
         if value is None:
             return np.nan
         if "length_of" in column:
-            return len(value.strip())
+            return len(value.strip().replace("\r\n", "\n"))
         if column["kind"] == "number":
             return value - column["subtract"]
         return column["categories"].index(value) if value in column["categories"] else -1
