@@ -1,6 +1,7 @@
 """The Python interface. What a function alone needs is imported inside it, so that a search starts at once."""
 
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,7 +10,7 @@ from treetune.arguments import naming_settings
 from treetune.display import SearchDisplay
 from treetune.search.control import jobs, starting
 from treetune.search.errors import SearchFailedError
-from treetune.search.job.records import JobSummary, Watcher
+from treetune.search.job.records import GUESSING, JobSummary, Watcher
 from treetune.search.job.spec import DATA_KEYS, SETTINGS, Frames, JobSpec, make_spec
 
 if TYPE_CHECKING:
@@ -211,7 +212,8 @@ def promote(
 ) -> "Promotion":
     """Register a job's model as a version in MLflow's registry, and point an alias at it.
 
-    It must be compatible with the version that has the alias, and no worse.
+    It must be compatible with the version that has the alias, and no worse. A model that is no better than guessing is
+    promoted with a warning.
 
     Args:
         pick: JOB or JOB:PICK.
@@ -221,7 +223,8 @@ def promote(
         force: Promote it even if it is worse, or does not fit the callers.
 
     Returns:
-        An object with `name`, `version`, `alias`, `previous` (the version that had it), `comparison` and `model_uri`.
+        An object with `name`, `version`, `alias`, `previous` (the version that had it), `comparison`, `warning` and
+        `model_uri`.
 
     Raises:
         InputError: It is worse, or cannot be compared.
@@ -230,7 +233,10 @@ def promote(
     from treetune.search.control.references import find_pick
     from treetune.search.promotion import registry
 
-    return registry.promote(find_pick(pick), name, alias, data, force)
+    promotion = registry.promote(find_pick(pick), name, alias, data, force)
+    if promotion.warning:
+        warnings.warn(promotion.warning, stacklevel=2)
+    return promotion
 
 
 def rollback(name: str, alias: str = "champion") -> "Promotion":
@@ -259,6 +265,8 @@ def _follow_to_picks(follow: Callable[[Watcher], JobSummary], progress: bool) ->
         display.finish(summary)
     if not summary.picks:
         raise SearchFailedError(summary.error or f"The job was {summary.state} before any trial finished.")
+    if not progress and summary.is_guessing(summary.picks["best"]):  # nothing else has been shown
+        warnings.warn(f"The best pick of {summary.job} {GUESSING}.", stacklevel=3)
     return _as_result(summary)
 
 

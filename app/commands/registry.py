@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from treetune.commands.common import complain
 from treetune.commands.options import taking
 from treetune.commands.settings import dialect_options, with_dialect
 
@@ -22,10 +23,13 @@ def promote(
     force: Annotated[bool, Option("--force", help="Even if it is worse, or does not fit the callers.")] = False,
 ) -> None:
     """Check a pick, and register it in MLflow's model registry."""
-    from treetune import api
+    from treetune.search.control.references import find_pick
+    from treetune.search.promotion import registry
 
     labelled = None if data is None else with_dialect(data, dialect)
-    promotion = api.promote(pick, name, alias, data=labelled, force=force)
+    promotion = registry.promote(find_pick(pick), name, alias, labelled, force)
+    if promotion.warning:
+        complain(promotion.warning, "Warning")
     print(f"{pick} is version {promotion.version} of {name}, at {promotion.model_uri}")
     if promotion.comparison:
         print(f"It replaces version {promotion.previous}: {promotion.comparison}.")

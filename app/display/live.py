@@ -85,7 +85,7 @@ class SearchDisplay:
         commands += [f"explain {job}:{pick} --out {job}-{pick}.html" for pick in own_picks]
         if not own_picks:
             commands.append(f"explain {job} --out {job}.html")
-        if not summary.promoted:
+        if not summary.promoted and not summary.is_guessing(summary.picks["best"]):
             commands.append(f"promote {job} --as {job}")
         self._say("\n  treetune ".join(["Next:", *commands, "ui"]))
 

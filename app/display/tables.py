@@ -10,7 +10,7 @@ from rich.table import Table
 from treetune.display.console import printable
 from treetune.display.wording import clock
 from treetune.search.job.records import JobSummary
-from treetune.search.results.leaderboard import ESTIMATE_MARK, Entry, Leaderboard, footnotes
+from treetune.search.results.leaderboard import Entry, Leaderboard, footnotes
 
 ListedJob = tuple[float, str, JobSummary]
 """When a job was made, where it runs, and its summary."""
@@ -105,8 +105,7 @@ def _empty_table(text_headers: Sequence[str], number_headers: Sequence[str]) -> 
 
 
 def _entry_cells(board: Leaderboard, entry: Entry) -> list[str]:
-    mark = f"{ESTIMATE_MARK} " if entry.refitted else ""
-    cells = [entry.model, mark + _error_text(entry.scores.val_error)]
+    cells = [entry.model, entry.mark + _error_text(entry.scores.val_error)]
     if board.is_tested:
         cells.append(_error_text(entry.scores.test_error))
     if board.has_accuracy:

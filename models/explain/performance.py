@@ -6,7 +6,7 @@ from typing import Any
 from treetune.inputs.problem import Task
 from treetune.inputs.targets import Target
 from treetune.models.base.held_out import check_of
-from treetune.models.explain.provenance import Provenance, Standing
+from treetune.models.explain.provenance import Provenance, Standing, estimate_mark, estimate_notes
 from treetune.models.explanation import Cell, Figure, Table
 from treetune.models.metrics import error_name, metric_name
 from treetune.models.report import error_figure
@@ -65,7 +65,7 @@ def comparison_table(provenance: Provenance) -> Table:
     for standing in standings:
         name = "baseline" if standing.is_baseline else standing.name
         cells: list[Cell] = [f"{name} (this)" if standing is own else name, standing.model]
-        cells.append(Figure(f"{'† ' if standing.refitted else ''}{error_figure(standing.val_error)}"))
+        cells.append(Figure(_mark(standing) + error_figure(standing.val_error)))
         if is_tested:
             cells.append(error_figure(compared(standing)))
         is_comparable = standing is not own and compared(own) > 0
@@ -73,7 +73,7 @@ def comparison_table(provenance: Provenance) -> Table:
         if has_accuracy:
             cells.append(_percent(standing.test_accuracy if is_tested else standing.val_accuracy))
         rows.append(tuple(cells))
-    note = _note(standings, is_tested)
+    note = _note(standings, is_tested, provenance.folds)
     return Table("Beside the search's other models", tuple(header), tuple(rows), note)
 
 
@@ -81,12 +81,15 @@ def _percent(share: float | None) -> Figure | None:
     return None if share is None else Figure(f"{share:.1%}")
 
 
-def _note(standings: Sequence[Standing], is_tested: bool) -> str:
+def _mark(standing: Standing) -> str:
+    return estimate_mark(standing.refitted, standing.is_ensemble)
+
+
+def _note(standings: Sequence[Standing], is_tested: bool, n_folds: int) -> str:
     sentences = ["A lower error is better. The picks were chosen on the validation rows, which flatters them there."]
     if is_tested:
         sentences.append("The test rows were used once, after that.")
     if any(standing.is_baseline for standing in standings):
         sentences.append("The baselines had little tuning, and were never fitted on all rows.")
-    if any(standing.refitted for standing in standings):
-        sentences.append("† A cross-validated estimate: the model itself was then fitted on all rows.")
+    sentences += estimate_notes(list(map(_mark, standings)), n_folds)
     return " ".join(sentences)

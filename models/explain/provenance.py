@@ -1,8 +1,25 @@
 """What a saved model remembers of the search that made it. The names of the fields are the keys of its JSON."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Self
+
+
+def estimate_mark(refitted: bool, is_ensemble: bool) -> str:
+    """Return the sign before a validation error that was not measured on the very model that ships, or nothing."""
+    if not refitted:
+        return ""
+    return "‡ " if is_ensemble else "† "
+
+
+def estimate_notes(marks: Collection[str], n_folds: int) -> list[str]:
+    """Say what each of these signs means, in a search with that many folds."""
+    estimate = "An estimate from held-out rows" if n_folds == 1 else "A cross-validated estimate"
+    notes = {
+        "† ": f"{estimate}: the pick itself was then fitted on all rows.",
+        "‡ ": f"{estimate}, for the ensemble without those of its models that were then fitted on all rows.",
+    }
+    return [mark + note for mark, note in notes.items() if mark in marks]
 
 
 @dataclass(frozen=True)
@@ -14,6 +31,7 @@ class Standing:
         model: What it is, in a few words.
         is_baseline: Whether it is no pick.
         refitted: Whether it was fitted on all rows, so that its validation scores are a cross-validated estimate.
+        is_ensemble: Whether it is several models, of which `refitted` then means some.
     """
 
     name: str
@@ -24,6 +42,7 @@ class Standing:
     val_accuracy: float | None
     test_error: float | None
     test_accuracy: float | None
+    is_ensemble: bool = False
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,10 @@ from treetune.search.planning.budget import Budget
 from treetune.search.planning.plan import make_plan
 from treetune.search.results.baselines import Baselines
 from treetune.search.results.front import COSTS, pareto_front
+from treetune.search.results.margins import Blocks
 from treetune.search.results.picks import save_picks
 from treetune.search.results.sweep_results import SweepResults
+from treetune.search.results.verdicts import STOP_REASONS, family_warnings, quality_warnings
 from treetune.search.storage.study import EndedTrial, Study
 from treetune.search.storage.trial_store import StoredTrials
 from treetune.search.system.redaction import brief
@@ -78,6 +80,8 @@ class Coordinator:
         summary.state = "running"
         summary.error = None
         summary.picks = {}
+        summary.replace_warnings("quality")
+        summary.replace_warnings("families")
         summary.in_mlflow = False
         preparation = threading.Thread(target=self._prepare_for_the_end, daemon=True)
         preparation.start()
@@ -148,8 +152,7 @@ class Coordinator:
 
     def _conclude(self, state: JobState) -> JobState:
         """End the trials that still run, and make the picks or say why there are none."""
-        reason = "The budget ran out." if state == "finished" else f"The job was {state}."
-        self._trials.stop_running(reason, "failed" if state == "interrupted" else "pruned")
+        self._trials.stop_running(STOP_REASONS[state], "failed" if state == "interrupted" else "pruned")
         if self._sweep:
             self._sweep.conclude(self._summary)
         complete = self._trials.complete
@@ -158,6 +161,7 @@ class Coordinator:
         if complete and not shortfall:
             self._make_picks()
             self._collect_baselines()
+            self._warn_of_shortcomings(state)
             record_provenance(self._folder, self._record, self._summary, self._dataset, self._test)
         elif state == "finished":
             see_logs = f"See 'treetune logs {self._store.name}'."
@@ -184,6 +188,16 @@ class Coordinator:
         patience = min(max(affordable, _LEAST_BASELINE_PATIENCE), _MOST_BASELINE_PATIENCE)
         self._summary.baselines, warnings = self._baselines.finish(patience)
         self._summary.replace_warnings("baselines", warnings)
+
+    def _warn_of_shortcomings(self, state: JobState) -> None:
+        summary = self._summary
+        best = summary.picks["best"]
+        predicted = StoredTrials(self._folder).blended_predictions(dict(zip(best.trials, best.shares, strict=True)))
+        errors = Blocks(self._dataset).errors(predicted, self._plan.metric)
+        summary.replace_warnings("quality", quality_warnings(summary, errors, self._baselines.errors))
+        n_trials = self._record.spec.trials
+        is_owed_a_turn = state == "finished" and (n_trials is None or n_trials >= len(self._plan.families))
+        summary.replace_warnings("families", family_warnings(self._plan, self._trials.records, is_owed_a_turn))
 
     def _stopped_as(self) -> JobState | None:
         """Return the state that the job ends in if it has been told to stop, and otherwise None."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from treetune.inputs.dataset import Dataset
 from treetune.search.coordination.context import JobContext
-from treetune.search.job.records import JobRecord, JobState, JobSummary, TrialRecord
+from treetune.search.job.records import GUESSING, JobRecord, JobState, JobSummary, TrialRecord
 from treetune.search.promotion.job_pick import JobPick
 from treetune.search.promotion.registry import promote
 from treetune.search.reporting.page import render_report
@@ -78,12 +78,15 @@ class Delivery:
             summary.replace_warnings("tracking", [warning])
 
     def promote_best(self, name: str) -> None:
-        """Promote the best pick, as the job's stored summary has it, under `name`."""
+        """Promote the best pick, as the job's stored summary has it, under `name`, unless it only guesses."""
         job = self._context.job
+        command = f"treetune promote {job.name} --as {name}"
+        if self._summary.is_guessing(self._summary.picks["best"]):
+            self._summary.error = f"The best pick was not promoted, since it {GUESSING}. To do so anyway: {command}"
+            return
         try:
             self._summary.promoted = promote(JobPick(job), name).model_uri
         except Exception as error:  # the search itself is done, and must be recorded as that
-            command = f"treetune promote {job.name} --as {name}"
             self._summary.error = f"The best pick was not promoted. {brief(error)} To try again: {command}"
 
     def _write_report(self, state: JobState, records: Sequence[TrialRecord], dataset: Dataset) -> None:

@@ -76,6 +76,7 @@ def _standing(entry: Entry, model: str, is_baseline: bool) -> Standing:
         model=model,
         is_baseline=is_baseline,
         refitted=entry.refitted,
+        is_ensemble=entry.is_ensemble,
         val_error=scores.val_error,
         val_accuracy=scores.val_accuracy,
         test_error=scores.test_error,

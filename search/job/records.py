@@ -21,6 +21,8 @@ JobState = Literal["queued", "running", "finished", "cancelled", "interrupted", 
 JOB_FORMAT_VERSION = 2
 ENSEMBLE = "ensemble"
 """The `family` of a pick that is the mean of several models."""
+GUESSING = "is no better than guessing"
+"""What messages say of a model that does not clearly beat the constant baseline."""
 
 
 class BackboneCost(BaseModel):
@@ -178,7 +180,11 @@ class Pick(Scores):
     shares: list[float] = []
     """Each trial's weight."""
     refitted: bool = False
-    """Whether it was fitted on all rows, so that its validation scores are a cross-validated estimate."""
+    """Whether it, or a part of an ensemble, was fitted on all rows, so that its validation scores are an estimate."""
+    refits: int = 0
+    """How many of an ensemble's models were, beside those of its trials' folds."""
+    beats_guessing: bool | None = None
+    """Whether it is clearly better than the constant baseline, if that was judged."""
     terms: int | None = None
     """Of an additive model."""
     cells: int | None = None
@@ -242,6 +248,12 @@ class JobSummary(BaseModel):
         """Yield the fields and `warnings`, so that `dict(summary)` has every key of the JSON."""
         yield from super().__iter__()
         yield "warnings", self.warnings
+
+    def is_guessing(self, scores: Scores) -> bool:
+        """Say whether one of the job's models is no better than a constant. Without a verdict, the errors decide."""
+        if isinstance(scores, Pick) and scores.beats_guessing is not None:
+            return not scores.beats_guessing
+        return "constant" in self.baselines and scores.val_error >= self.baselines["constant"].val_error
 
     def replace_warnings(self, kind: WarningKind, texts: Iterable[str] = ()) -> None:
         """Make `texts` the warnings of this kind, so that a resumed job drops what no longer holds."""

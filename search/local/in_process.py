@@ -22,7 +22,7 @@ from treetune.search.coordination.provenance import record_provenance
 from treetune.search.coordination.trials import Trials
 from treetune.search.errors import SearchFailedError
 from treetune.search.execution.serial_runner import SerialRunner
-from treetune.search.job.records import JobRecord, Pick, TrialRecord
+from treetune.search.job.records import GUESSING, JobRecord, Pick, TrialRecord
 from treetune.search.job.spec import JobSpec
 from treetune.search.planning.budget import Budget
 from treetune.search.planning.plan import Plan, make_plan
@@ -36,7 +36,7 @@ _TORCH_STATE = threading.Lock()  # its generator and its count of threads belong
 
 @dataclass(frozen=True)
 class FoundModel:
-    """The pick that was asked for, and the search's warnings about its input."""
+    """The pick that was asked for, and the search's warnings about its input and about that pick."""
 
     model: SavedModel
     pick: Pick
@@ -65,7 +65,8 @@ def search_in_process(spec: JobSpec, table: pd.DataFrame, pick: str) -> FoundMod
         if pick not in picks:
             raise SearchFailedError(plan.limits.shortfall(complete) or plan.limits.why_pick_is_missing(pick, complete))
         record_provenance(folder, draft.record, draft.summary.model_copy(update={"picks": picks}), dataset, None)
-        return FoundModel(SavedModel.read(folder.pick(pick)), picks[pick], draft.summary.warnings)
+        poor = [f"The model {GUESSING}, on its validation rows."] if draft.summary.is_guessing(picks[pick]) else []
+        return FoundModel(SavedModel.read(folder.pick(pick)), picks[pick], [*draft.summary.warnings, *poor])
 
 
 def _complete_trials(runner: Runner, draft: JobDraft, plan: Plan, folder: JobFolder) -> list[TrialRecord]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from treetune.inputs.errors import InputError, unknown_name
 from treetune.models.saved import SavedModel
+from treetune.search.job.records import GUESSING
 from treetune.search.promotion.digest import model_digest
 from treetune.search.promotion.gate import check_no_worse, check_schema, validation_tags
 from treetune.search.promotion.job_pick import JobPick
@@ -38,6 +39,8 @@ class Promotion:
     previous: int | None = None
     """The version that had the alias."""
     comparison: str | None = None
+    warning: str | None = None
+    """Why the model should perhaps not be served."""
 
     @property
     def model_uri(self) -> str:
@@ -64,16 +67,21 @@ def promote(
     digest = model_digest(saved)
     run = JobRun(record, summary.run_id)
     client = run.client
+    scores = chosen.scores()
+    warning = (
+        f"{summary.job}:{chosen.pick} {GUESSING}, on its validation rows." if summary.is_guessing(scores) else None
+    )
     champion = _version_with_alias(client, name, alias)
     if champion is not None and champion.tags.get(_DIGEST) == digest:
-        return Promotion(name, int(champion.version), alias, int(champion.version))
+        return Promotion(name, int(champion.version), alias, int(champion.version), warning=warning)
 
     tags = {
         "treetune.job": summary.job,
         "treetune.pick": chosen.pick,
         "treetune.trial": ",".join(map(str, chosen.trials())),
         _DIGEST: digest,
-        **validation_tags(record, summary.metric, chosen.scores()),
+        **validation_tags(record, summary.metric, scores),
+        **({"treetune.warning": warning} if warning else {}),
     }
     comparison = None
     if champion is not None and not force:
@@ -89,7 +97,7 @@ def promote(
     if previous is not None:
         _write_history(client, name, alias, [*_history(client, name, alias), previous])
     client.set_registered_model_alias(name, alias, version)
-    return Promotion(name, int(version), alias, previous, comparison)
+    return Promotion(name, int(version), alias, previous, comparison, warning)
 
 
 def rollback(name: str, alias: str = DEFAULT_ALIAS) -> Promotion:

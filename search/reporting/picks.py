@@ -9,7 +9,7 @@ from treetune.models.registry import family_picks
 from treetune.models.report import Section, error_figure
 from treetune.search.job.records import JobSummary
 from treetune.search.results.baseline_models import BASELINE_WORDS
-from treetune.search.results.leaderboard import ESTIMATE_MARK, Entry, Leaderboard, footnotes
+from treetune.search.results.leaderboard import Entry, Leaderboard, footnotes
 
 _RIVALS = {"best": "`best`", "boosted": "boosted trees", "cart": "CART", "linear": "the linear model"}
 _FEW_OUTPUTS = 7
@@ -38,7 +38,8 @@ def _compared_by(board: Leaderboard, summary: JobSummary, pick: str) -> str:
     error = error_name(summary.metric)
     if board.is_tested:
         return f"test {error}"
-    return f"cross-validated {error}" if summary.picks[pick].refitted else f"validation {error}"
+    is_cross_validated = summary.picks[pick].refitted and summary.data.folds > 1
+    return f"cross-validated {error}" if is_cross_validated else f"validation {error}"
 
 
 def _header(board: Leaderboard, metric: str) -> tuple[str, ...]:
@@ -52,8 +53,7 @@ def _header(board: Leaderboard, metric: str) -> tuple[str, ...]:
 
 
 def _row(board: Leaderboard, entry: Entry, label: str, model: str, best_error: float | None) -> tuple[Cell, ...]:
-    mark = f"{ESTIMATE_MARK} " if entry.refitted else ""
-    cells: list[Cell] = [label, model, Figure(mark + error_figure(entry.scores.val_error))]
+    cells: list[Cell] = [label, model, Figure(entry.mark + error_figure(entry.scores.val_error))]
     if board.is_tested:
         cells.append(error_figure(board.error(entry)))
     if best_error and entry.name != "best":

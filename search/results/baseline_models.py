@@ -59,11 +59,23 @@ def fitters_for(problem: Problem, budget_seconds: float) -> Mapping[str, Fitter]
 
 
 def _fit_constant(dataset: Dataset, rows: Array) -> list[Predict]:
-    y = dataset.examples.y[rows]
-    problem = dataset.problem
-    is_regression = problem.task == "regression"
-    answer = y.mean(axis=0) if is_regression else np.bincount(y, minlength=problem.n_outputs) / len(y)
-    return [lambda x: np.tile(answer, (len(x), 1))]
+    """Fit the answer that each metric rewards most, so that no model beats the guess just by aiming better."""
+    every_y = dataset.examples.y
+    y = every_y[rows]
+    if dataset.problem.task == "regression":
+        answers = [y.mean(axis=0), np.median(y, axis=0)]
+        if every_y.min() >= 0:
+            answers.append(np.expm1(np.log1p(y).mean(axis=0)))
+        if every_y.all():
+            answers.append(np.quantile(y, 0.5, axis=0, weights=1 / np.abs(y), method="inverted_cdf"))
+    else:
+        counts = np.bincount(y, minlength=dataset.problem.n_outputs)
+        answers = [counts / len(y), (counts + 1) / (counts + 1).sum()]  # the second allows for classes not yet seen
+    return [partial(_repeated, answer) for answer in answers]
+
+
+def _repeated(answer: Array, x: Array) -> Array:
+    return np.tile(answer, (len(x), 1))
 
 
 def _fit_linear(dataset: Dataset, rows: Array) -> list[Predict]:

@@ -13,6 +13,7 @@ from treetune.models.metrics import DEFAULT_METRICS, Array, Metric, accuracy, ge
 from treetune.search.job.records import Scores
 from treetune.search.results.baseline_models import Fitter, Predict, TooCostlyError, fitters_for
 from treetune.search.results.baseline_scale import fit_for_metric
+from treetune.search.results.margins import Blocks, Errors
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ class Baseline:
 
     validation_predictions: Array
     predict: Predict
-    """By the first fold's model, as for the `single` pick."""
+    """By the first fold's model."""
 
     def scores(self, dataset: Dataset, test: Examples | None, metric: Metric) -> Scores:
         """Score it on the validation rows, and on `test` if there is any."""
@@ -42,13 +43,18 @@ class Baseline:
 
 
 class Baselines:
-    """A job's baselines, fitted in the background, the cheapest first. One that fails or is slow holds up no other."""
+    """A job's baselines, fitted in the background, the cheapest first. One that fails or is slow holds up no other.
+
+    Attributes:
+        errors: Those on the validation rows of each that has finished in time, by its name.
+    """
 
     def __init__(self, dataset: Dataset, test: Examples | None, metric: Metric, budget_seconds: float = 60.0) -> None:
         self._dataset = dataset
         self._test = test
         self._metric = metric
         self._fitters = fitters_for(dataset.problem, budget_seconds)
+        self.errors: dict[str, Errors] = {}
         self._outcomes: dict[str, Scores | str] = {}
         self._one_is_done = threading.Condition()
         self._is_over = False
@@ -76,10 +82,12 @@ class Baselines:
 
     def _fit(self, name: str) -> None:
         outcome: Scores | str
+        errors = None
         started = time.thread_time()
         try:
             baseline = _cross_validate(self._dataset, self._fitters[name], self._metric)
             outcome = baseline.scores(self._dataset, self._test, self._metric)
+            errors = Blocks(self._dataset).errors(baseline.validation_predictions, self._metric)
         except TooCostlyError as error:
             outcome = f"is left out: {error}"
         except Exception as error:  # it is only a comparison, and must not cost the job its result
@@ -88,13 +96,15 @@ class Baselines:
         logger.info("The %s baseline took %.2f CPU seconds", name, time.thread_time() - started)
         with self._one_is_done:
             self._outcomes[name] = outcome
+            if errors and not self._is_over:
+                self.errors[name] = errors
             self._one_is_done.notify_all()
 
 
-def fit_baseline(dataset: Dataset, name: str) -> Baseline:
-    """Cross-validate one baseline, in this thread, by the task's default metric."""
+def fit_baseline(dataset: Dataset, name: str, metric: Metric | None = None) -> Baseline:
+    """Cross-validate one baseline, in this thread, by `metric` or else by the task's default one."""
     fitter = fitters_for(dataset.problem, budget_seconds=60.0)[name]
-    return _cross_validate(dataset, fitter, get_metric(DEFAULT_METRICS[dataset.problem.task]))
+    return _cross_validate(dataset, fitter, metric or get_metric(DEFAULT_METRICS[dataset.problem.task]))
 
 
 def _cross_validate(dataset: Dataset, fit: Fitter, metric: Metric) -> Baseline:

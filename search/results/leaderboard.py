@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
+from treetune.models.explain.provenance import estimate_mark, estimate_notes
 from treetune.search.job.records import ENSEMBLE, JobSummary, Pick, Scores
-
-ESTIMATE_MARK = "†"
-ESTIMATE_NOTE = f"{ESTIMATE_MARK} A cross-validated estimate: the pick itself was then fitted on all rows."
 
 
 @dataclass(frozen=True)
@@ -21,6 +19,7 @@ class Entry:
         leaves: Its number of leaves, if known.
         latency_ms: How long it takes to answer one row, if that was timed.
         refitted: Whether it was fitted on all rows, so that its validation scores are a cross-validated estimate.
+        is_ensemble: Whether it is several models, of which `refitted` then means some.
     """
 
     name: str
@@ -30,6 +29,12 @@ class Entry:
     leaves: int | None = None
     latency_ms: float | None = None
     refitted: bool = False
+    is_ensemble: bool = False
+
+    @property
+    def mark(self) -> str:
+        """What stands before its validation error, which a footnote explains."""
+        return estimate_mark(self.refitted, self.is_ensemble)
 
 
 @dataclass(frozen=True)
@@ -85,7 +90,7 @@ def is_ensemble(pick: Pick) -> bool:
 
 
 def footnotes(summary: JobSummary) -> list[str]:
-    """Write what stands below a leaderboard: what its mark means, each card's size, and the picks' own notes."""
+    """Write what stands below a leaderboard: what its marks mean, the picks' notes, and which families it lacks."""
     from treetune.models.explanation import counted  # it imports numpy, which a list of jobs does without
 
     names_by_note: dict[tuple[tuple[int, ...], str], list[str]] = {}
@@ -96,11 +101,13 @@ def footnotes(summary: JobSummary) -> list[str]:
         if sentences:
             names_by_note.setdefault((tuple(pick.trials), " ".join(sentences)), []).append(name)
     lines = [f"{', '.join(names)}: {note}" for (_, note), names in names_by_note.items()]
-    if any(pick.refitted for pick in summary.picks.values()):
-        lines.insert(0, ESTIMATE_NOTE)
-    return lines
+    for name, family in summary.families.items():
+        if family.trials and family.val_error is None:
+            lines.append(f"{name}: {counted(family.trials, 'trial')} begun, and none trained to the end.")
+    return [*estimate_notes([entry.mark for entry in Leaderboard.of(summary).picks], summary.data.folds), *lines]
 
 
 def _pick_entry(name: str, pick: Pick, n_folds: int) -> Entry:
-    model = f"ensemble of {len(pick.trials) * n_folds}" if is_ensemble(pick) else f"{pick.family} #{pick.trials[0]}"
-    return Entry(name, model, pick, pick.params, pick.leaves, pick.latency_ms or None, pick.refitted)
+    n_models = len(pick.trials) * n_folds + pick.refits
+    model = f"ensemble of {n_models}" if is_ensemble(pick) else f"{pick.family} #{pick.trials[0]}"
+    return Entry(name, model, pick, pick.params, pick.leaves, pick.latency_ms or None, pick.refitted, is_ensemble(pick))

@@ -8,14 +8,16 @@ from typing import Any
 
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.models.base.held_out import HeldOutRows
-from treetune.models.metrics import ORACLE_ACCURACY, Array, Metric, all_scores
+from treetune.models.metrics import ORACLE_ACCURACY, Array, Metric, all_scores, error_name
 from treetune.models.saved import SavedModel
 from treetune.models.settings.backbone import FrozenBackbone
-from treetune.search.job.records import ENSEMBLE, Pick, Scores, TrialRecord, total_size
+from treetune.search.job.records import ENSEMBLE, GUESSING, Pick, Scores, TrialRecord, total_size
 from treetune.search.planning.limits import Limits
 from treetune.search.results.selection import Selection, select_picks, total_latency_ms
+from treetune.search.results.verdicts import Guessing
 from treetune.search.storage.trial_store import StoredTrials
 from treetune.search.system.workspace import JobFolder
+from treetune.workers.messages import FIRST_FOLD_ERROR
 
 
 def save_picks(
@@ -44,6 +46,7 @@ def save_picks(
     y = dataset.validation_targets()
     selections = select_picks(complete, stored.predictions, y, dataset.n_folds, metric, limits)
     refit_sizes = stored.refit_sizes()
+    guessing = Guessing(dataset, metric)
     picks: dict[str, Pick] = {}
     features: dict[FrozenBackbone, Array] = {}
     for name, selection in selections.items():
@@ -61,14 +64,23 @@ def save_picks(
         _saved_model(stored, selection, refits).write(path)
         with_heads = ORACLE_ACCURACY in selection.scores
         test_scores = _test_scores(path, dataset, test, metric, with_heads, features) if test else None
+        is_refitted = bool(refits) or (not selection.all_folds and trials[0].refit_size is not None)
+        beats_guessing = guessing.is_beaten_by(stored.blended_predictions(selection.shares))
+        notes = [f"It {GUESSING}."] if beats_guessing is False else []
+        if not selection.all_folds:
+            notes += trials[0].notes
+            notes += [] if is_refitted else _notes_on_a_fold(trials[0], dataset, metric)
         picks[name] = Pick(
             model_uri=str(path),
             family=ENSEMBLE if selection.all_folds else trials[0].family,
             **_costs(trials, selection.all_folds, refits),
             trials=[trial.number for trial in trials],
             shares=[selection.shares[trial.number] for trial in trials],
-            refitted=bool(refits) or (not selection.all_folds and trials[0].refit_size is not None),
-            **({} if selection.all_folds else _facts_of_one_model(trials[0])),
+            refitted=is_refitted,
+            refits=len(refits) if selection.all_folds else 0,
+            beats_guessing=beats_guessing,
+            notes=notes,
+            **({} if selection.all_folds else _printed_size(trials[0])),
             **_scores(metric, selection.scores, test_scores).model_dump(),
         )
     return picks
@@ -92,9 +104,25 @@ def _costs(trials: Sequence[TrialRecord], all_folds: bool, refits: Mapping[int, 
     return {"params": params, "leaves": leaves, "latency_ms": latency_ms}
 
 
-def _facts_of_one_model(trial: TrialRecord) -> dict[str, Any]:
-    counts: dict[str, int] = {name: int(trial.metrics[name]) for name in ("terms", "cells") if name in trial.metrics}
-    return {"notes": trial.notes, **counts}
+def _printed_size(trial: TrialRecord) -> dict[str, Any]:
+    return {name: int(trial.metrics[name]) for name in ("terms", "cells") if name in trial.metrics}
+
+
+def _notes_on_a_fold(trial: TrialRecord, dataset: Dataset, metric: Metric) -> list[str]:
+    """Say of a pick that is its trial's first fold which rows it never trained on, and whose its error is."""
+    is_table = dataset.problem.input_kind == "table"
+    if dataset.validation_is_given or not (is_table or dataset.n_folds > 1):
+        return []
+    share = len(dataset.training_rows(0)) / len(dataset.all_rows())
+    if not is_table:
+        note = f"It is the first fold's model, trained on {share:.0%} of the images."
+    else:
+        note = f"The search ended without refitting it, so it is trained on {share:.0%} of the rows."
+    if dataset.n_folds > 1:
+        note += f" Its validation error is that of all {dataset.n_folds} folds' models"
+        own = trial.metrics.get(FIRST_FOLD_ERROR)
+        note += "." if own is None else f"; its own {error_name(metric.name)}, on the first fold, is {own:.4g}."
+    return [note]
 
 
 def _test_scores(

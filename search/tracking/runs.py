@@ -135,6 +135,7 @@ class JobRun:
             result = summary.as_dict()
             self.client.log_dict(run_id, {key: result[key] for key in ("sweep", "sweep_design")}, "sweep.json")
         self.client.set_tag(run_id, "treetune.metric", summary.metric, synchronous=True)
+        self._log_warnings(summary)
         self.end(state)
 
     def end(self, state: JobState) -> None:
@@ -149,6 +150,16 @@ class JobRun:
             self.client.set_terminated(self._children[number], "KILLED")
         if self.client.get_run(str(self.run_id)).info.status in ("RUNNING", "SCHEDULED"):
             self.end("interrupted")
+
+    def _log_warnings(self, summary: JobSummary) -> None:
+        """Log the warnings as tags, which are set even if empty, since a resumed job may drop some."""
+        # The gravest come first, in case the tag is cut short.
+        warnings = sorted(summary.warning_details, key=lambda warning: warning.kind != "quality")
+        tags = {
+            "treetune.warnings": "\n".join(redacted(warning.text) for warning in warnings)[:_MAX_TEXT],
+            "treetune.warning_kinds": ",".join(sorted({warning.kind for warning in warnings})),
+        }
+        self._log(str(self.run_id), tags=tags)
 
     def _parent(self) -> str:
         if self.run_id is None:

@@ -34,7 +34,7 @@ class TopClasses:
     def __len__(self) -> int:
         return len(self.classes)
 
-    def __getitem__(self, rows: slice) -> Array:
+    def __getitem__(self, rows: slice | Array) -> Array:
         """Return these rows with a probability for every class."""
         return blend([(1.0, TopClasses(self.classes[rows], self.probabilities[rows], self.n_classes))])
 

@@ -1,0 +1,52 @@
+"""Whether one model's validation error is below another's by more than chance."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from treetune.inputs.dataset import Dataset
+from treetune.models.metrics import Array, Metric
+
+_MOST_BLOCKS = 20
+_LEAST_BLOCKS = 4
+_LEAST_BLOCK_ROWS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """A model's error on all validation rows, and on each of their `Blocks`."""
+
+    overall: float
+    by_block: Array
+
+    def lead_over(self, other: "Errors") -> float:
+        """Return by how many standard errors this model is ahead, or 0 if its overall error is not the lower one.
+
+        A block counts by the share of its error that is saved, so a few wild targets cannot hide a lead.
+        """
+        if not self.overall < other.overall:
+            return 0.0
+        totals = other.by_block + self.by_block
+        gains = (other.by_block - self.by_block) / np.where(totals > 0, totals, 1)
+        spread = float(gains.std(ddof=1)) if len(gains) > 1 else 0.0
+        return float(gains.mean()) * math.sqrt(len(gains)) / max(spread, 1e-12)
+
+
+class Blocks:
+    """A dataset's validation rows, dealt into blocks with alike targets. A weight's copies of a row stay together."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._y = dataset.validation_targets()
+        rows = np.concatenate([dataset.validation_rows(fold) for fold in range(dataset.n_folds)])
+        distinct, places = np.unique(rows, return_inverse=True)
+        self.n_rows = len(distinct)
+        n_blocks = min(max(len(distinct) // _LEAST_BLOCK_ROWS, _LEAST_BLOCKS), _MOST_BLOCKS, len(distinct))
+        first_target = dataset.examples.y[distinct].reshape(len(distinct), -1)[:, 0]
+        ranks = first_target.argsort(kind="stable").argsort()
+        self._blocks = [np.flatnonzero(ranks[places] % n_blocks == block) for block in range(n_blocks)]
+
+    def errors(self, predicted: Array, metric: Metric) -> Errors:
+        """Score predictions for the validation rows."""
+        by_block = [metric.error(self._y[rows], predicted[rows]) for rows in self._blocks]
+        return Errors(metric.error(self._y, predicted), np.array(by_block))
