@@ -5,7 +5,7 @@ fields are the keys of a stored model's JSON.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 Points = tuple[float, ...]
@@ -83,8 +83,14 @@ class Scorecard:
         return len(self.base) * (1 + sum(term.n_leaves for term in self.terms))
 
 
+def scorecard_to_json(card: Scorecard) -> dict[str, Any]:
+    """Return what `dataclasses.asdict` would, without its deep copy of every point."""
+    terms = tuple({**vars(term), "axes": tuple(map(asdict, term.axes))} for term in card.terms)
+    return {"base": card.base, "terms": terms}
+
+
 def scorecard_from_json(fields: dict[str, Any]) -> Scorecard:
-    """Rebuild the card that `dataclasses.asdict` turned into `fields`."""
+    """Rebuild the card that `scorecard_to_json` turned into `fields`."""
     return Scorecard(tuple(fields["base"]), tuple(map(_term, fields["terms"])))
 
 

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from treetune.models.base.learner import Learner
     from treetune.models.report import ScoredTrial, Section
 
+_MOST_OUTPUTS = 50  # nobody adds up more columns of points, and even the shortest fit takes many seconds
+
 
 class ScorecardFamily(Family[ScorecardConfig]):
     """A sum of hard DNDTs of one or two columns, whose printed tables are the model. It is a form of DNDT."""
@@ -31,6 +33,9 @@ class ScorecardFamily(Family[ScorecardConfig]):
             "column_bins": Choice((64, 128, 256)),
             "pair_bins": Choice((20, 32, 44)),
         }
+
+    def suits(self, problem: Problem) -> bool:
+        return self.supports(problem) and problem.n_outputs <= _MOST_OUTPUTS
 
     def starters(self, problem: Problem) -> list[Params]:
         return [{}, {"column_bins": 256, "pair_bins": 44, "smoothing": 0.95}]

@@ -5,7 +5,6 @@ adds to the index of the term's leaf, which is how a hard DNDT's Kronecker produ
 """
 
 import math
-from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -13,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from treetune.inputs.problem import Problem
-from treetune.models.scorecard.card import Axis, Scorecard
+from treetune.models.scorecard.card import Axis, Scorecard, scorecard_to_json
 from treetune.models.training.neural_tree import NeuralTree
 
 _ONE_BIN = Axis(column=0, missing_bin=0)
@@ -86,7 +85,7 @@ class ScorecardForest(NeuralTree):
         return max(len(self.points) - 1, 1)
 
     def structure(self) -> dict[str, Any]:
-        return asdict(self.card)
+        return scorecard_to_json(self.card)
 
     def forward(self, x: Tensor) -> Tensor:
         """Return the sum of each row's points. [B, columns] -> [B, outputs]"""

@@ -77,6 +77,8 @@ def _plan_beside(form: Family[Any], parent: FamilyPlan, spec: JobSpec) -> Family
     if obstacle:
         refuse_own_settings(form, spec, obstacle)
         return None
+    if not form.suits(parent.problem) and not _own_settings(form, spec):
+        return None
     if math.isinf(spec.seconds):  # no clock will keep its trials short
         quick_pins = _pick(form).quick_pins
         pins = {f"{form.public_name}.{name}": value for name, value in quick_pins.items() if name not in given}

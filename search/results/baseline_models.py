@@ -37,6 +37,7 @@ _MAX_ONE_HOT = 50
 _LINEAR_WORDS = 300
 _TREE_COLUMNS = 100
 _TREE_VALUES = 600_000
+_CART_CLASS_VALUES = 20_000_000
 _BOOSTED_TREES_A_MINUTE = 500
 _MOST_BOOSTED_MINUTES = 10
 _LEAST_ROUNDS = 8
@@ -105,6 +106,8 @@ def _fit_cart(dataset: Dataset, rows: Array) -> list[Predict]:
     """Fit CART in each of its sizes. One tree is grown best split first, so each smaller one is its first nodes."""
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+    if dataset.problem.n_outputs > CART_LEAVES[-1]:  # each split that is tried costs a logarithm for every class
+        rows = _sample(rows, _CART_CLASS_VALUES // (dataset.problem.n_outputs * len(dataset.problem.features)))
     encode, x, y = _tree_inputs(dataset, rows)
     settings = {"max_leaf_nodes": CART_LEAVES[-1], "min_samples_leaf": 5, "random_state": 0}
     if dataset.problem.task == "regression":
