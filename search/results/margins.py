@@ -11,6 +11,7 @@ from treetune.models.metrics import Array, Metric
 _MOST_BLOCKS = 20
 _LEAST_BLOCKS = 4
 _LEAST_BLOCK_ROWS = 8
+_WILD = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,14 +24,16 @@ class Errors:
     def lead_over(self, other: "Errors") -> float:
         """Return by how many standard errors this model is ahead, or 0 if its overall error is not the lower one.
 
-        A block counts by the share of its error that is saved, so a few wild targets cannot hide a lead.
+        A block with far more error than most is scaled down, so that a few wild targets cannot hide a lead.
         """
         if not self.overall < other.overall:
             return 0.0
         totals = other.by_block + self.by_block
-        gains = (other.by_block - self.by_block) / np.where(totals > 0, totals, 1)
+        wildness = np.maximum(totals / max(_WILD * float(np.median(totals)), 1e-100), 1)
+        gains = (other.by_block - self.by_block) / wildness
+        gain = float(gains.mean())
         spread = float(gains.std(ddof=1)) if len(gains) > 1 else 0.0
-        return float(gains.mean()) * math.sqrt(len(gains)) / max(spread, 1e-12)
+        return gain * math.sqrt(len(gains)) / spread if spread else math.inf
 
 
 class Blocks:

@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import pytest
 from support import prepared
@@ -139,3 +140,10 @@ def test_the_readable_tree_stands_alone_when_asked_for_or_when_nothing_else_fits
 def test_bad_settings_are_refused_with_their_cause(options, message):
     with pytest.raises(InputError, match=message):
         plan(**options)
+
+
+def test_very_many_classes_get_a_scorecard_only_on_request():
+    problem = replace(prepared("multiclass").dataset.problem, outputs=tuple(map(str, range(51))))
+    assert [*make_plan(make_spec({}), problem).pick_plans] == ["readable"]
+    assert "scorecard" in make_plan(make_spec({"scorecard": True}), problem).pick_plans
+    assert "scorecard" in make_plan(make_spec({"set": {"dndt.teachers": 1}}), problem).pick_plans
