@@ -51,7 +51,7 @@ class TooCostlyError(Exception):
 
 def fitters_for(problem: Problem, budget_seconds: float) -> Mapping[str, Fitter]:
     """Return the baselines that suit `problem` by name, the cheapest first. A longer budget buys more boosting."""
-    fitters: dict[str, Fitter] = {"constant": _fit_constant, "linear": _fit_linear}
+    fitters: dict[str, Fitter] = {"constant": fit_constant, "linear": _fit_linear}
     if problem.input_kind == "table":  # nobody would put a threshold on single pixels
         minutes = min(max(budget_seconds / 60, 1), _MOST_BOOSTED_MINUTES)
         fitters["cart"] = _fit_cart
@@ -59,7 +59,7 @@ def fitters_for(problem: Problem, budget_seconds: float) -> Mapping[str, Fitter]
     return fitters
 
 
-def _fit_constant(dataset: Dataset, rows: Array) -> list[Predict]:
+def fit_constant(dataset: Dataset, rows: Array) -> list[Predict]:
     """Fit the answer that each metric rewards most, so that no model beats the guess just by aiming better."""
     every_y = dataset.examples.y
     y = every_y[rows]
@@ -89,7 +89,7 @@ def _fit_linear(dataset: Dataset, rows: Array) -> list[Predict]:
     rows = _sample(rows, _MAX_VALUES[problem.input_kind] // _flat(x[:1]).size)
     is_regression = problem.task == "regression"
     if not is_regression and len(np.unique(y[rows])) < 2:
-        return _fit_constant(dataset, rows)
+        return fit_constant(dataset, rows)
     is_wide = len(rows) < _ROWS_A_WEIGHT * (len(problem.features) + sum(map(_n_linear_words, problem.texts)))
     penalties = _PENALTIES if is_wide else _PENALTIES[:1]
 
@@ -138,7 +138,7 @@ def _fit_boosted(dataset: Dataset, rows: Array, n_trees: float) -> list[Predict]
     rounds = _boosting_rounds(dataset, n_trees)
     encode, x, y = _tree_inputs(dataset, rows)
     if not is_regression and len(np.unique(y)) < 2:
-        return _fit_constant(dataset, rows)
+        return fit_constant(dataset, rows)
     settings = _boosting_settings(y, rounds, is_regression)
     if is_regression:
         models = [_quietly(HistGradientBoostingRegressor(**settings).fit, x, column) for column in y.T]

@@ -8,12 +8,12 @@ import numpy as np
 
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.models.metrics import Array, Metric
-from treetune.search.results.baseline_models import Fitter, Predict
+from treetune.search.results.baseline_models import Fitter, Predict, fit_constant
 
 
 def fit_for_metric(fit: Fitter, dataset: Dataset, rows: Array, metric: Metric) -> list[Predict]:
     """Fit a baseline to `rows`. Under RMSLE, and under MAPE if all targets are positive, it learns their logarithm."""
-    if metric.task == "classification":
+    if metric.task == "classification" or fit is fit_constant:  # which has its own answer for each metric
         return fit(dataset, rows)
     y = dataset.examples.y
     floor = np.where(dataset.problem.never_negative, 0.0, -np.inf)

@@ -14,7 +14,7 @@ from treetune.models.settings.backbone import FrozenBackbone
 from treetune.search.job.records import ENSEMBLE, GUESSING, Pick, Scores, TrialRecord, total_size
 from treetune.search.planning.limits import Limits
 from treetune.search.results.selection import Selection, select_picks, total_latency_ms
-from treetune.search.results.verdicts import Guessing
+from treetune.search.results.verdicts.guessing import Guessing
 from treetune.search.storage.trial_store import StoredTrials
 from treetune.search.system.workspace import JobFolder
 from treetune.workers.messages import FIRST_FOLD_ERROR

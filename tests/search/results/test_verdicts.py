@@ -10,8 +10,9 @@ from treetune.models.metrics import get_metric
 from treetune.search.job.records import JobSummary, Pick, Scores, TrialRecord
 from treetune.search.job.spec import make_spec
 from treetune.search.planning.plan import make_plan
-from treetune.search.results.margins import Errors
-from treetune.search.results.verdicts import STOP_REASONS, Guessing, family_warnings, quality_warnings
+from treetune.search.results.verdicts.guessing import Guessing
+from treetune.search.results.verdicts.margins import Errors
+from treetune.search.results.verdicts.shortcomings import STOP_REASONS, family_warnings, quality_warnings
 from treetune.workers.messages import FIRST_FOLD_ERROR
 
 
@@ -46,6 +47,14 @@ def test_a_slight_lead_counts_on_many_rows_and_not_on_few():
 
     assert is_beaten(20_000)
     assert not is_beaten(200)
+
+
+def test_a_lead_that_choosing_on_the_validation_rows_could_give_does_not_count():
+    dataset = dataset_of(np.random.default_rng(0).normal(size=300), "regression")
+    y = dataset.validation_targets()
+    guessing = Guessing(dataset, get_metric("rmse"))
+    assert not guessing.is_beaten_by(y.mean() + 0.02 * y)
+    assert guessing.is_beaten_by(y.mean() + 0.1 * y)
 
 
 def test_one_wild_target_does_not_hide_a_good_model():

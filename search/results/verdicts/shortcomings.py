@@ -1,24 +1,17 @@
 """What a search must not keep quiet about: a model that baselines beat, and a family that finished nothing."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from treetune.inputs.dataset import Dataset
 from treetune.inputs.errors import listing
-from treetune.models.metrics import DEFAULT_METRICS, ORACLE_ACCURACY, Array, Metric, error_name, get_metric
+from treetune.models.metrics import error_name
 from treetune.search.job.records import GUESSING, JobState, JobSummary, TrialRecord
 from treetune.search.planning.plan import Plan
 from treetune.search.results.baseline_models import BASELINE_WORDS
-from treetune.search.results.baselines import fit_baseline
-from treetune.search.results.margins import Blocks, Errors
+from treetune.search.results.verdicts.margins import Errors
 from treetune.workers.messages import FIRST_FOLD_ERROR
 
-# In standard errors. A pick was chosen on these rows, so it must do more to beat a guess than a baseline to beat it.
-_LEAD_OVER_GUESSING = 2.0
-_BASELINE_LEAD = 1.0
-_NATS_OF_SELECTION = 15.0  # searches of ten trials on noise gained up to 8
-_SQUARED = ("mse", "r2")
+_BASELINE_LEAD = 1.0  # standard errors; few, since being chosen on these rows has flattered the pick
 _LEAST_GAP = 0.02  # of the pick's error
 _LEAST_GAP_OF_GUESSING = 0.002  # between two errors near 0, a large share is still nothing
 
@@ -28,45 +21,6 @@ STOP_REASONS: dict[JobState, str] = {
     "interrupted": "The job was interrupted.",
 }
 """What is recorded of the trials that are unfinished when a job ends in each state."""
-
-
-class Guessing:
-    """The best constant answer, which a model must beat by more than a search would on pure noise.
-
-    A classifier must do so in log loss as well, since by F1 random answers beat a constant one.
-
-    Args:
-        dataset: Whose validation rows models are compared on.
-        metric: The job's.
-    """
-
-    def __init__(self, dataset: Dataset, metric: Metric) -> None:
-        self._blocks = Blocks(dataset)
-        self._metric = metric
-        self._loss = metric if metric.task == "regression" else get_metric(DEFAULT_METRICS[metric.task])
-        self._errors = {
-            each: self._blocks.errors(fit_baseline(dataset, "constant", each).validation_predictions, each)
-            for each in {metric, self._loss}
-        }
-
-    def is_beaten_by(self, predicted: Array) -> bool | None:
-        """Judge a model by its predictions for the validation rows, which do not show its oracle accuracy."""
-        if self._metric.name == ORACLE_ACCURACY:
-            return None
-        own = {metric: self._blocks.errors(predicted, metric) for metric in self._errors}
-        leads = all(own[metric].lead_over(guess) >= _LEAD_OVER_GUESSING for metric, guess in self._errors.items())
-        return leads and self._is_more_than_selection_gives(own[self._loss].overall)
-
-    def _is_more_than_selection_gives(self, loss: float) -> bool:
-        """Choosing epochs, trials and shares on the validation rows gains about as many nats however many they are."""
-        guess = self._errors[self._loss].overall
-        if loss <= guess / 2:  # a few rows have few nats to save
-            return True
-        if self._loss.task == "classification":
-            nats_a_row = guess - loss
-        else:
-            nats_a_row = math.log(guess / loss) / (2 if self._loss.name in _SQUARED else 1)
-        return nats_a_row * self._blocks.n_rows >= _NATS_OF_SELECTION
 
 
 def quality_warnings(summary: JobSummary, best: Errors, baselines: Mapping[str, Errors]) -> list[str]:
