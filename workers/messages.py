@@ -7,7 +7,7 @@ from treetune.models.base.precedent import Precedent
 from treetune.models.saved import SavedMember
 from treetune.models.settings.config import TrainingConfig
 from treetune.models.training.deadline import Deadline
-from treetune.workers.folds.predictions import Predictions
+from treetune.workers.predictions import Predictions
 
 CurvePoint = tuple[float, float, float]
 """Progress from 0 to 1, training loss and validation loss."""

@@ -25,7 +25,6 @@ from treetune.models.training.device import CPU, Device, device_of
 from treetune.models.training.neural_tree import count_parameters
 from treetune.workers.folds.encodings import Encodings
 from treetune.workers.folds.fold import Fold, validation_examples
-from treetune.workers.folds.predictions import compact
 from treetune.workers.folds.scoring import fold_error, inference_scores, model_error, pooled_predictions, pooled_scores
 from treetune.workers.folds.timing import latency_ms, seconds_per_row_on_cpu
 from treetune.workers.folds.trainer import FoldTrainer, MakeMapper, serial_mapper
@@ -40,6 +39,7 @@ from treetune.workers.messages import (
     TrialOrder,
     TrialResult,
 )
+from treetune.workers.predictions import compact
 
 _RUNGS = (0.35, 0.65)  # as shares of the training
 

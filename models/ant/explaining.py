@@ -1,6 +1,6 @@
 """An ANT's tree, with the rows that each part of it gets."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -8,8 +8,8 @@ from torch import Tensor
 
 from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
+from treetune.models.ant.config import ANTConfig
 from treetune.models.ant.differences import Difference, telling_differences
-from treetune.models.ant.linear.tree import LinearANT
 from treetune.models.ant.tree import ANT, Fork, Node, Path
 from treetune.models.base.explainer import Explainer, cell_text, column_value, encoded_chunks
 from treetune.models.explanation import Card, Explanation, Vertex, counted
@@ -45,7 +45,7 @@ class ANTExplainer(Explainer[ANT]):
         return {"nodes": nodes}
 
     def whole(self) -> Explanation:
-        if isinstance(self.tree, LinearANT):
+        if cast(ANTConfig, self.model.config).linear:
             notes = ["This tree is only its root's solver: each column adds its own part to the answer."]
         elif self.tree.n_leaves == 1:
             notes = ["Growth found no split that helped, so this tree is a plain network."]

@@ -21,9 +21,9 @@ from treetune.search.planning.budget import Budget
 from treetune.search.planning.plan import make_plan
 from treetune.search.results.baselines import Baselines
 from treetune.search.results.front import COSTS, pareto_front
+from treetune.search.results.margins import Blocks
 from treetune.search.results.picks import save_picks
 from treetune.search.results.sweep_results import SweepResults
-from treetune.search.results.verdicts.margins import Blocks
 from treetune.search.results.verdicts.shortcomings import STOP_REASONS, family_warnings, quality_warnings
 from treetune.search.storage.study import EndedTrial, Study
 from treetune.search.storage.trial_store import StoredTrials

@@ -17,10 +17,13 @@ def fit_for_metric(fit: Fitter, dataset: Dataset, rows: Array, metric: Metric) -
         return fit(dataset, rows)
     y = dataset.examples.y
     floor = np.where(dataset.problem.never_negative, 0.0, -np.inf)
+    inverse: Callable[[Array], Array]
     if metric.aim == "log_mean":
-        logs, inverse = np.log1p(y), np.expm1
+        logs = np.log1p(y)
+        inverse = np.expm1
     elif metric.aim == "relative_median" and y.min() > 0:
-        logs, inverse = np.log(y), np.exp
+        logs = np.log(y)
+        inverse = np.exp
     else:
         return [partial(_then, model, partial(np.maximum, floor)) for model in fit(dataset, rows)]
 

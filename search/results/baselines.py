@@ -13,7 +13,7 @@ from treetune.models.metrics import DEFAULT_METRICS, Array, Metric, accuracy, ge
 from treetune.search.job.records import Scores
 from treetune.search.results.baseline_models import Fitter, Predict, TooCostlyError, fitters_for
 from treetune.search.results.baseline_scale import fit_for_metric
-from treetune.search.results.verdicts.margins import Blocks, Errors
+from treetune.search.results.margins import Blocks, Errors
 
 logger = logging.getLogger(__name__)
 

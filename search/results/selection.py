@@ -13,7 +13,7 @@ from treetune.models.registry import family_for_pick, family_picks
 from treetune.models.training.ensemble_selection import select_ensemble
 from treetune.search.job.records import TrialRecord, total_size
 from treetune.search.planning.limits import Limits
-from treetune.workers.folds.predictions import Predictions, blend, true_probabilities
+from treetune.workers.predictions import Predictions, blend, true_probabilities
 
 COMMON_PICKS = ("best", "single", "small")
 """Those that every search has. A family may declare one more."""

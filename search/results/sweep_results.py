@@ -115,7 +115,7 @@ class SweepResults:
 
     def _answers(self, trial: TrialRecord) -> _Answers:
         if trial.number not in self._answers_by_trial:
-            predictions = self._stored.predictions(trial.number)
+            predictions = self._stored.predictions(trial.number)[:]
             digest = hashlib.sha256(predictions.tobytes()).digest()
             errors = self._rows.errors_without_blocks(self._metric, predictions)
             self._answers_by_trial[trial.number] = _Answers(digest, errors)

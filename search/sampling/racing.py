@@ -9,8 +9,8 @@ from treetune.inputs.dataset import Dataset
 from treetune.models.metrics import DEFAULT_METRICS, ORACLE_ACCURACY, Array, Metric, get_metric
 from treetune.search.job.records import TrialRecord
 from treetune.search.planning.limits import Limits
-from treetune.workers.folds.predictions import Predictions
 from treetune.workers.messages import FIRST_FOLD_ERROR, Heat
+from treetune.workers.predictions import Predictions
 
 _PLACES_FOR_A_STARTER = 0.5
 _PLACES_FOR_A_DRAW = 0.25

@@ -13,8 +13,8 @@ from treetune.inputs.schema import Schema
 from treetune.models.metrics import Array
 from treetune.models.saved import SavedModel
 from treetune.search.system.workspace import JobFolder
-from treetune.workers.folds.predictions import Predictions, blend, read_predictions, write_predictions
 from treetune.workers.messages import Refit, TrialResult
+from treetune.workers.predictions import Predictions, blend, read_predictions, write_predictions
 
 _REFIT = "refit"
 _SIZE = "size.json"

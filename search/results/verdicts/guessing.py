@@ -5,7 +5,7 @@ import math
 from treetune.inputs.dataset import Dataset
 from treetune.models.metrics import DEFAULT_METRICS, ORACLE_ACCURACY, Array, Metric, get_metric
 from treetune.search.results.baselines import fit_baseline
-from treetune.search.results.verdicts.margins import Blocks
+from treetune.search.results.margins import Blocks
 
 _LEAD_OVER_GUESSING = 2.0  # standard errors
 _NATS_OF_SELECTION = 15.0  # searches of ten trials on noise gained up to 8

@@ -8,7 +8,7 @@ from treetune.models.metrics import error_name
 from treetune.search.job.records import GUESSING, JobState, JobSummary, TrialRecord
 from treetune.search.planning.plan import Plan
 from treetune.search.results.baseline_models import BASELINE_WORDS
-from treetune.search.results.verdicts.margins import Errors
+from treetune.search.results.margins import Errors
 from treetune.workers.messages import FIRST_FOLD_ERROR
 
 _BASELINE_LEAD = 1.0  # standard errors; few, since being chosen on these rows has flattered the pick

@@ -10,8 +10,8 @@ from treetune.models.metrics import get_metric
 from treetune.search.job.records import JobSummary, Pick, Scores, TrialRecord
 from treetune.search.job.spec import make_spec
 from treetune.search.planning.plan import make_plan
+from treetune.search.results.margins import Errors
 from treetune.search.results.verdicts.guessing import Guessing
-from treetune.search.results.verdicts.margins import Errors
 from treetune.search.results.verdicts.shortcomings import STOP_REASONS, family_warnings, quality_warnings
 from treetune.workers.messages import FIRST_FOLD_ERROR
 

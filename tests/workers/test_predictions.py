@@ -7,7 +7,7 @@ from support import run_trial
 
 from treetune.inputs.preparing.table_data import prepare_table
 from treetune.models.metrics import accuracy, get_metric, log_loss
-from treetune.workers.folds.predictions import (
+from treetune.workers.predictions import (
     TopClasses,
     blend,
     compact,
