@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from treetune.models.base.learner import Learner
     from treetune.models.report import ScoredTrial, Section
 
+_TABLE_TURNS = (20, 22, 23)  # after the learned starters, to which a grown ANT adds little
+
 
 class ANTFamily(Family[ANTConfig]):
     """Adaptive neural trees, whose routers, transformers and solvers are grown one leaf at a time."""
@@ -38,6 +40,9 @@ class ANTFamily(Family[ANTConfig]):
 
     def starters(self, problem: Problem) -> list[Params]:
         return _image_starters(problem) if problem.image_shape else _table_starters(problem)
+
+    def starter_turns(self, problem: Problem) -> Sequence[float]:
+        return super().starter_turns(problem) if problem.image_shape else _TABLE_TURNS
 
     def sound_start(self, problem: Problem) -> Params | None:
         if problem.image_shape:

@@ -33,6 +33,7 @@ class FamilyPick:
         manual: The page of the manual that describes it.
         quick_pins: Parameters that keep its trials short in a search with another aim and no deadline.
         wants_folds: Whether its trials are so quick that a search for it alone takes as many folds as an ensemble's.
+        first_trial_time: That of its first trial in a search with another aim, as a share of an ordinary trial's.
     """
 
     name: str
@@ -40,6 +41,7 @@ class FamilyPick:
     manual: str = ""
     quick_pins: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     wants_folds: bool = False
+    first_trial_time: float = 0.65
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,14 @@ class Family(ABC, Generic[ConfigT]):
     def suits(self, problem: Problem) -> bool:
         """Say whether to search this family when the user names none."""
         return self.supports(problem)
+
+    def starter_turns(self, problem: Problem) -> Sequence[float]:
+        """Return when each of `starters` is tried against the clock: the lowest turn of any family goes first.
+
+        By default, a family that offers more starters comes sooner and more often.
+        """
+        count = len(self.starters(problem))
+        return [(place + 2) / count for place in range(count)]
 
     def sound_start(self, problem: Problem) -> Params | None:
         """Return a config that is very cheap and hard to get wrong, which a search then tries before all starters."""

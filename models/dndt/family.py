@@ -1,6 +1,7 @@
 """DNDT's search space. Imports no torch."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -8,6 +9,7 @@ from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Feature, Problem
 from treetune.models.base.family import Family
 from treetune.models.dndt.config import DNDTConfig
+from treetune.models.dndt.starters import starters_by_turn
 from treetune.models.settings.default_spaces import derived_space, target_space
 from treetune.models.settings.derived_layout import DerivedLayout
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
@@ -16,10 +18,8 @@ if TYPE_CHECKING:
     from treetune.models.base.learner import Learner
 
 _MAX_CUTS = 5
-_FOREST_STEPS = 150
 _SEARCHED_COLUMNS = 12
 _SEARCHED_LEAVES = 4096
-_STARTER_COLUMNS = 5
 _MOST_VOTING_TREES = 16
 _MAX_BATCH_VALUES = 250_000_000
 _SOFT_MODES = ("joint", "tree", "vote")
@@ -70,20 +70,10 @@ class DNDTFamily(Family[DNDTConfig]):
         }
 
     def starters(self, problem: Problem) -> list[Params]:
-        cuts = {
-            f"cuts.{name}": min(most, 2) if rank < _STARTER_COLUMNS else 0
-            for rank, (name, most) in enumerate(_searched_columns(problem).items())
-        }
-        steps_per_epoch = math.ceil(problem.n_rows / DNDTConfig.batch_size)
-        forest: Params = {"mode": "joint", "epochs": math.ceil(max(15, _FOREST_STEPS / steps_per_epoch))}
-        grown: Params = {"mode": "grown", "target_means": "many", "word_score": True, "word_flags": 150}
-        return [
-            {**grown, "column_share": 0.5, "crosses": 4},
-            {**grown, "depth": 8, "column_share": 0.3, "leaf_penalty": 0.3},
-            {**forest, "trees": 96, "columns_per_tree": 5, "temperature": 0.04, "learning_rate": 0.05},
-            {"mode": "tree", **cuts, "learning_rate": 0.05, "epochs": 60},
-            {**forest, "trees": 128, "columns_per_tree": 2, "temperature": 0.05},
-        ]
+        return list(starters_by_turn(problem, _searched_columns(problem)).values())
+
+    def starter_turns(self, problem: Problem) -> Sequence[float]:
+        return list(starters_by_turn(problem, _searched_columns(problem)))
 
     def least_parameters(self, config: DNDTConfig, problem: Problem) -> int:
         if config.mode == "grown":

@@ -24,7 +24,11 @@ class ReadableFamily(Family[ReadableConfig]):
     name = "readable"
     config_type = ReadableConfig
     pick = FamilyPick(
-        "readable", "readable tree", manual="readable.md", quick_pins={"rounds": 1, "teacher_rows": 8_000}
+        "readable",
+        "readable tree",
+        manual="readable.md",
+        quick_pins={"rounds": 1, "teacher_rows": 8_000},
+        first_trial_time=0.4,
     )
     parent = "ant"
     keeps_monotone = True

@@ -20,6 +20,7 @@ from treetune.models.settings.dense_layout import DenseLayout
 from treetune.models.settings.derived_layout import with_derived
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
 from treetune.models.treenet.config import SPECIALISING_LOSSES, Diversity, LossName, TreeNetConfig
+from treetune.models.treenet.starters import TABLE_STARTERS
 
 if TYPE_CHECKING:
     from treetune.models.base.learner import Learner
@@ -28,19 +29,6 @@ if TYPE_CHECKING:
 _NEED_CLASSES = ("probability_averaged", "cmcl")
 _QUICK_LEAST_SIDE = 16
 _AVERAGED = ("score_averaged", "probability_averaged")
-# They differ in how finely they see a number, so that each adds to an ensemble of those before it.
-_BINS: Params = {"numbers": "rank", "embedding": "bins", "n_bins": 32}
-_WAVES: Params = {"embedding": "periodic", "depth": 3, "share_depth": 2}
-_TABLE_STARTERS: list[Params] = [
-    {**_BINS, "depth": 2, "share_depth": 2, "heads": 4, "width": 96},
-    {**_WAVES, "frequency": 0.3, "share_depth": 3, "heads": 4, "epochs": 25},
-    {**_WAVES, "frequency": 1.0, "numbers": "rank", "depth": 2, "heads": 4},
-    {**_BINS, "exact_values": True, "depth": 2, "width": 64, "epochs": 8},
-    {**_WAVES, "frequency": 2.5, "width": 64, "learning_rate": 0.01},
-    {**_BINS, "n_bins": 16, "depth": 3, "share_depth": 2, "dropout": 0.1, "epochs": 40},
-    {**_WAVES, "frequency": 0.2, "width": 256, "activation": "silu", "learning_rate": 0.01, "epochs": 60},
-    {**_WAVES, "frequency": 0.6, "loss": "mcl", "heads": 3, "k": 2, "width": 96},
-]
 
 
 class TreeNetFamily(Family[TreeNetConfig]):
@@ -73,7 +61,10 @@ class TreeNetFamily(Family[TreeNetConfig]):
     def starters(self, problem: Problem) -> list[Params]:
         if problem.image_shape:
             return _image_starters(problem)
-        return [table_training(problem) | {"heads": 2} | starter for starter in _TABLE_STARTERS]
+        return [table_training(problem) | starter for starter in TABLE_STARTERS.values()]
+
+    def starter_turns(self, problem: Problem) -> Sequence[float]:
+        return super().starter_turns(problem) if problem.image_shape else list(TABLE_STARTERS)
 
     def least_parameters(self, config: TreeNetConfig, problem: Problem) -> int:
         if not problem.image_shape:

@@ -39,9 +39,25 @@ class FamilyPlan:
 
     def starters(self) -> list[Params]:
         """Return the family's starters, moved into the user's ranges, without those that are turned down."""
-        moved = [self.moved_into_range(starter) for starter in self.family.starters(self.problem)]
-        distinct = [params for place, params in enumerate(moved) if params not in moved[:place]]
-        return [params for params in distinct if self.refusal(params) is None]
+        return list(self.starters_by_turn().values())
+
+    def starters_by_turn(self) -> dict[float, Params]:
+        """Return `starters` by their turn.
+
+        One whose own settings lose their effect, as a grown forest's do in another mode, is kept only if all are so.
+        """
+        wanted = zip(self.family.starter_turns(self.problem), self.family.starters(self.problem), strict=True)
+        usable: dict[float, Params] = {}
+        intact: dict[float, Params] = {}
+        for turn, starter in wanted:
+            params = self.moved_into_range(starter)
+            if self.refusal(params) is not None:
+                continue
+            if params not in usable.values():
+                usable[turn] = params
+            if params not in intact.values() and starter.keys() & self.space.keys() <= params.keys():
+                intact[turn] = params
+        return intact or usable
 
     def sound_start(self) -> Params | None:
         """Return the family's cheap and sound config, unless it has none or the user's settings rule it out."""

@@ -1,44 +1,30 @@
 """What to try next: the starters, then TPE and variations of the best, with more trials for the families that lead."""
 
-import math
 import random
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import optuna
 from optuna.trial import FrozenTrial
 
 from treetune.models.registry import FAMILIES
-from treetune.models.settings.space import Params
 from treetune.search.job.records import TrialRecord
 from treetune.search.planning.plan import Plan
 from treetune.search.sampling.family_sampler import FamilySampler
 from treetune.search.sampling.proposal import Proposal
+from treetune.search.sampling.starter_queue import UNTRIED, Standing, StarterQueue
 from treetune.workers.messages import FIRST_FOLD_ERROR
 
 _FAILURES_TO_DROP_A_FAMILY = 3
 _TRIALS_FOR_EACH_SIDE_TRIAL = 16
-_FAR_BEHIND = 1.05
 # A family's own pick is one model, which gains more from a long trial than from a choice among short ones.
-_FIRST_SIDE_TRIAL_TIME = 0.65
 _ONLY_PICK_TIME = 4.0
 # Where cores are slow for the table, the best family gains more by finishing its epochs than by one more trial.
 _LEADER_TIME = 1.7
 # With many lanes TPE has learned little between two trials, and would take most of the coordinator's time.
 _LANES_FOR_EACH_VARIATION = 8
-
-
-class _Standing(NamedTuple):
-    """A family's best trial so far. Standings sort best first."""
-
-    excess: float
-    """Over the limits."""
-    error: float
-
-
-_UNTRIED = _Standing(0.0, -math.inf)  # it leads, so that it is tried soon
 
 
 class Sampler:
@@ -57,9 +43,8 @@ class Sampler:
         self._contenders = [own.family.name for own in plan.families.values()]
         self._side_families = [own.family.name for own in plan.side_plans]
         self._samplers = {own.family.name: FamilySampler(own, plan.limits, self._rng) for own in plan.all_plans}
-        self._starters = _in_order({own.family.name: own.starters() for own in plan.families.values()}, plan.is_timed)
+        self._starters = StarterQueue(plan)
         self._sound_starts = deque(plan.families.values() if plan.starts_soundly else ())
-        self._first_family = self._starters[0][0] if self._starters else None
         self._n_begun: Counter[str] = Counter()
         self._trials_for_each_tpe_draw = 2 + n_lanes // _LANES_FOR_EACH_VARIATION
         self._tried_before_resume: list[dict[str, Any]] = []
@@ -121,10 +106,21 @@ class Sampler:
         """Try for each family's own pick right after the first trial, so that a short search has it, then seldom."""
         for family in self._side_families:
             n_own = self._n_begun[family] - len(self._failures[family])
-            if self._n_begun.total() > _TRIALS_FOR_EACH_SIDE_TRIAL * n_own and self._works(family, records):
+            if self._is_due(family, n_own, records) and self._works(family, records):
                 proposal = self._samplers[family].starter_or_sample(max(n_own - 1, 0))
-                return proposal if n_own else replace(proposal, time_factor=_FIRST_SIDE_TRIAL_TIME)
+                pick = proposal.family.pick
+                return replace(proposal, time_factor=pick.first_trial_time) if pick and not n_own else proposal
         return None
+
+    def _is_due(self, side_family: str, n_own: int, records: Sequence[TrialRecord]) -> bool:
+        """Go by the count of trials. In a race, where most are short heats, go by their time as well."""
+        if self._n_begun.total() <= _TRIALS_FOR_EACH_SIDE_TRIAL * n_own:
+            return False
+        if not (self._plan.is_raced and n_own):
+            return True
+        own = [record.seconds for record in records if record.registered_family == side_family]
+        all_seconds = sum(record.seconds for record in records)
+        return len(own) >= n_own and all_seconds >= _TRIALS_FOR_EACH_SIDE_TRIAL * sum(own)
 
     def _contender(self, families: list[str], records: Sequence[TrialRecord]) -> Proposal:
         if self._plan.is_random:
@@ -139,17 +135,9 @@ class Sampler:
         sampler = self._samplers[family]
         return sampler.vary() if self._n_begun[family] % self._trials_for_each_tpe_draw else sampler.sample()
 
-    def _next_starter(self, standings: Mapping[str, _Standing]) -> Proposal | None:
-        within_limits = [standing for standing in standings.values() if standing != _UNTRIED and not standing.excess]
-        least_error = min((standing.error for standing in within_limits), default=math.inf)
-        while self._starters:
-            family, params = self._starters.popleft()
-            if family not in standings:
-                continue
-            # Starters aim at accuracy, so after one misses the limits, or is far behind, the others would be too.
-            is_far_behind = standings[family].error > _FAR_BEHIND * least_error
-            if standings[family].excess or (self._plan.is_timed and is_far_behind):
-                continue
+    def _next_starter(self, standings: Mapping[str, Standing]) -> Proposal | None:
+        while starter := self._starters.take(standings):
+            family, params = starter
             proposal = self._samplers[family].fixed(params)
             if proposal.params not in self._tried_before_resume:
                 return replace(proposal, is_starter=True)
@@ -161,16 +149,16 @@ class Sampler:
         if self._plan.is_random or not (self._plan.is_timed and is_table):
             return None
         standings = {family: self._standing(family, _telling(records)) for family in self._contenders}
-        tried = [family for family, standing in standings.items() if standing != _UNTRIED]
-        return min(tried, key=standings.__getitem__, default=self._first_family)
+        tried = [family for family, standing in standings.items() if standing != UNTRIED]
+        return min(tried, key=standings.__getitem__, default=self._starters.first_family)
 
-    def _standing(self, family: str, records: Sequence[TrialRecord]) -> _Standing:
-        standings = [
-            _Standing(self._plan.limits.excess(record), self._comparable_error(record, record.error))
+    def _standing(self, family: str, records: Sequence[TrialRecord]) -> Standing:
+        results = [
+            (self._plan.limits.excess(record), self._comparable_error(record, record.error))
             for record in records
             if record.state != "failed" and record.error is not None and record.registered_family == family
         ]
-        return min(standings, default=_UNTRIED)
+        return Standing(*min(results), len(results)) if results else UNTRIED
 
     def _comparable_error(self, record: TrialRecord, error: float) -> float:
         """In a race, most trials have seen only the first fold."""
@@ -185,13 +173,3 @@ class Sampler:
 def _telling(records: Sequence[TrialRecord]) -> list[TrialRecord]:
     """Leave out the trials of configs that are too simple to show what their family can do."""
     return [record for record in records if not FAMILIES[record.registered_family].is_simple(record.config)]
-
-
-def _in_order(starters: Mapping[str, list[Params]], is_timed: bool) -> deque[tuple[str, Params]]:
-    """Queue the families' starters in turns. Against the clock, one that offers more comes sooner and more often."""
-    placed = [
-        ((place + 2) / len(own) if is_timed else place, family, params)
-        for family, own in starters.items()
-        for place, params in enumerate(own)
-    ]
-    return deque((family, params) for _, family, params in sorted(placed, key=lambda entry: entry[0]))
