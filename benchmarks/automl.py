@@ -28,8 +28,11 @@ PARTS = {
     "single_error": "`single`",
     "folds_error": "`best` without its refits",
     "starters_error": "The starters alone, without refits",
+    "scorecard_error": "`scorecard`",
+    "readable_error": "`readable`",
 }
-COLUMNS = [*KEY, "error", "seconds", "latency_ms", "rows_a_second", *PARTS, "trials", "complete", "training_share"]
+COUNTS = ["trials", "complete", "training_share", "failed_models"]
+COLUMNS = [*KEY, "error", "seconds", "latency_ms", "rows_a_second", *PARTS, *COUNTS]
 
 
 def errors_without_refits(job: str) -> dict[str, float]:
@@ -76,7 +79,7 @@ def run_treetune(data: Path, table: dict[str, Any], tool: str, budget: int) -> d
         parts = errors_without_refits(result["job"]) if tool == "treetune" else {}
     return {
         "error": result["picks"]["best"]["test_error"],
-        "single_error": result["picks"]["single"]["test_error"],
+        **{f"{name}_error": pick["test_error"] for name, pick in result["picks"].items() if f"{name}_error" in PARTS},
         "seconds": result["wall_seconds"],
         "trials": len(trials),
         "complete": result["trials"]["complete"],
@@ -102,9 +105,8 @@ def measure(options: argparse.Namespace) -> pd.DataFrame:
     if not options.results.exists():
         options.results.parent.mkdir(parents=True, exist_ok=True)
         options.results.write_text(",".join(COLUMNS) + "\n")
-    for budget, tool, table in product(
-        options.budgets, options.tools, table_suite(options.data, "bench", options.only)
-    ):
+    tables = table_suite(options.data, "bench", options.only)[: options.first]
+    for budget, table, tool in product(options.budgets, tables, options.tools):
         key = (table["name"], tool, budget if tool in TIMED else 0)
         if key in pd.read_csv(options.results, index_col=KEY).index:
             continue
@@ -145,7 +147,7 @@ def report(results: pd.DataFrame) -> None:
         for column, name in PARTS.items():
             ratios = (by_table(results, column)[ours] / errors[ours]).dropna()
             print_row([name, geometric_mean(ratios), ratios.min(), ratios.max()])
-    for column in ("trials", "complete", "training_share"):
+    for column in COUNTS:
         print(column, by_table(results, column).describe().loc[["min", "50%", "max"]].round(3), sep="\n")
 
 
@@ -174,6 +176,7 @@ if __name__ == "__main__":
     parser.add_argument("--budgets", nargs="+", type=int, default=[60], metavar="SECONDS")
     parser.add_argument("--tools", nargs="*", default=["treetune", "autogluon"], choices=[*OURS, *PEERS])
     parser.add_argument("--only", nargs="*", default=[], metavar="TABLE")
+    parser.add_argument("--first", type=int, metavar="N", help="only so many tables, in the index's order")
     parser.add_argument("--peers", type=Path, default=Path("build/peers"), help="their environment; made if missing")
     parser.add_argument("--results", type=Path, default=Path("build/automl.csv"))
     parser.add_argument("--plot", type=Path, metavar="FILE.svg")

@@ -37,6 +37,7 @@ def autogluon(x: pd.DataFrame, y: pd.Series, has_classes: bool, seconds: float, 
     metric = "log_loss" if has_classes else "root_mean_squared_error"
     model = TabularPredictor(y.name, kind, metric, path="autogluon", verbosity=0)
     model.fit(as_read(x).join(y), time_limit=seconds, num_cpus=CORES, num_gpus=0, **options)
+    FACTS.update(failed_models=len(model.model_failures()))
     model.persist()  # as its manual advises for low latency
     return lambda rows: answers(model, has_classes)(as_read(rows))
 

@@ -1,5 +1,6 @@
 """What a free lane does next, and for how long: a new trial, the rest of one that led its heat, or a refit."""
 
+import statistics
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -86,6 +87,8 @@ class Agenda:
         promoted = self._race.promote(self._search_deadline().seconds_left) if self._race else None
         if promoted:
             return self._rest_of(promoted, gpus)
+        if self._is_late_for_a_heat() and (record := self._refit_due(running, n_settling)):
+            return self._refit(record, gpus)
         proposal = self.sampler.propose(self.records) if self._has_room_for_a_trial(running, n_settling) else None
         if proposal:
             return self._new_trial(proposal, running, n_settling, gpus)
@@ -148,6 +151,12 @@ class Agenda:
         if self._spec.trials is not None and self._n_counted + n_open >= self._spec.trials:
             return False
         return not (self.complete or n_open) or self._allowance(n_settling) is not None
+
+    def _is_late_for_a_heat(self) -> bool:
+        """Say whether a typical trial that began now could not be finished, so that a refit is worth more."""
+        if not (self._race and self.complete):
+            return False
+        return self._search_deadline().seconds_left < statistics.median(record.seconds for record in self.complete)
 
     def _new_trial(self, proposal: Proposal, running: Collection[Stint], n_settling: int, gpus: float) -> Stint:
         seconds = self._allowance(n_settling, proposal.time_factor) or 0.0

@@ -44,7 +44,7 @@ class Race:
     """The judge of the trials that wait after their heat.
 
     Where the heat is a fold and `best` may be any ensemble, a trial leads by what it adds to a running blend of the
-    complete ones. Otherwise it leads by its own error.
+    complete ones, set against the time that it still needs. Otherwise it leads by its own error.
 
     Args:
         dataset: Whose first fold the heats are validated on.
@@ -97,17 +97,19 @@ class Race:
     def _merit(self, entrant: Entrant) -> float:
         """Return a figure that is highest for the leader, and 0 for a trial that is not worth finishing."""
         if entrant.number not in self._merits:
-            self._merits[entrant.number] = self._judge(entrant.heat)
+            self._merits[entrant.number] = self._judge(entrant)
         return self._merits[entrant.number]
 
-    def _judge(self, heat: Heat) -> float:
+    def _judge(self, entrant: Entrant) -> float:
+        heat = entrant.heat
         standing = heat.standing
         if not self._judges_by_gain or self._blend is None:
             is_within_limits = max(self._limits.constraints(standing.params, standing.latency_ms).values()) <= 0
             return is_within_limits / (max(standing.error, 0) + 1e-300)
         errors = list(map(self._error, self._mixtures(heat.predictions[:: self._stride])))
         gain = 1 - min(errors) / errors[0] if errors[0] else 0.0
-        return max(gain, _WORTH_OF_A_SMALL_MODEL * self._may_be_the_small_pick(heat))
+        worth = max(gain, _WORTH_OF_A_SMALL_MODEL * self._may_be_the_small_pick(heat))
+        return worth / math.sqrt(1 + entrant.seconds_to_finish)
 
     def _may_be_the_small_pick(self, heat: Heat) -> bool:
         errors = [record.metrics.get(FIRST_FOLD_ERROR, math.inf) for record in self._complete]

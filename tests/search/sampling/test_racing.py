@@ -49,6 +49,16 @@ def test_a_worse_trial_with_errors_of_its_own_beats_a_copy_of_the_leader():
     assert sorted(entrant.number for entrant in field.race.eliminate()) == [3, 4]
 
 
+def test_of_two_trials_that_add_about_as_much_the_quicker_goes_on():
+    field = Field()
+    errors = field.own_noise(1.0)
+    field.enter(1, 0.95 * errors, seconds_to_finish=20)
+    field.enter(2, errors, seconds_to_finish=2)
+    field.enter(3, 1.2 * field.noise)
+    field.enter(4, 1.3 * field.noise)
+    assert field.race.promote(PLENTY).number == 2
+
+
 @pytest.mark.parametrize("settings", [{"n_folds": 1}, {"limits": Limits(params=2000)}])
 def test_without_folds_or_under_a_limit_a_trial_leads_by_its_own_error(settings):
     field = Field(**settings)

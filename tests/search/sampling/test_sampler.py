@@ -5,6 +5,7 @@ import random
 import statistics
 from dataclasses import asdict
 
+from optuna.trial import create_trial
 from support import prepared
 
 from treetune.models.settings.space import Int
@@ -21,12 +22,9 @@ def search(n_trials, outcome=lambda family, config: {}, **options):
     for number in range(n_trials):
         proposals.append(proposal := sampler.propose(records))
         config = asdict(proposal.config)
-        result = {"state": "complete", "error": 1.0, **outcome(proposal.family.public_name, config)}
-        records.append(
-            TrialRecord(
-                number=number, family=proposal.family.public_name, config=config, started=0, seconds=0, **result
-            )
-        )
+        result = {"state": "complete", "error": 1.0, "started": 0, "seconds": 0}
+        result |= outcome(proposal.family.public_name, config)
+        records.append(TrialRecord(number=number, family=proposal.family.public_name, config=config, **result))
         sampler.tell(proposal, records[-1])
     return records, proposals
 
@@ -35,7 +33,16 @@ def test_a_default_search_has_a_short_trial_for_each_own_pick_early_and_few_afte
     records, proposals = search(36)
     assert [record.number for record in records if record.own_pick == "readable"] == [3, 19, 35]
     assert [record.number for record in records if record.own_pick == "scorecard"] == [2, 18, 34]
-    assert proposals[2].time_factor == proposals[3].time_factor < 1
+    assert proposals[3].time_factor < proposals[2].time_factor < 1
+
+
+def test_in_a_race_an_own_pick_waits_until_the_others_have_had_most_of_the_time():
+    def readable_trials(seconds):
+        records, _ = search(36, lambda family, config: {"seconds": seconds if "readable" in config else 1})
+        return sum(record.own_pick == "readable" for record in records)
+
+    assert readable_trials(seconds=1) == 3
+    assert readable_trials(seconds=6) == 1
 
 
 def test_the_first_trial_is_the_linear_ant_unless_trials_are_few_or_a_setting_rules_it_out():
@@ -101,20 +108,34 @@ def families_of(records):
     return [record.family for record in records if not record.own_pick]
 
 
-def test_counted_trials_take_the_families_in_turn_and_timed_ones_begin_with_the_most_starters():
+def test_counted_trials_take_the_families_in_turn_and_timed_ones_the_starters_in_their_turns():
     assert sorted(families_of(search(4, trials=4)[0])) == ["ant", "dndt", "treenet"]
-    assert families_of(search(5, budget="60s")[0]) == ["ant", "treenet", "treenet"]
+    assert families_of(search(5, budget="60s")[0]) == ["ant", "treenet", "dndt"]
 
 
 def test_a_family_that_is_far_behind_loses_its_other_starters():
-    def tries_the_last_starter(error):
-        records, _ = search(15, lambda family, config: {"error": error if family == "dndt" else 1.0}, **options)
-        forests = [record.config for record in records if record.registered_family == "dndt"]
-        return any(config["trees"] == 128 and config["temperature"] == 0.05 for config in forests)
+    def n_starters(error):
+        _, proposals = search(30, lambda family, config: {"error": error if family == "dndt" else 1.0}, **options)
+        return sum(proposal.is_starter and proposal.family.name == "dndt" for proposal in proposals)
 
     options = {"families": "treenet,dndt", "budget": "60s"}
-    assert tries_the_last_starter(1.01)
-    assert not tries_the_last_starter(1.5)
+    assert n_starters(1.4) == 9
+    assert n_starters(1.6) == 2
+
+
+def test_a_pinned_mode_gets_the_starters_of_that_mode():
+    _, proposals = search(3, families="dndt", set={"dndt.mode": "joint"}, budget="60s")
+    assert (proposals[0].config.trees, proposals[0].config.columns_per_tree) == (96, 5)
+
+
+def test_a_resumed_job_learns_from_trials_that_were_drawn_from_fewer_options():
+    options = {"families": "dndt", "budget": "60s"}
+    records, proposals = search(12, space={"dndt": {"mode": ["joint", "tree", "vote"]}}, **options)
+    sampler = Sampler(make_plan(make_spec(options), prepared().dataset.problem), seed=0)
+    for record, proposal in zip(records, proposals, strict=True):
+        sampler.recall(create_trial(value=1.0, params=proposal.params, distributions=proposal.distributions), record)
+    later = [sampler.propose(records) for _ in range(20)]
+    assert "grown" in {proposal.config.mode for proposal in later if not proposal.is_starter}
 
 
 def test_a_guided_search_closes_in_on_the_best_rate_and_a_random_one_does_not():
