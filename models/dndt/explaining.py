@@ -12,9 +12,9 @@ from torch import Tensor
 from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
 from treetune.models.base.explainer import Explainer, cell_text, encoded_chunks
-from treetune.models.dndt.bins import BinnedColumn, bins_between, dividing
-from treetune.models.dndt.cut_table import cut_table, cuts_by_column
-from treetune.models.dndt.drawing import MOST_LEAVES_TO_DRAW_ALL, Leaf, TreeDrawing
+from treetune.models.dndt.showing.bins import BinnedColumn, bins_between, dividing
+from treetune.models.dndt.showing.cut_table import cut_table, cuts_by_column
+from treetune.models.dndt.showing.drawing import MOST_LEAVES_TO_DRAW_ALL, Leaf, TreeDrawing
 from treetune.models.dndt.trees import BinnedTrees, JointForest, centred
 from treetune.models.dndt.usage import column_usage
 from treetune.models.explanation import Card, Explanation, Vertex, counted, short_number

@@ -11,7 +11,7 @@ from treetune.models.explain.ensemble import explain_ensemble
 from treetune.models.explain.importance import Importance, mean_importance, with_importance
 from treetune.models.explain.member import explain_member
 from treetune.models.explain.subject import Row, Subject
-from treetune.models.explain.words import with_words
+from treetune.models.explain.texts.words import with_words
 from treetune.models.explanation import Explanation, Picture, Table
 from treetune.models.metrics import Array
 

@@ -9,7 +9,7 @@ from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
 from treetune.models.base.held_out import HeldOutRows, tally
 from treetune.models.explain.lookup import exact_explainer_type_of, explainer_type_of, used_columns
-from treetune.models.explain.word_effects import strongest_words
+from treetune.models.explain.texts.word_effects import strongest_words
 from treetune.models.metrics import DEFAULT_METRICS, Array, get_metric
 from treetune.models.model import Model
 from treetune.models.tabular.derived.encoder import reads_words

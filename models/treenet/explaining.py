@@ -11,9 +11,9 @@ from treetune.models.base.explainer import Explainer
 from treetune.models.explanation import Card, Explanation, Picture, Share, Table, Vertex, counted
 from treetune.models.training.neural_tree import count_parameters
 from treetune.models.treenet.config import TreeNetConfig
+from treetune.models.treenet.heads.saliency import excess_picture, head_responses, response_picture
+from treetune.models.treenet.heads.wins import dead_heads
 from treetune.models.treenet.network import TreeNet
-from treetune.models.treenet.saliency import excess_picture, head_responses, response_picture
-from treetune.models.treenet.wins import dead_heads
 
 _MEAN_NOTE = "The answer is the mean of the heads, which all see the same input."
 

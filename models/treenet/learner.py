@@ -22,9 +22,9 @@ from treetune.models.training.rows import TrainingData
 from treetune.models.treenet.config import SPECIALISING_LOSSES, TreeNetConfig
 from treetune.models.treenet.convolutional import trunk_and_heads
 from treetune.models.treenet.explaining import TreeNetExplainer
+from treetune.models.treenet.heads.wins import count_wins, dead_heads
 from treetune.models.treenet.layers import Branches, SignedLinear, copy_first_head, hidden_signs
 from treetune.models.treenet.network import Objective, TreeNet
-from treetune.models.treenet.wins import count_wins, dead_heads
 from treetune.models.vision.image_encoding import FeatureEncoder, ImageEncoder, augmented
 
 _SPECIALISING_RATE = 0.3

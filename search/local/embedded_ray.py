@@ -10,7 +10,7 @@ from pathlib import Path
 from treetune.search.execution.environment import configure_tune
 from treetune.search.system.offline import RAY_SWITCHES, private_home_for_ray
 from treetune.workers import ray_internals
-from treetune.workers.fork_server import start_fork_server
+from treetune.workers.forking.fork_server import start_fork_server
 from treetune.workers.process import USER_HOME_VARIABLE, importing_quickly
 
 

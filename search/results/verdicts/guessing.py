@@ -1,14 +1,15 @@
 """Whether a model is better than a constant guess."""
 
-import math
+import numpy as np
 
 from treetune.inputs.dataset import Dataset
 from treetune.models.metrics import DEFAULT_METRICS, ORACLE_ACCURACY, Array, Metric, get_metric
 from treetune.search.results.baselines import fit_baseline
-from treetune.search.results.margins import Blocks
+from treetune.search.results.margins import Blocks, Errors
 
 _LEAD_OVER_GUESSING = 2.0  # standard errors
 _NATS_OF_SELECTION = 15.0  # searches of ten trials on noise gained up to 8
+_LEAST_LOSS = 1e-100
 _SQUARED = ("mse", "r2")
 
 
@@ -37,15 +38,16 @@ class Guessing:
             return None
         own = {metric: self._blocks.errors(predicted, metric) for metric in self._errors}
         leads = all(own[metric].lead_over(guess) >= _LEAD_OVER_GUESSING for metric, guess in self._errors.items())
-        return leads and self._is_more_than_selection_gives(own[self._loss].overall)
+        return leads and self._is_more_than_selection_gives(own[self._loss])
 
-    def _is_more_than_selection_gives(self, loss: float) -> bool:
+    def _is_more_than_selection_gives(self, own: Errors) -> bool:
         """Choosing epochs, trials and shares on the validation rows gains about as many nats however many they are."""
-        guess = self._errors[self._loss].overall
-        if loss <= guess / 2:  # a few rows have few nats to save
+        guess = self._errors[self._loss]
+        if own.overall <= guess.overall / 2:  # a few rows have few nats to save
             return True
         if self._loss.task == "classification":
-            nats_a_row = guess - loss
-        else:
-            nats_a_row = math.log(guess / loss) / (2 if self._loss.name in _SQUARED else 1)
+            nats_a_row = guess.overall - own.overall
+        else:  # block by block, or one wild target would outweigh all other rows
+            ratios = np.maximum(guess.by_block, _LEAST_LOSS) / np.maximum(own.by_block, _LEAST_LOSS)
+            nats_a_row = float(np.log(ratios).mean()) / (2 if self._loss.name in _SQUARED else 1)
         return nats_a_row * self._blocks.n_rows >= _NATS_OF_SELECTION

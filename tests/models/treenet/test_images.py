@@ -10,7 +10,7 @@ from treetune.inputs.problem import Problem
 from treetune.models import Predictor
 from treetune.models.registry import FAMILIES
 from treetune.models.training.neural_tree import count_parameters
-from treetune.models.treenet.wins import dead_heads
+from treetune.models.treenet.heads.wins import dead_heads
 from treetune.models.vision.pretrained import FeatureExtractor, fetch_weights, tuned_stages
 
 FAMILY = FAMILIES["treenet"]

@@ -34,13 +34,17 @@ def champion(name):
 
 def test_a_version_carries_its_origin_and_is_made_once(job):
     first, again = treetune.promote("churn:single", "once"), treetune.promote("churn:single", "once")
-    same_trial = treetune.promote(f"churn:{job.result['picks']['single']['trials'][0]}", "once")
-    assert (first.version, again.version, same_trial.version) == (1, 1, 1)
+    assert (first.version, again.version) == (1, 1)
     tags, pick = champion("once").tags, job.result["picks"]["single"]
     assert (tags["treetune.job"], tags["treetune.trial"]) == ("churn", str(pick["trials"][0]))
     assert (float(tags["treetune.test_error"]), len(tags["treetune.data_digest"])) == (pick["test_error"], 64)
     expected = treetune.load("churn:single").predict_proba(customers())
     np.testing.assert_array_equal(treetune.load("models:/once@champion").predict_proba(customers()), expected)
+
+
+def test_a_pick_and_the_trial_that_is_the_same_model_share_a_version(job, without_replay):
+    trial = job.result["picks"]["scorecard"]["trials"][0]
+    assert [treetune.promote(f"churn:{name}", "card").version for name in ("scorecard", trial)] == [1, 1]
 
 
 def test_a_model_that_was_damaged_in_mlflow_is_not_registered(job):

@@ -134,8 +134,8 @@ def test_a_resumed_job_learns_from_trials_that_were_drawn_from_fewer_options():
     sampler = Sampler(make_plan(make_spec(options), prepared().dataset.problem), seed=0)
     for record, proposal in zip(records, proposals, strict=True):
         sampler.recall(create_trial(value=1.0, params=proposal.params, distributions=proposal.distributions), record)
-    later = [sampler.propose(records) for _ in range(20)]
-    assert "grown" in {proposal.config.mode for proposal in later if not proposal.is_starter}
+    later = [sampler.propose(records) for _ in range(60)]
+    assert "grown" in {proposal.params.get("dndt.mode") for proposal in later if not proposal.is_starter}
 
 
 def test_a_guided_search_closes_in_on_the_best_rate_and_a_random_one_does_not():

@@ -15,7 +15,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
-from treetune.workers import fork_client, ray_internals
+from treetune.workers import ray_internals
+from treetune.workers.forking import fork_client
 from treetune.workers.process import importing_quickly
 
 _PRELOADED = ("treetune.workers.trainable", "treetune.workers.trial", "treetune.workers.mapping")

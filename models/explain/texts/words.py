@@ -10,7 +10,7 @@ from typing import cast
 from treetune.inputs.schema import TableSchema
 from treetune.models.base.explainer import effect_text, leading_output, output_words
 from treetune.models.explain.subject import Row, Subject
-from treetune.models.explain.word_effects import WordEffect, effects_in_row
+from treetune.models.explain.texts.word_effects import WordEffect, effects_in_row
 from treetune.models.explanation import Cell, Explanation, Share, Table
 from treetune.models.tabular.derived.encoder import reads_words
 

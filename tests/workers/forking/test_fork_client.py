@@ -2,7 +2,7 @@ import os
 import subprocess
 import sys
 
-from treetune.workers import fork_client
+from treetune.workers.forking import fork_client
 
 
 def test_without_its_server_it_runs_rays_own_script(tmp_path):

@@ -10,7 +10,7 @@ import numpy as np
 
 from treetune.inputs.columns import Column
 from treetune.models.base.explainer import column_value
-from treetune.models.dndt.bins import BinnedColumn, either
+from treetune.models.dndt.showing.bins import BinnedColumn, either
 from treetune.models.explanation import Cell, Share, Table
 
 _LISTED_CUTS = 5

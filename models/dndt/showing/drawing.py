@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 
-from treetune.models.dndt.bins import BinnedColumn, dividing
+from treetune.models.dndt.showing.bins import BinnedColumn, dividing
 from treetune.models.explanation import Card, Vertex, counted
 
 MOST_LEAVES_TO_DRAW_ALL = 24

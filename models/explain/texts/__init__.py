@@ -1,0 +1,1 @@
+"""What the words of a text do to an answer."""

@@ -1,0 +1,1 @@
+"""What a TreeNet's heads specialise in."""

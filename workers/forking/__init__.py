@@ -1,0 +1,1 @@
+"""Starting an embedded Ray's workers as forks of one process."""
