@@ -1,4 +1,4 @@
-"""What each part of TreeNet's first starter is worth, on validation rows alone. See docs/benchmarks.md."""
+"""What each part of a TreeNet for tables is worth, on validation rows alone. See docs/benchmarks.md."""
 
 import argparse
 from functools import partial
@@ -12,6 +12,18 @@ from harness import print_header, print_row, table_suite
 from treetune.inputs.preparing.table_data import prepare_table
 from treetune.models.metrics import DEFAULT_METRICS
 
+BASE: dict[str, Any] = {
+    "numbers": "rank",
+    "embedding": "bins",
+    "n_bins": 32,
+    "depth": 2,
+    "share_depth": 2,
+    "heads": 4,
+    "width": 96,
+    "epochs": 15,
+    "target_means": "none",
+    "crosses": 0,
+}
 CHANGES: dict[str, dict[str, Any]] = {
     "None": {},
     "AdamW, not SOAP": {"optimizer": "adamw", "learning_rate": 0.01, "epochs": 20},
@@ -29,7 +41,7 @@ def errors(data: Path, table: dict[str, Any]) -> list[float]:
         prepare_table(file, [table["target"]], task=table["task"], n_folds=1),
         DEFAULT_METRICS[table["task"]],
     )
-    return [train(prepared, "treenet", pins, seconds=SECONDS)[1].scores[metric] for pins in CHANGES.values()]
+    return [train(prepared, "treenet", BASE | pins, seconds=SECONDS)[1].scores[metric] for pins in CHANGES.values()]
 
 
 if __name__ == "__main__":
