@@ -39,7 +39,13 @@ class _Searcher(Searcher):
         order = self._trials.begin(gpus=max(free)) if free else None
         if order:
             return {ORDER: order}
-        return None if self._trials.n_running or self._trials.is_settling else Searcher.FINISHED
+        if self._trials.n_running:
+            return None
+        if not self._trials.is_settling:
+            return Searcher.FINISHED
+        # With no live trial Tune takes no steps until it gets one, so nothing else would record these.
+        self._trials.settle(wait=True)
+        return self.suggest(trial_id)
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         """Do nothing: `_Listener` has already heard how the trial ended."""
