@@ -60,6 +60,8 @@ class Dataset:
     """Whether the validation rows are a table of the user's, on which no model may be fitted."""
     chosen_training_rows: NDArray[np.intp] | None = None
     """If given, every fold trains on these. They are for one training, and not saved."""
+    positions: NDArray[np.intp] | None = None
+    """Where rows of the user's table were left out: each row's position in it, counted from 0."""
 
     def seen_through(self, backbone: str) -> "Dataset":
         """Return the dataset with that backbone's features as inputs. A mirror image trains when its original does."""
@@ -95,9 +97,13 @@ class Dataset:
     def _repeated(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
         return rows if self.repeats is None else np.repeat(rows, self.repeats[rows])
 
+    def pooled_validation_rows(self) -> NDArray[np.intp]:
+        """Return every fold's validation rows, fold after fold: the order of a trial's predictions."""
+        return np.concatenate([self.validation_rows(fold) for fold in range(self.n_folds)])
+
     def validation_targets(self) -> NDArray[Any]:
-        """Return the targets of every fold's validation rows, fold after fold: the order of a trial's predictions."""
-        return np.concatenate([self.examples.y[self.validation_rows(fold)] for fold in range(self.n_folds)])
+        """Return the targets of `pooled_validation_rows`."""
+        return np.asarray(self.examples.y[self.pooled_validation_rows()])
 
     def sample_rows(self) -> NDArray[np.intp]:
         """Return a few rows that are kept raw, with each model's answers to them, to check it once it is logged."""
@@ -133,6 +139,8 @@ class Dataset:
         split: dict[str, Any] = {"folds": self.folds, "validation_is_given": self.validation_is_given}
         if self.repeats is not None:
             split["repeats"] = self.repeats
+        if self.positions is not None:
+            split["positions"] = self.positions
         np.savez(folder / "split.npz", **split)
         (folder / "problem.json").write_text(json.dumps(asdict(self.problem)))
 
@@ -147,4 +155,5 @@ class Dataset:
                 split["folds"],
                 repeats=split.get("repeats"),
                 validation_is_given=bool(split.get("validation_is_given", False)),
+                positions=split.get("positions"),
             )

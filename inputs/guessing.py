@@ -58,6 +58,16 @@ def guess_column(cells: pd.Series, kind: ColumnKind | None, conventions: Convent
     return _number_column(name, values, spelling, is_guess, notes)
 
 
+def column_like(earlier: Column, cells: pd.Series, conventions: Conventions, notes: list[str]) -> Column:
+    """Decide how to read a column that is to be of the same kind as `earlier`. The others are `guess_column`'s."""
+    if earlier.kind != "category" and not earlier.spelling.is_yes_or_no:
+        return guess_column(cells, earlier.kind, conventions, notes)
+    was_verbatim = len(count_levels(pd.Series(earlier.levels), verbatim=False)[0]) < len(earlier.levels)
+    if not was_verbatim and _category_column(cells, []).kind == "category":
+        return _category_column(cells, notes)
+    return _category_column(cells, notes, verbatim=True)
+
+
 def _are_codes(numbers: Numbers) -> bool:
     """Tell codes, as in "2", "4", "5more", from numbers with typos, of which there are many different ones."""
     present = numbers.by_point[~np.isnan(numbers.by_point)]

@@ -30,16 +30,24 @@ _CLEAR_TREND = 4.0  # in standard errors of a rank correlation
 
 
 def positive_class(target: Target) -> int:
-    """Return the index of the one of two classes whose probability `up` raises.
+    """Return the index of the one of two classes that a threshold is about, and whose probability `up` raises.
 
-    It is the larger of two numbers. Of two words it is the second, unless only that one reads as a no.
+    Unless the user named it, it is the larger of two numbers. Of two words it is the second, unless only that one
+    reads as a no.
     """
+    if target.positive is not None:
+        return target.positive
     first, second = map(fold_text, target.output_names)
     first_value = comparable_value(first)
     second_value = comparable_value(second)
     if isinstance(first_value, float) and isinstance(second_value, float):
         return int(second_value > first_value)
     return 0 if _denies(second, first) and not _denies(first, second) else 1
+
+
+def positive_or_second(target: Target) -> int:
+    """Return `Problem.positive` for any target."""
+    return positive_class(target) if len(target.labels) == 2 else 1
 
 
 def _denies(label: str, other: str) -> bool:

@@ -73,6 +73,8 @@ class Problem:
     texts: tuple[Text, ...] = ()
     target_shapes: tuple[TargetShape, ...] = ()
     """One for each target of a regression. A model or a job of an earlier release has none."""
+    positive: int = 1
+    """Of two classes, the index of the one that F1, a cost and a threshold are about."""
 
     @property
     def n_outputs(self) -> int:
@@ -117,4 +119,6 @@ class Problem:
         texts = tuple(Text(**text) for text in fields.get("texts", ()))
         image_shape = tuple(shape) if shape else None
         shapes = tuple(TargetShape(**target) for target in fields.get("target_shapes", ()))
-        return cls(fields["task"], tuple(fields["outputs"]), fields["n_rows"], features, image_shape, texts, shapes)
+        positive = fields.get("positive", 1)
+        outputs = tuple(fields["outputs"])
+        return cls(fields["task"], outputs, fields["n_rows"], features, image_shape, texts, shapes, positive)

@@ -5,14 +5,15 @@ import io
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 from xml.etree.ElementTree import ParseError
 
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet
 
 from treetune.inputs.cells import fold_text
@@ -25,9 +26,11 @@ from treetune.inputs.files.grid import ExpectedNames, Grid, default_name
 from treetune.inputs.files.limits import check_table_fits
 from treetune.inputs.files.workbooks import read_sheet
 
-_PARQUET = b"PAR1"
+PARQUET = b"PAR1"
 _ZIP = b"PK\x03\x04"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+NOT_TEXT = (PARQUET, _ZIP, _OLD_EXCEL)
+"""The first four bytes of the other formats."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,31 @@ class RawTable:
     separator: str | None = None
     notes: tuple[str, ...] = ()
     """What was skipped or chosen."""
+    other_parts: "OtherParts | None" = None
+    """The way to the rest of its file, if it may be only a part."""
+    stored: pa.RecordBatch | None = None
+    """The same rows with the types that a Parquet file gives them."""
+
+    def as_typed(self, name: str) -> Any:
+        """Return a column's cells untouched. pandas alone would round a Parquet file's long ids beside a gap."""
+        if self.stored is not None and name in self.stored.schema.names:
+            return pd.arrays.ArrowExtensionArray(self.stored[name])
+        return self.cells[name].array
+
+
+class OtherParts:
+    """What a whole file shows of how its columns are written, looked up only when one part leaves that open."""
+
+    def __init__(self, read: Callable[[], Iterator[RawTable]]) -> None:
+        self._read = read
+        self._shown: dict[str, frozenset[str]] = {}
+
+    def shown(self, name: str, shown_by: Callable[[pd.Series], Iterable[str]]) -> frozenset[str]:
+        """Return what `shown_by` finds in the column `name`, in the first part where it finds anything."""
+        if name not in self._shown:
+            found = (frozenset(shown_by(part.cells[name])) for part in self._read())
+            self._shown[name] = next(filter(None, found), frozenset())
+        return self._shown[name]
 
 
 def read_table(source: TableSource, names: ExpectedNames | None = None) -> RawTable:
@@ -74,7 +102,7 @@ def read_table(source: TableSource, names: ExpectedNames | None = None) -> RawTa
     if not isinstance(file, TableFile):
         raise InputError(f"A table is a DataFrame or the path of a file, not {type(source).__name__}.")
     path = Path(file.path).expanduser()
-    with _as_input_errors(path):
+    with as_input_errors(path):
         return _read_file(path, file.dialect, names or ExpectedNames())
 
 
@@ -90,8 +118,8 @@ def read_text_table(text: str, source: str, names: ExpectedNames | None = None) 
         InputError: It is no table, is ambiguous, or is over a limit.
     """
     names = names or ExpectedNames()
-    with _as_input_errors(source):
-        return _from_grid(delimited.split(text, None, names, source), Dialect(), names, source, [])
+    with as_input_errors(source):
+        return table_in(delimited.split(text, None, names, source), Dialect(), names, source, [])
 
 
 def find_column(frame: pd.DataFrame, name: str) -> str | None:
@@ -109,7 +137,8 @@ def _without_spacing(name: str) -> str:
 
 
 @contextmanager
-def _as_input_errors(source: object) -> Iterator[None]:
+def as_input_errors(source: object) -> Iterator[None]:
+    """Turn what goes wrong while `source` is read into an `InputError` that names it."""
     try:
         yield
     except FileNotFoundError:
@@ -126,8 +155,8 @@ def _read_file(path: Path, dialect: Dialect, names: ExpectedNames) -> RawTable:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give a table file: CSV, TSV, Parquet or xlsx.")
     content = read_bytes(path)
-    if content.startswith(_PARQUET):
-        return RawTable(_frame_cells(_read_parquet(content, path)), dialect)
+    if content.startswith(PARQUET):
+        return RawTable(_read_parquet(content, path), dialect)
     if content.startswith(_OLD_EXCEL):
         raise InputError(f"{path} is in Excel's old format, or has a password. Save it as xlsx or CSV.")
     notes: list[str] = []
@@ -137,15 +166,20 @@ def _read_file(path: Path, dialect: Dialect, names: ExpectedNames) -> RawTable:
         text = decode_text(content, dialect.encoding, path, notes)
         del content  # a large file is not held twice while it is split
         grid = delimited.split(text, dialect.separator, names, path)
-    return _from_grid(grid, dialect, names, path, notes)
+    return table_in(grid, dialect, names, path, notes)
 
 
 def _read_parquet(content: bytes, path: Path) -> pd.DataFrame:
     file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
     check_table_fits(file.metadata.num_rows, file.metadata.num_columns, path)
-    frame = file.read().to_pandas()
+    return arrow_cells(file.read())
+
+
+def arrow_cells(table: pa.Table) -> pd.DataFrame:
+    """Return an Arrow table's cells, with a named index among its columns."""
+    frame = table.to_pandas()
     named_index = [name for name in frame.index.names if name is not None and name not in frame]
-    return frame.reset_index(named_index) if named_index else frame
+    return _frame_cells(frame.reset_index(named_index) if named_index else frame)
 
 
 def _frame_cells(frame: pd.DataFrame) -> pd.DataFrame:
@@ -153,7 +187,8 @@ def _frame_cells(frame: pd.DataFrame) -> pd.DataFrame:
     return _with_distinct_names(frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="row")))
 
 
-def _from_grid(grid: Grid, dialect: Dialect, names: ExpectedNames, source: object, notes: list[str]) -> RawTable:
+def table_in(grid: Grid, dialect: Dialect, names: ExpectedNames, source: object, notes: list[str]) -> RawTable:
+    """Find the header and the data among a file's cells. `notes` gains what is skipped."""
     cells = extract_table(grid, dialect.header, names, source, notes)
     return RawTable(_with_distinct_names(cells), dialect, grid.separator, tuple(notes))
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from treetune.inputs.cells import text_of
 from treetune.inputs.columns import Spelling
-from treetune.inputs.errors import InputError
+from treetune.inputs.errors import InputError, unknown_name
 from treetune.inputs.guessing import infer_spelling
 from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.levels import count_levels, match_levels, merging_note, sort_levels
@@ -35,6 +35,8 @@ class Target:
     """The classes, in the order of the probabilities. Empty for regression."""
     spellings: tuple[Spelling, ...] = ()
     """Of each target of a regression."""
+    positive: int | None = None
+    """Of two classes, the index of the one that the user named as positive."""
 
     @property
     def task(self) -> Task:
@@ -106,6 +108,19 @@ def infer_target(
         notes.append(merging_note(names[0], merged))
     keep_text = not from_text and all(isinstance(value, str) for value in column.dropna().unique())
     return _class_target(names[0], counts, keep_text)
+
+
+def with_positive(target: Target, label: str | None) -> Target:
+    """Return the target with the class of that label as its positive one, if a label is given."""
+    if label is None:
+        return target
+    if len(target.labels) != 2:
+        found = f"has {len(target.labels)} classes" if target.labels else "is read as numbers"
+        raise InputError(f"--positive needs two classes, and {target.names[0]!r} {found}. Drop it.")
+    [code] = match_levels(pd.Series([label]), tuple(map(text_of, target.labels)))
+    if not code >= 0:
+        raise unknown_name("class for --positive called", label, target.output_names)
+    return replace(target, positive=int(code))
 
 
 def target_shapes(y: NDArray[Any]) -> tuple[TargetShape, ...]:

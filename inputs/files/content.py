@@ -10,7 +10,7 @@ import chardet
 from treetune.inputs.errors import InputError
 from treetune.inputs.files.limits import MAX_FILE_BYTES, check_unpacked_size
 
-_GZIP = b"\x1f\x8b"
+GZIP = b"\x1f\x8b"
 _BLOCK_BYTES = 2**24
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
 # A table has few words, so a code page is offered only if Western tables seldom pass for it. That rules out the
@@ -26,7 +26,7 @@ def read_bytes(path: Path) -> bytes:
             f"{path} is over {MAX_FILE_BYTES // 2**30} GiB, the limit. Save it as Parquet, or use a sample."
         )
     content = path.read_bytes()
-    if not content.startswith(_GZIP):
+    if not content.startswith(GZIP):
         return content
     packed = io.BytesIO(content)
     # Until its size is known to be within the limit, a large file waits on disk and not in memory.
@@ -48,18 +48,29 @@ def decode_text(content: bytes, encoding: str | None, source: object, notes: lis
         notes: Gains a note if a code page was detected, since that can only be a guess.
     """
     not_a_table = InputError(f"{source} is not a table. Give CSV, TSV, Parquet or xlsx, or name its --encoding.")
-    chosen = encoding or _detect_encoding(content) or "utf-8"  # chardet names none for text with control characters
+    chosen = choose_encoding(content, encoding, notes)
     try:
         text = content.decode(chosen)
     except (LookupError, UnicodeDecodeError) as error:
         if not encoding:
             raise not_a_table from None
-        raise InputError(f"{source} cannot be read as {chosen}: {error}. Give another --encoding.") from None
+        raise undecodable_error(source, chosen, error) from None
     if "\0" in text:
         raise not_a_table
-    if not encoding and chosen not in _UNICODE and not text.isascii():
-        notes.append(f"The file is not Unicode, and is read as {chosen}. If its letters look wrong, give --encoding.")
     return text
+
+
+def choose_encoding(content: bytes, given: str | None, notes: list[str]) -> str:
+    """Return the encoding that is given, or else the one that `content` shows. A code page gets a note."""
+    chosen = given or _detect_encoding(content) or "utf-8"  # chardet names none for text with control characters
+    if not given and chosen not in _UNICODE and not content.isascii():
+        notes.append(f"The file is not Unicode, and is read as {chosen}. If its letters look wrong, give --encoding.")
+    return chosen
+
+
+def undecodable_error(source: object, encoding: str, error: Exception) -> InputError:
+    """Word the error for a file that is not in `encoding`."""
+    return InputError(f"{source} cannot be read as {encoding}: {error}. Give another --encoding.")
 
 
 def _detect_encoding(content: bytes) -> str | None:

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -64,6 +64,27 @@ def split(text: str, separator: str | None, names: ExpectedNames, source: object
     return Grid(cells.set_axis(pd.RangeIndex(first_line, first_line + len(cells), name="line")), separator)
 
 
+def find_separator(head: str, names: ExpectedNames) -> str:
+    """Return the separator that `split` would find in a file that begins with `head`."""
+    head = head.removeprefix("\ufeff")
+    declared = _DECLARED_SEPARATOR.match(head)
+    return declared[1] if declared else _sniff_separator(head[:_SNIFFED_CHARACTERS], names)
+
+
+def records(lines: Iterable[str], separator: str) -> Iterator[str]:
+    """Join the lines that a quoted cell spans, so that each text that is yielded is one row."""
+    taken: list[str] = []
+
+    def noted() -> Iterator[str]:
+        for line in lines:
+            taken.append(line)
+            yield line
+
+    for _ in _rows_of_lines(noted(), separator):
+        yield "".join(taken)
+        taken.clear()
+
+
 def _with_plain_line_ends(text: str) -> str:
     if "\r" not in text:
         return text
@@ -79,9 +100,12 @@ def _without_comma_padding(text: str, separator: str) -> str:
 
 
 def _rows(text: str, separator: str) -> Iterator[list[str]]:
+    return _rows_of_lines(io.StringIO(text), separator)
+
+
+def _rows_of_lines(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    lines = map(str.strip, io.StringIO(text)) if separator == " " else io.StringIO(text)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return csv.reader(map(str.strip, lines) if separator == " " else lines, delimiter=separator, skipinitialspace=True)
 
 
 def _sniff_separator(sample: str, names: ExpectedNames) -> str:

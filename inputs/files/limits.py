@@ -35,7 +35,16 @@ def check_words_fit(n_rows: int, width: int) -> None:
 
 def check_unpacked_size(unpacked: int, packed: int, source: object) -> None:
     """Refuse a file whose `packed` bytes have become too many `unpacked` ones."""
-    limit = min(MAX_FILE_BYTES, max(_ALWAYS_UNPACKED_BYTES, _MAX_PACKING_RATIO * packed))
+    _refuse_unpacked_beyond(MAX_FILE_BYTES, unpacked, source)
+    check_packing_ratio(unpacked, packed, source)
+
+
+def check_packing_ratio(unpacked: int, packed: int, source: object) -> None:
+    """Refuse a file that unpacks to far more than any real table of its size."""
+    _refuse_unpacked_beyond(max(_ALWAYS_UNPACKED_BYTES, _MAX_PACKING_RATIO * packed), unpacked, source)
+
+
+def _refuse_unpacked_beyond(limit: int, unpacked: int, source: object) -> None:
     if unpacked > limit:
         raise InputError(
             f"{source} unpacks to more than {limit / 2**20:,.0f} MiB, the limit for a file of its size. "

@@ -42,7 +42,10 @@ class Conventions:
             return ""
         if self._table.dialect.decimal:
             return self._table.dialect.decimal
-        if numbers.marks:  # the column has both
+        marks = numbers.marks or self._shown_in_other_parts(cells, lambda part: read_numbers(part).marks)
+        if len(marks) == 1:
+            return next(iter(marks))
+        if marks:  # the column has both
             raise _ambiguous_number_error(cells[numbers.ambiguous])
         if saved and (trust_saved_mark or not self._file_decimal):
             return saved
@@ -94,7 +97,10 @@ class Conventions:
             return ""
         chosen: str | None = self._table.dialect.date_order
         if not chosen and not dates.orders:
-            chosen = saved or self._file_date_order
+            orders = self._shown_in_other_parts(cells, lambda part: read_dates(part).orders)
+            if len(orders) == 1:
+                return next(iter(orders))
+            chosen = None if orders else saved or self._file_date_order
         if not chosen:
             raise InputError(
                 f"Column {cells.name!r} has {str(cells[dates.ambiguous].iloc[0])!r} "
@@ -102,6 +108,10 @@ class Conventions:
                 "come first. Give --date-order dmy or --date-order mdy."
             )
         return chosen
+
+    def _shown_in_other_parts(self, cells: pd.Series, shown_by: Callable[[pd.Series], Iterable[str]]) -> frozenset[str]:
+        other_parts = self._table.other_parts
+        return other_parts.shown(str(cells.name), shown_by) if other_parts else frozenset()
 
     @cached_property
     def _file_decimal(self) -> str | None:

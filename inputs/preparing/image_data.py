@@ -24,6 +24,7 @@ from treetune.inputs.files.images import (
     read_archive,
 )
 from treetune.inputs.files.pixels import ImageShape, UnreadableImageError, peek_shape
+from treetune.inputs.monotone import positive_or_second
 from treetune.inputs.preparing.prepared import (
     IMAGE_COLUMN,
     PreparedData,
@@ -34,7 +35,7 @@ from treetune.inputs.preparing.prepared import (
 from treetune.inputs.preparing.splits import assign_folds
 from treetune.inputs.problem import Problem, Task
 from treetune.inputs.schema import ImageSchema
-from treetune.inputs.targets import Target, infer_target, target_shapes
+from treetune.inputs.targets import Target, infer_target, target_shapes, with_positive
 
 _KEPT_SIDE = 256
 _LARGE_SIDE = 224
@@ -53,6 +54,7 @@ def prepare_images(
     *,
     task: Task | None = None,
     test: str | Path | None = None,
+    positive: str | None = None,
     side: int | None = None,
     n_folds: int | None = None,
     seed: int = 0,
@@ -63,6 +65,7 @@ def prepare_images(
         source: A folder of class folders, one with `train` and `test` folders of those, or an `.npz` archive.
         task: What the user said it is, or None to guess.
         test: Test images, which take the place of any that `source` holds.
+        positive: Of two classes, the positive one's label.
         side: The side of the square to which images are brought, or None to choose a shape.
         n_folds: How many folds, or None for a single holdout.
         seed: That of the split.
@@ -79,17 +82,24 @@ def prepare_images(
     from_folders = not is_archive(path)
     if from_folders and task is None:
         task = "classification"
-    target = infer_target(cells, task, from_text=from_folders)
+    target = with_positive(infer_target(cells, task, from_text=from_folders), positive)
     schema = ImageSchema(shape, target)
 
     training = _examples(x, cells, target, "data", warnings)
     testing = _test_examples(held_out, schema, warnings) if held_out else None
     shapes = target_shapes(training.y)
-    problem = Problem(target.task, target.output_names, len(training.y), image_shape=shape, target_shapes=shapes)
+    problem = Problem(
+        target.task,
+        target.output_names,
+        len(training.y),
+        image_shape=shape,
+        target_shapes=shapes,
+        positive=positive_or_second(target),
+    )
     folds = assign_folds(training.y, n_folds or 1, seed, groups_of_copies(training, warnings))
     dataset = Dataset(problem, training, folds)
     warnings += class_warnings(target, training, testing)
-    samples = {IMAGE_COLUMN: [_as_base64(image) for image in training.x[dataset.sample_rows()]]}
+    samples = {IMAGE_COLUMN: [as_base64(image) for image in training.x[dataset.sample_rows()]]}
     return PreparedData(schema, dataset, testing, tuple(warnings), samples)
 
 
@@ -117,7 +127,8 @@ def _examples(images: np.ndarray, targets: pd.DataFrame, target: Target, what: s
     return Examples(images if present.all() else images[present], y)
 
 
-def _as_base64(image: np.ndarray) -> str:
+def as_base64(image: np.ndarray) -> str:
+    """Encode an image as a client would send it."""
     png = io.BytesIO()
     Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image).save(png, "PNG")
     return base64.b64encode(png.getvalue()).decode()

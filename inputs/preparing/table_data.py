@@ -17,10 +17,18 @@ from treetune.inputs.dialect import NO_HEADER
 from treetune.inputs.errors import InputError, listing
 from treetune.inputs.files.grid import ExpectedNames
 from treetune.inputs.guessing import guess_column
-from treetune.inputs.monotone import Direction, as_ordered, check_target, notes_on_contrary_columns, sign_of
+from treetune.inputs.monotone import (
+    Direction,
+    as_ordered,
+    check_target,
+    notes_on_contrary_columns,
+    positive_or_second,
+    sign_of,
+)
 from treetune.inputs.parsing.codes import codes_in
 from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.numbers import find_run_together
+from treetune.inputs.preparing.earlier_reading import EarlierReading
 from treetune.inputs.preparing.labelled_rows import LabelledRows, read_labelled_rows, require_column
 from treetune.inputs.preparing.prepared import PreparedData, check_labelled, class_warnings
 from treetune.inputs.preparing.relevance import relevance
@@ -29,7 +37,7 @@ from treetune.inputs.preparing.table_splits import TableSplit, split_table
 from treetune.inputs.problem import Feature, Problem, Task
 from treetune.inputs.schema import TableSchema, without_gaps
 from treetune.inputs.tables import RawTable, TableSource, find_column, read_table
-from treetune.inputs.targets import infer_target, target_shapes
+from treetune.inputs.targets import infer_target, target_shapes, with_positive
 
 _GIVES_TARGET_AWAY = 0.98
 _RANKING_ROWS = 10_000
@@ -41,7 +49,9 @@ def prepare_table(
     *,
     task: Task | None = None,
     test: TableSource | None = None,
+    positive: str | None = None,
     kinds: Mapping[str, ColumnKind] | None = None,
+    earlier: EarlierReading | None = None,
     roles: Roles | None = None,
     missing: Sequence[str] = (),
     monotone: Mapping[str, Direction] | None = None,
@@ -56,7 +66,9 @@ def prepare_table(
         targets: The columns to predict. A comma separates names too, unless a column has it.
         task: What the user said it is, or None to guess.
         test: A table of test rows.
+        positive: Of two classes, the positive one's label.
         kinds: How to read columns, where that is not to be guessed.
+        earlier: How the model that is refitted read them.
         roles: The file and the columns that say how rows are used.
         missing: More spellings of a gap.
         monotone: The columns along which the answer may move one way only.
@@ -67,7 +79,11 @@ def prepare_table(
     roles = roles or Roles()
     roles.check(n_folds)
     notes: list[str] = []
-    schema, typed, y = _read_training_data(source, targets, task, kinds or {}, roles, missing, notes)
+    names = ExpectedNames([part for name in targets for part in (name, *name.split(","))])
+    table = earlier.read(source) if earlier else read_table(source, names)
+    from_text = not isinstance(source, pd.DataFrame)
+    schema, typed, y = _read_training_data(table, from_text, targets, task, kinds or {}, earlier, roles, missing, notes)
+    schema = replace(schema, target=with_positive(schema.target, positive))
     schema, signs = _with_monotone(schema, typed.cells, monotone or {}, notes)
     emptied = replace(typed, cells=without_gaps(typed.cells, schema.missing))
     rows = LabelledRows(emptied, Examples(schema.encode(typed, notes), y))
@@ -76,13 +92,19 @@ def prepare_table(
     target = schema.target
     shapes = target_shapes(split.examples.y)
     problem = Problem(
-        target.task, target.output_names, len(split.folds), features, texts=schema.texts, target_shapes=shapes
+        target.task,
+        target.output_names,
+        len(split.folds),
+        features,
+        texts=schema.texts,
+        target_shapes=shapes,
+        positive=positive_or_second(target),
     )
     notes += _leak_warnings(schema, problem)
     if signs:
         ranked = _ranking_rows(split)
         notes += notes_on_contrary_columns(schema, problem, split.examples.x[ranked], split.examples.y[ranked])
-    dataset = _weighted_dataset(problem, split, roles)
+    dataset = replace(_weighted_dataset(problem, split, roles), positions=_positions(table, typed, len(split.folds)))
     test_examples = None if test is None else read_test_table(test, schema, notes, roles.weight)
     notes += class_warnings(schema.target, split.examples, test_examples)
     sampled = typed.cells.iloc[dataset.sample_rows()]
@@ -101,18 +123,19 @@ def read_test_table(source: TableSource, schema: TableSchema, notes: list[str], 
 
 
 def _read_training_data(
-    source: TableSource,
+    table: RawTable,
+    from_text: bool,
     targets: Sequence[str],
     task: Task | None,
     kinds: Mapping[str, ColumnKind],
+    earlier: EarlierReading | None,
     roles: Roles,
     missing: Sequence[str],
     notes: list[str],
 ) -> tuple[TableSchema, RawTable, NDArray[Any]]:
     """Return the schema, the rows that are kept as they were typed, and their targets."""
-    table = read_table(source, ExpectedNames([part for name in targets for part in (name, *name.split(","))]))
     notes += table.notes
-    missing = tuple(dict.fromkeys([*missing, *table.dialect.missing]))
+    missing = tuple(dict.fromkeys([*(earlier.schema.missing if earlier else ()), *missing, *table.dialect.missing]))
     cells = without_gaps(table.cells, missing)
     conventions = Conventions(replace(table, cells=cells), notes)
     target_names = _target_names(cells, targets)
@@ -121,8 +144,8 @@ def _read_training_data(
     verbatim = kinds.get(target_names[0]) == "category"
     if verbatim and task is None:
         task = "classification"
-    from_text = not isinstance(source, pd.DataFrame)
     target = infer_target(cells[target_names], task, from_text, conventions, notes, verbatim)
+    target = earlier.target(target, notes) if earlier else target
     y, is_labelled = target.encode(cells[target_names], conventions, trust_saved_mark=True)
     check_labelled(cells.index, is_labelled, "data", notes)
 
@@ -134,15 +157,27 @@ def _read_training_data(
         table = replace(table, cells=table.cells[is_kept])
 
     input_names = [name for name in cells if name not in target_names]
-    guessed = [guess_column(cells[name], kinds.get(name), conventions, notes) for name in input_names]
-    columns = _with_own_names(_with_codes(guessed, table.cells, missing), set(table.cells.columns))
+    if earlier:
+        columns = tuple(earlier.columns(cells[input_names], conventions, notes))
+    else:
+        columns = tuple(guess_column(cells[name], kinds.get(name), conventions, notes) for name in input_names)
+    if not (earlier and earlier.is_binding):
+        columns = _with_own_names(_with_codes(columns, table.cells, missing), set(table.cells.columns))
     schema = TableSchema(columns, target, missing, tuple(cells), table.dialect.header != NO_HEADER)
     if not schema.used:
         raise InputError(" ".join(["No column is left to predict the target from.", *notes]))
     return schema, table, y
 
 
-def _with_codes(columns: list[Column], typed: pd.DataFrame, missing: Sequence[str]) -> list[Column]:
+def _positions(whole: RawTable, kept: RawTable, n_rows: int) -> NDArray[np.intp] | None:
+    """Find the kept rows in the whole table, if some were left out. Those of a validation file follow its last."""
+    if len(kept.cells) == len(whole.cells):
+        return None
+    following = len(whole.cells) + np.arange(n_rows - len(kept.cells))
+    return np.append(whole.cells.index.get_indexer(kept.cells.index), following)
+
+
+def _with_codes(columns: Sequence[Column], typed: pd.DataFrame, missing: Sequence[str]) -> list[Column]:
     """Give each number and category the codes that stand in it."""
     return [
         replace(column, codes=codes_in(typed[column.name], missing))

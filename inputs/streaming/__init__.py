@@ -1,0 +1,1 @@
+"""Reading a large table a part at a time."""
