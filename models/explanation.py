@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -243,6 +245,16 @@ class Explanation:
     dossier: Dossier | None = None
     is_exact: bool = False
     """Whether what is shown is the model, and not a sketch of it."""
+
+    def __repr__(self) -> str:
+        return f"<Explanation: {self.title}>"
+
+    def _repr_html_(self) -> str | None:
+        """Draw the page in a notebook. The code that a logged model carries with it has no pages."""
+        if find_spec("treetune.reports") is None:
+            return None
+        page = import_module("treetune.reports.explanation_page").as_html(self)
+        return str(import_module("treetune.reports.pages").as_frame(page))
 
     def checks(self) -> list[Check]:
         """List those of all its leaves or bins."""

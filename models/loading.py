@@ -1,12 +1,20 @@
-"""The way from a saved member to a live model."""
+"""The way from a saved model to live torch modules."""
 
+from typing import Any
+
+import numpy as np
 import safetensors.torch
 import torch
+from numpy.typing import NDArray
+from safetensors import SafetensorError
 
+from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
 from treetune.models.model import Model
+from treetune.models.reading import FeatureCache
 from treetune.models.registry import family_of
-from treetune.models.saved import SavedMember
+from treetune.models.saved import SavedMember, SavedModel
+from treetune.models.vision.pretrained import FeatureExtractor
 
 
 def load_member(member: SavedMember, problem: Problem) -> Model:
@@ -19,3 +27,57 @@ def load_member(member: SavedMember, problem: Problem) -> Model:
         model = Model(member.family, config, learner.scaling(), tree, family.frozen_backbone(config))
     model.load_state_dict(safetensors.torch.load(member.weights))
     return model.eval()
+
+
+class LoadedModel:
+    """A saved model's members and frozen backbones as modules, which answer encoded rows or images.
+
+    A `cache` keeps the backbones' features of `x`, for other calls or for other models of the same job.
+
+    Raises:
+        InputError: The weights are damaged.
+    """
+
+    def __init__(self, saved: SavedModel) -> None:
+        self.saved = saved
+        try:
+            self.members = [load_member(member, saved.problem) for member in saved.members]
+            backbones = {member.backbone for member in self.members if member.backbone}
+            self._extractors = {
+                backbone: FeatureExtractor(backbone, saved.backbones[backbone.key]) for backbone in backbones
+            }
+        except (SafetensorError, RuntimeError) as error:  # the second, if they do not fit the config
+            raise InputError(f"The model's weights are damaged: {error}") from error
+
+    def predict(
+        self, x: NDArray[Any], inference: str | None = None, cache: FeatureCache | None = None
+    ) -> NDArray[np.float64]:
+        """Return the members' weighted mean, [N, outputs]."""
+        cache = {} if cache is None else cache
+        total = np.zeros((len(x), self.saved.problem.n_outputs))
+        for member, share in zip(self.members, self.saved.shares, strict=True):
+            total += share * member.predict(self._inputs(member, x, cache), inference)
+        return total
+
+    def predict_each(self, x: NDArray[Any]) -> NDArray[np.float64]:
+        """Return each member's own probabilities or values, [members, N, outputs]."""
+        cache: FeatureCache = {}
+        return np.array([member.predict(self._inputs(member, x, cache)) for member in self.members])
+
+    def predict_heads(self, x: NDArray[Any], cache: FeatureCache) -> NDArray[np.float64]:
+        """Return those of each head, [N, heads of all members, outputs]."""
+        return np.concatenate([member.predict_heads(self._inputs(member, x, cache)) for member in self.members], axis=1)
+
+    def lens(self, member: Model) -> torch.nn.Module:
+        """Return all that lies between a row or image and a member's tree."""
+        if member.backbone is None:
+            return torch.nn.Sequential(member.scaling.encoder)
+        return torch.nn.Sequential(self._extractors[member.backbone], member.scaling.encoder)
+
+    def _inputs(self, member: Model, x: NDArray[Any], cache: FeatureCache) -> NDArray[Any]:
+        """Return what `member` takes: `x` itself, or its backbone's features of `x`."""
+        if member.backbone is None:
+            return x
+        if member.backbone not in cache:
+            cache[member.backbone] = self._extractors[member.backbone].extract(x)
+        return cache[member.backbone]

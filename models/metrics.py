@@ -5,7 +5,8 @@ A class index of -1 is a class that the model does not know.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from numpy.typing import NDArray
 
 from treetune.inputs.errors import InputError, unknown_name
 from treetune.inputs.problem import TargetShape, Task
+from treetune.models.answers.choosing import Outcomes, best_class_weights, best_threshold
+from treetune.models.answers.decision import LIKELIEST, Decision
 
 Array = NDArray[Any]
 Aim = Literal["mean", "median", "log_mean", "relative_median"]
@@ -21,6 +24,7 @@ Aim = Literal["mean", "median", "log_mean", "relative_median"]
 `log_mean` is the mean on the scale of log(1 + y), and `relative_median` the median with weights of 1 / |y|.
 """
 ORACLE_ACCURACY = "oracle_accuracy"
+COST = "cost"
 LEAST_PROBABILITY = 1e-15
 _LEAST_DIVISOR = float(np.finfo(np.float64).tiny) ** 0.5
 _WORDS = {name: name.upper() for name in ("rmse", "mse", "mae", "rmsle", "mape", "f1")} | {"r2": "R²", "roc_auc": "AUC"}
@@ -86,6 +90,12 @@ def f1(y: Array, predicted: Array) -> float:
     return float(scores[totals > 0].mean())
 
 
+def cost(y: Array, predicted: Array, ratio: float = 1.0) -> float:
+    """Return a row's mean cost, where a false alarm costs 1 and a miss of the second class `ratio`."""
+    is_wrong = predicted.argmax(axis=1) != y
+    return float((is_wrong * np.where(y == 1, ratio, 1.0)).mean())
+
+
 def roc_auc(y: Array, predicted: Array) -> float:
     """Return the area under the ROC curve: the mean over classes of each against the rest."""
     n_classes = predicted.shape[1]
@@ -147,6 +157,10 @@ class Metric:
         aim: The answer that it rewards in a regression.
         takes_negatives: Whether it is defined for a negative target.
         takes_zeros: Whether it is defined for a target of 0.
+        of_labels: Whether it looks at the labels alone, and so depends on the decision.
+        positive: Of two classes, the index of the positive one.
+        cost_ratio: How many false alarms a missed positive costs, if the user has said.
+        is_custom: Whether `score` calls a function of the user's.
     """
 
     name: str
@@ -156,6 +170,33 @@ class Metric:
     aim: Aim = "mean"
     takes_negatives: bool = True
     takes_zeros: bool = True
+    of_labels: bool = False
+    positive: int = 1
+    cost_ratio: float | None = None
+    is_custom: bool = False
+
+    def about(self, positive: int, cost_ratio: float | None = None) -> "Metric":
+        """Return the same metric for this positive class, and these costs."""
+        score = partial(cost, ratio=cost_ratio or 1.0) if self.name == COST else self.score
+        return replace(self, score=score, positive=positive, cost_ratio=cost_ratio)
+
+    @property
+    def decides(self) -> bool:
+        """Whether a model that is judged by it chooses a threshold or class weights."""
+        return self.cost_ratio is not None or self.name in _MERITS
+
+    def decision_for(self, y: Array, predicted: Array) -> Decision:
+        """Choose the decision that suits these out-of-fold predictions."""
+        if not self.decides:
+            return LIKELIEST
+        if predicted.shape[1] > 2:
+            return Decision(class_weights=best_class_weights(y, predicted, self.score), chosen_for=self.name)
+        ratio = self.cost_ratio
+        merit = (
+            _MERITS[self.name] if ratio is None else lambda rows: -(ratio * rows.misses + rows.false_alarms) / len(y)
+        )
+        threshold = best_threshold(y == self.positive, predicted[:, self.positive], merit)
+        return Decision(threshold, self.positive, chosen_for=COST if ratio else self.name, cost_ratio=ratio)
 
     def is_defined_for(self, y: Array) -> bool:
         """Say whether it can score predictions of these targets."""
@@ -180,18 +221,38 @@ class Metric:
         """Turn a score into an error, of which lower is better and 0 is perfect."""
         return 1 - score if self.higher_is_better else score
 
-    def error(self, y: Array, predicted: Array) -> float:
-        """Score the predictions, and return that as an error."""
-        return self.as_error(self.score(y, predicted))
+    def scored(self, y: Array, predicted: Array, decision: Decision | None = None) -> float:
+        """Score the predictions under `decision`. Without one it is chosen on these rows, so they are no test rows."""
+        if self.of_labels:
+            predicted = (decision or self.decision_for(y, predicted)).votes(predicted)
+        if self.positive == 0 and (self.of_labels or self.is_custom):  # to `score`, the second class is positive
+            return self.score(np.where(y < 0, y, 1 - y), predicted[:, ::-1])
+        return self.score(y, predicted)
 
+    def error(self, y: Array, predicted: Array, decision: Decision | None = None) -> float:
+        """Return `scored` as an error."""
+        return self.as_error(self.scored(y, predicted, decision))
+
+
+def _sum_of_recalls(rows: Outcomes) -> Array:
+    positives = np.maximum(rows.hits + rows.misses, 1)
+    return np.asarray(rows.hits / positives + rows.rejections / np.maximum(rows.rejections + rows.false_alarms, 1))
+
+
+def _f1_scores(rows: Outcomes) -> Array:
+    return np.asarray(2 * rows.hits / np.maximum(2 * rows.hits + rows.misses + rows.false_alarms, 1))
+
+
+_MERITS: dict[str, Callable[[Outcomes], Array]] = {"balanced_accuracy": _sum_of_recalls, "f1": _f1_scores}
 
 METRICS = {
     metric.name: metric
     for metric in (
         Metric("log_loss", "classification", log_loss),
-        Metric("accuracy", "classification", accuracy, higher_is_better=True),
-        Metric("balanced_accuracy", "classification", balanced_accuracy, higher_is_better=True),
-        Metric("f1", "classification", f1, higher_is_better=True),
+        Metric("accuracy", "classification", accuracy, higher_is_better=True, of_labels=True),
+        Metric("balanced_accuracy", "classification", balanced_accuracy, higher_is_better=True, of_labels=True),
+        Metric("f1", "classification", f1, higher_is_better=True, of_labels=True),
+        Metric(COST, "classification", cost, of_labels=True),
         Metric("roc_auc", "classification", roc_auc, higher_is_better=True),
         Metric(ORACLE_ACCURACY, "classification", oracle_accuracy, higher_is_better=True),
         Metric("rmse", "regression", rmse),
@@ -205,20 +266,45 @@ METRICS = {
 DEFAULT_METRICS: dict[Task, str] = {"classification": "log_loss", "regression": "rmse"}
 
 
-def get_metric(name: str) -> Metric:
-    """Return the metric of that name, or raise an `InputError` with the nearest name."""
+def get_metric(name: str | Metric) -> Metric:
+    """Return the metric of that name, or raise an `InputError` with the nearest name. A metric stands for itself."""
+    if isinstance(name, Metric):
+        return name
     if name not in METRICS:
         raise unknown_name("metric", name, METRICS)
     return METRICS[name]
 
 
-def all_scores(task: Task, y: Array, predicted: Array, heads: Array | None = None) -> dict[str, float]:
-    """Score by every metric that is defined for the task and its targets. Oracle accuracy needs each head's answers."""
-    metrics = [metric for metric in METRICS.values() if metric.task == task and metric.name != ORACLE_ACCURACY]
-    scores = {metric.name: metric.score(y, predicted) for metric in metrics if metric.is_defined_for(y)}
-    if heads is not None and task == "classification":
+def metrics_beside(own: Metric) -> list[Metric]:
+    """List `own`, and every other metric of its task that a served model has. A cost is among them if one is given."""
+    left_out = {ORACLE_ACCURACY, *([] if own.cost_ratio else [COST])}
+    metrics = [each for each in METRICS.values() if each.task == own.task and each.name not in left_out]
+    return [each.about(own.positive, own.cost_ratio) for each in metrics] + ([own] if own.is_custom else [])
+
+
+def all_scores(
+    task: Task | Metric, y: Array, predicted: Array, heads: Array | None = None, decision: Decision | None = None
+) -> dict[str, float]:
+    """Score by every metric that is defined for these targets.
+
+    Args:
+        task: The task, or the job's metric with its positive class and its costs.
+        y: The targets.
+        predicted: Probabilities or values.
+        heads: Each head's own, which oracle accuracy needs.
+        decision: What gives the labels. By default the job's metric chooses it on these rows.
+    """
+    own = task if isinstance(task, Metric) else METRICS[DEFAULT_METRICS[task]]
+    decision = decision or own.decision_for(y, predicted)
+    scores = {each.name: each.scored(y, predicted, decision) for each in metrics_beside(own) if each.is_defined_for(y)}
+    if heads is not None and own.task == "classification":
         scores[ORACLE_ACCURACY] = oracle_accuracy(y, heads)
     return scores
+
+
+def is_higher_better(name: str) -> bool:
+    """Say whether the metric of that name has 1 for a perfect score. A user's function is always made a loss."""
+    return name in METRICS and METRICS[name].higher_is_better
 
 
 def metric_name(name: str) -> str:
@@ -228,4 +314,4 @@ def metric_name(name: str) -> str:
 
 def error_name(name: str) -> str:
     """Name the error that a metric gives, in which lower is always better."""
-    return f"error (1 - {metric_name(name)})" if get_metric(name).higher_is_better else metric_name(name)
+    return f"error (1 - {metric_name(name)})" if is_higher_better(name) else metric_name(name)

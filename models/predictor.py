@@ -1,36 +1,46 @@
-"""Raw rows or images in, the user's own labels and units out."""
+"""Raw rows or images in, the user's own labels and units out.
+
+torch is imported only for a model that needs it, since that takes longer than all else that one row needs.
+"""
 
 import warnings
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import NDArray
-from safetensors import SafetensorError
 
+from treetune.inputs.cells import as_texts
 from treetune.inputs.errors import InputError
+from treetune.inputs.monotone import positive_class
+from treetune.inputs.preparing.labelled_rows import require_column
+from treetune.inputs.profiles.references import reference_rows
+from treetune.inputs.profiles.unfamiliar import UnfamiliarValuesWarning
 from treetune.inputs.schema import TableSchema
 from treetune.inputs.tables import TableSource
 from treetune.inputs.targets import Label
+from treetune.models import answer_frame
+from treetune.models.answers.decision import Decision
+from treetune.models.answers.effects import Effects, followed_outputs, owners_of
+from treetune.models.answers.extras import Extras
+from treetune.models.answers.shapley import shapley_effects
 from treetune.models.base.point_scale import PointScale
-from treetune.models.explain.compose import compose_explanation
-from treetune.models.explain.dossier import describe_given
-from treetune.models.explain.measuring import measure_anew
-from treetune.models.explain.subject import Member, Row, Subject
-from treetune.models.explanation import Explanation
-from treetune.models.loading import load_member
-from treetune.models.model import Model
-from treetune.models.outputs import ERROR, FILE, head_columns, prediction_columns, probability_columns
-from treetune.models.reading import Data, Reading, read_all, read_one, read_to_measure
+from treetune.models.explanation import Explanation, counted
+from treetune.models.outputs import ERROR, FILE
+from treetune.models.reading import Data, FeatureCache, Reader, Reading, in_pieces
+from treetune.models.registry import family_of
 from treetune.models.saved import SavedModel
-from treetune.models.settings.backbone import FrozenBackbone
-from treetune.models.vision.pretrained import FeatureExtractor
 
-FeatureCache = dict[FrozenBackbone, NDArray[Any]]
-"""What each frozen backbone makes of one array of images."""
+if TYPE_CHECKING:
+    from treetune.models.explain.subject import Reasons
+    from treetune.models.loading import LoadedModel
+    from treetune.models.model import Model
+
+_ROWS_WITH_REASONS = 200  # in a part, since each may take a tenth of a second
 
 
 class Predictor:
@@ -43,12 +53,13 @@ class Predictor:
     `inference` names another way to answer than the one that the search scored: "single_path" for an ANT, "hard" for
     a DNDT, "greedy" or "likeliest_leaf" for a ProtoTree.
 
+    New categories, and values outside training's range, are counted in one `treetune.UnfamiliarValuesWarning`.
+
     Args:
         saved: The members' settings and weights, and how their training data was read.
 
     Attributes:
         schema: How data is read: the columns or the images' shape, and the target.
-        members: The trained models whose weighted mean is the answer.
 
     Raises:
         InputError: The weights are damaged.
@@ -57,14 +68,17 @@ class Predictor:
     def __init__(self, saved: SavedModel) -> None:
         self._saved = saved
         self.schema = saved.schema
-        try:
-            self.members = [load_member(member, saved.problem) for member in saved.members]
-            backbones = {member.backbone for member in self.members if member.backbone}
-            self._extractors = {
-                backbone: FeatureExtractor(backbone, saved.backbones[backbone.key]) for backbone in backbones
-            }
-        except (SafetensorError, RuntimeError) as error:  # the second, if they do not fit the config
-            raise InputError(f"The model's weights are damaged: {error}") from error
+        first, *others = saved.members
+        family = family_of(first.family, first.config)
+        self._printed = None if others else family.printed(first.structure, saved.problem)
+        if self._printed is None:
+            self._loaded  # noqa: B018 (damaged weights are told at once)
+
+    def __repr__(self) -> str:
+        members = self._saved.members
+        kind = f"an ensemble of {len(members)}" if members[1:] else family_of(members[0].family, members[0].config).name
+        inputs = counted(len(self.schema.inputs), "column") if isinstance(self.schema, TableSchema) else "images"
+        return f"<Predictor of {', '.join(self.schema.target.names)} from {inputs}: {kind}>"
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
@@ -97,26 +111,42 @@ class Predictor:
         return not isinstance(self.schema, TableSchema)
 
     @property
+    def members(self) -> list["Model"]:
+        """The trained models whose weighted mean is the answer."""
+        return self._loaded.members
+
+    @property
     def classes(self) -> NDArray[Any]:
         """The labels, in the order of `predict_proba`'s columns. A regression has none."""
-        labels = self.schema.target.labels
-        are_text = bool(labels) and isinstance(labels[0], str)
-        return np.array(labels, dtype=object if are_text else None)
+        return answer_frame.class_labels(self.schema.target)
 
-    def predict(self, data: Data, inference: str | None = None) -> NDArray[Any]:
+    @property
+    def positive(self) -> Label | None:
+        """Of two classes, the one that a threshold and the reasons are about."""
+        target = self.schema.target
+        return target.labels[positive_class(target)] if len(target.labels) == 2 else None
+
+    @property
+    def threshold(self) -> float | None:
+        """The least probability at which the label is the positive class, if the search chose one."""
+        return self._saved.decision.threshold
+
+    def predict(self, data: Data, inference: str | None = None, *, threshold: float | None = None) -> NDArray[Any]:
         """Predict the label or the values of each row or image.
 
         Args:
             data: The rows or images.
             inference: Another way to answer than the one that the search scored.
+            threshold: Label a row as the positive class from this probability on, whatever the model's own rule.
 
         Returns:
             Labels [N], values [N], or values [N, targets]. An unreadable image gets None or NaN, and a warning.
 
         Raises:
-            InputError: The data cannot be read or lacks a column, or the model has no such inference.
+            InputError: The data cannot be read or lacks a column, or an argument does not suit the model.
         """
-        return self._answers(self._outputs(self._read(data), inference))
+        decision = self._decision(threshold)
+        return answer_frame.answers_from(self.schema.target, self._all_outputs(data, inference), decision)
 
     def predict_proba(self, data: Data, inference: str | None = None) -> NDArray[np.float64]:
         """Predict the probability of each class for each row or image.
@@ -133,14 +163,31 @@ class Predictor:
         """
         if not self.schema.target.labels:
             raise InputError("A regression model has no class probabilities. Use predict.")
-        return self._outputs(self._read(data), inference)
+        return self._all_outputs(data, inference)
 
-    def predict_frame(self, data: Data, inference: str | None = None) -> pd.DataFrame:
+    def predict_frame(
+        self,
+        data: Data,
+        inference: str | None = None,
+        *,
+        keep: Sequence[str] = (),
+        threshold: float | None = None,
+        reasons: int = 0,
+        interval: float | None = None,
+        unfamiliar: bool = False,
+        heads: bool = False,
+    ) -> pd.DataFrame:
         """Predict as a table, with the columns that `treetune predict` writes.
 
         Args:
             data: The rows or images. A DataFrame's index is kept.
             inference: Another way to answer than the one that the search scored.
+            keep: Columns of a table to put first, untouched.
+            threshold: As for `predict`.
+            reasons: Add so many of each row's columns, ranked by their effect on its answer.
+            interval: Add `lower` and `upper`, between which this share of a regression's true values lie.
+            unfamiliar: Add a column that names each row's new categories and values outside training's range.
+            heads: Add each head's own answer, as `predict_heads` does.
 
         Returns:
             `prediction` and `proba_LABEL` for each class, or `prediction_TARGET` for each of several targets.
@@ -149,8 +196,7 @@ class Predictor:
         Raises:
             InputError: For a reason that `predict` has.
         """
-        reading = self._read(data)
-        return self._frame(data, reading, self._outputs(reading, inference))
+        return self._whole_frame(data, inference, Extras(keep, threshold, reasons, interval, unfamiliar, heads))
 
     def predict_heads(self, data: Data) -> pd.DataFrame:
         """Predict as a table that also has each head's own answer.
@@ -165,16 +211,30 @@ class Predictor:
         Raises:
             InputError: The data cannot be read or lacks a column.
         """
-        reading = self._read(data)
-        cache: FeatureCache = {}
-        frame = self._frame(data, reading, self._outputs(reading, cache=cache))
-        if not len(reading.x):
-            return frame
-        heads = reading.with_gaps(self.heads_encoded(reading.x, cache))
-        columns: dict[str, NDArray[Any]] = {}
-        for head in range(heads.shape[1]):
-            columns |= self._answer_columns(head_columns(self.schema.target, head), heads[:, head])
-        return frame.assign(**columns)
+        return self._whole_frame(data, None, Extras(heads=True))
+
+    def predict_parts(
+        self,
+        data: Data,
+        inference: str | None = None,
+        *,
+        on_progress: Callable[[float], None] = lambda share: None,
+        **extras: Any,
+    ) -> Iterator[pd.DataFrame]:
+        """Yield the rows of `predict_frame` a part at a time, so that a file of any length takes the same memory.
+
+        Args:
+            data: The rows or images. Delimited text and Parquet are also read in parts.
+            inference: Another way to answer than the one that the search scored.
+            on_progress: Hears after each part what share of the data is done.
+            **extras: The other arguments of `predict_frame`.
+
+        Raises:
+            InputError: For a reason that `predict` has, which may show only in a later part.
+        """
+        reader = Reader(self.schema, self._saved.profile)
+        yield from self._frames(reader, data, inference, Extras(**extras), on_progress)
+        _warn(reader, stacklevel=3)
 
     def predict_encoded(
         self, x: NDArray[Any], inference: str | None = None, cache: FeatureCache | None = None
@@ -189,13 +249,11 @@ class Predictor:
         Returns:
             Probabilities or values [N, outputs].
         """
-        if cache is None:
-            cache = {}
-        total = np.zeros((len(x), self._saved.problem.n_outputs))
-        if len(x):
-            for member, share in zip(self.members, self._saved.shares, strict=True):
-                total += share * member.predict(self._inputs(member, x, cache), inference)
-        return total
+        if not len(x):
+            return np.zeros((0, self._saved.problem.n_outputs))
+        if self._printed and inference is None:
+            return self._printed.predict(x)
+        return self._loaded.predict(x, inference, cache)
 
     def heads_encoded(self, x: NDArray[Any], cache: FeatureCache) -> NDArray[np.float64]:
         """Predict with each head for rows or images that are already encoded.
@@ -207,8 +265,7 @@ class Predictor:
         Returns:
             Probabilities or values [N, heads of all members, outputs].
         """
-        heads = [member.predict_heads(self._inputs(member, x, cache)) for member in self.members]
-        return np.concatenate(heads, axis=1)
+        return self._loaded.predict_heads(x, cache)
 
     def explain(
         self,
@@ -246,89 +303,121 @@ class Predictor:
         explained = self if member is None else self._member_alone(member)
         return explained._explain(data, row, measure, scale)
 
+    @cached_property
+    def _loaded(self) -> "LoadedModel":
+        from treetune.models.loading import LoadedModel
+
+        return LoadedModel(self._saved)
+
     def _explain(
         self, data: Data | None, row: int, measure: TableSource | None, scale: PointScale | None
     ) -> Explanation:
-        explained_row = None if data is None else self._row_to_explain(data, row)
-        problem = self._saved.problem
-        figures = [saved.figures for saved in self._saved.members]
-        importance = None
-        if measure is not None:
-            examples = read_to_measure(self.schema, measure)
-            measured, importance = measure_anew(self.members, self.predict_encoded, problem, examples)
-            given = describe_given(measure, problem, examples)
-            figures = [stored | anew | {"given": given} for stored, anew in zip(figures, measured, strict=True)]
-        members = [
-            Member(model, share, self._lens(model), own_figures)
-            for model, share, own_figures in zip(self.members, self._saved.shares, figures, strict=True)
-        ]
-        subject = Subject(self.schema, problem, members, self._saved.provenance, scale)
-        return compose_explanation(subject, explained_row, importance)
+        from treetune.models.explain.request import explain_model
+
+        if data is None:
+            return explain_model(self._loaded, None, None, measure, scale)
+        reader = Reader(self.schema, self._saved.profile)
+        reading = reader.one(data, row)
+        explanation = explain_model(self._loaded, reading.x, self._reasons_of_one(reading), measure, scale)
+        remarks = [str(warning) for warning in reader.warnings() if isinstance(warning, UnfamiliarValuesWarning)]
+        return replace(explanation, notes=(*remarks, *explanation.notes))
+
+    def _reasons_of_one(self, reading: Reading) -> "Reasons | None":
+        from treetune.models.explain.subject import Reasons
+
+        if reading.table is None or not isinstance(self.schema, TableSchema):
+            return None
+        followed = followed_outputs(self.schema.target, self._saved.decision.labels(self.predict_encoded(reading.x)))
+        table = reading.table.cells
+        cells = [as_texts(table[require_column(table, each.name, "column")]).iloc[0] for each in self.schema.inputs]
+        effects = self._effects(reading.x, followed, None)
+        return Reasons(reading.x[0], cells, followed[0].tolist(), effects, bool(self._saved.profile))
 
     def _member_alone(self, number: int) -> "Predictor":
-        if not 0 <= number < len(self.members):
-            raise InputError(f"There is no member {number}: this model has {len(self.members)}, counted from 0.")
-        if len(self.members) == 1:
+        members = self._saved.members
+        if not 0 <= number < len(members):
+            raise InputError(f"There is no member {number}: this model has {len(members)}, counted from 0.")
+        if len(members) == 1:
             return self
         # The provenance tells of the whole ensemble's performance, which is not this member's.
-        return Predictor(replace(self._saved, members=(self._saved.members[number],), shares=(1.0,), provenance=None))
+        return Predictor(replace(self._saved, members=(members[number],), shares=(1.0,), provenance=None))
 
-    def _row_to_explain(self, data: Data, position: int) -> Row:
-        x = read_one(self.schema, data, position)
-        cache: FeatureCache = {}
-        outputs = [member.predict(self._inputs(member, x, cache))[0] for member in self.members]
-        return Row(x[0], np.array(outputs))
+    def _decision(self, threshold: float | None) -> Decision:
+        return self._saved.decision if threshold is None else Decision.at(threshold, self.schema.target)
 
-    def _lens(self, member: Model) -> torch.nn.Module:
-        if member.backbone is None:
-            return torch.nn.Sequential(member.scaling.encoder)
-        return torch.nn.Sequential(self._extractors[member.backbone], member.scaling.encoder)
+    def _all_outputs(self, data: Data, inference: str | None) -> NDArray[np.float64]:
+        reader = Reader(self.schema, self._saved.profile)
+        outputs = [reading.with_gaps(self.predict_encoded(reading.x, inference)) for reading in reader.parts(data)]
+        _warn(reader, stacklevel=4)
+        return np.concatenate(outputs)
 
-    def _inputs(self, member: Model, x: NDArray[Any], cache: FeatureCache) -> NDArray[Any]:
-        """Return what `member` takes: `x` itself, or its backbone's features of `x`."""
-        if member.backbone is None:
-            return x
-        if member.backbone not in cache:
-            cache[member.backbone] = self._extractors[member.backbone].extract(x)
-        return cache[member.backbone]
+    def _whole_frame(self, data: Data, inference: str | None, extras: Extras) -> pd.DataFrame:
+        reader = Reader(self.schema, self._saved.profile)
+        first, *others = self._frames(reader, data, inference, extras, lambda share: None)
+        _warn(reader, stacklevel=4)
+        return pd.concat([first, *others]) if others else first
 
-    def _read(self, data: Data) -> Reading:
-        """Encode `data`. Warnings point at the line that called the public method that calls this one."""
-        reading = read_all(self.schema, data)
-        for warning in reading.warnings:
-            warnings.warn(warning, stacklevel=3)
-        return reading
+    def _frames(
+        self, reader: Reader, data: Data, inference: str | None, extras: Extras, on_progress: Callable[[float], None]
+    ) -> Iterator[pd.DataFrame]:
+        extras.check(self.schema, has_intervals=bool(self._saved.intervals))
+        decision = self._decision(extras.threshold)
+        readings = reader.parts(data)
+        if extras.reasons and self._printed is None:
+            readings = in_pieces(readings, _ROWS_WITH_REASONS)
+        n_done = 0
+        for reading in readings:
+            rows = slice(n_done, n_done + len(reading.readable))
+            index = data.index[rows] if isinstance(data, pd.DataFrame) else pd.RangeIndex(rows.start, rows.stop)
+            kept = reading.columns_as_typed(extras.kept)
+            yield answer_frame.join_columns(kept, self._columns(reading, inference, extras, decision), index)
+            n_done = rows.stop
+            on_progress(reading.progress)
 
-    def _outputs(
-        self, reading: Reading, inference: str | None = None, cache: FeatureCache | None = None
-    ) -> NDArray[np.float64]:
-        return reading.with_gaps(self.predict_encoded(reading.x, inference, cache))
-
-    def _answers(self, outputs: NDArray[np.float64]) -> NDArray[Any]:
-        """Turn outputs [N, outputs] into what `predict` returns."""
-        if not self.schema.target.labels:
-            return outputs[:, 0] if outputs.shape[1] == 1 else outputs
-        labels: NDArray[Any] = self.classes[outputs.argmax(axis=1)]
-        unanswered = np.isnan(outputs[:, 0])
-        if unanswered.any():
-            labels = labels.astype(object)
-            labels[unanswered] = None
-        return labels
-
-    def _answer_columns(self, names: list[str], outputs: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
-        """Give each target's answers its name among `names`."""
-        answers = self._answers(outputs).reshape(len(outputs), len(names))
-        return dict(zip(names, answers.T, strict=True))
-
-    def _frame(self, data: Data, reading: Reading, outputs: NDArray[np.float64]) -> pd.DataFrame:
+    def _columns(
+        self, reading: Reading, inference: str | None, extras: Extras, decision: Decision
+    ) -> answer_frame.Columns:
         target = self.schema.target
-        columns: dict[str, Any] = {}
-        if reading.files is not None:
-            columns[FILE] = reading.files
-        columns |= self._answer_columns(prediction_columns(target), outputs)
-        for code, name in enumerate(probability_columns(target)):
-            columns[name] = outputs[:, code]
+        cache: FeatureCache = {}
+        outputs = self.predict_encoded(reading.x, inference, cache)
+        columns: answer_frame.Columns = {} if reading.files is None else {FILE: reading.files}
+        columns |= answer_frame.prediction_columns(target, reading.with_gaps(outputs), decision)
+        if extras.interval is not None:
+            ends = self._interval_ends(reading.x, outputs, extras.interval)
+            columns |= answer_frame.interval_columns(target, *map(reading.with_gaps, ends))
+        if isinstance(self.schema, TableSchema):
+            inputs = [column.name for column in self.schema.inputs]
+            if extras.reasons:
+                effects = self._effects(reading.x, followed_outputs(target, decision.labels(outputs)), inference)
+                columns |= answer_frame.reason_columns(target, inputs, effects, extras.reasons)
+            if extras.unfamiliar and reading.unfamiliar is not None:
+                columns |= answer_frame.unfamiliar_column(inputs, reading.unfamiliar)
         if reading.errors is not None:
             columns[ERROR] = reading.errors
-        index = data.index if isinstance(data, pd.DataFrame) else None
-        return pd.DataFrame(columns, index)
+        if extras.heads and len(reading.x):
+            heads = reading.with_gaps(self.heads_encoded(reading.x, cache))
+            columns |= answer_frame.head_columns(target, heads, decision)
+        return columns
+
+    def _interval_ends(
+        self, x: NDArray[Any], outputs: NDArray[np.float64], coverage: float
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        pairs = zip(self._saved.intervals, outputs.T, strict=True)
+        margins = np.column_stack([interval.margins(x, predicted, coverage) for interval, predicted in pairs])
+        floors = np.where(self._saved.problem.never_negative, 0, -np.inf)
+        return np.maximum(outputs - margins, floors), outputs + margins
+
+    def _effects(self, x: NDArray[Any], followed: NDArray[np.intp], inference: str | None) -> Effects:
+        schema = cast(TableSchema, self.schema)
+        if self._printed:
+            return self._printed.effects(x, followed, owners_of(schema))
+        references = reference_rows(schema, self._saved.profile)
+        return shapley_effects(
+            partial(self.predict_encoded, inference=inference), x, followed, references, owners_of(schema)
+        )
+
+
+def _warn(reader: Reader, stacklevel: int) -> None:
+    """Pass on what the reader has to say, as from the line that called a public method."""
+    for warning in reader.warnings():
+        warnings.warn(warning, stacklevel=stacklevel)

@@ -1,6 +1,7 @@
 """A user's table or images as the arrays that a saved model takes."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -10,32 +11,44 @@ from numpy.typing import NDArray
 from treetune.inputs.dataset import Examples
 from treetune.inputs.errors import InputError, listing
 from treetune.inputs.files.images import ImageSource, decode_all, find_pictures
+from treetune.inputs.preparing.labelled_rows import require_column
 from treetune.inputs.preparing.table_data import read_test_table
+from treetune.inputs.profiles.profile import Profile
+from treetune.inputs.profiles.unfamiliar import UnfamiliarCount, find_unfamiliar
 from treetune.inputs.schema import ImageSchema, Schema, TableSchema
-from treetune.inputs.tables import TableFile, TableSource
+from treetune.inputs.streaming.parts import read_parts
+from treetune.inputs.tables import RawTable, TableFile, TableSource
+from treetune.models.settings.backbone import FrozenBackbone
 
 Data: TypeAlias = TableSource | ImageSource
+FeatureCache: TypeAlias = dict[FrozenBackbone, NDArray[Any]]
+"""What each frozen backbone makes of one array of images."""
 
 _LISTED_IMAGES = 5
+_MOST_NOTES = 20
 
 
 @dataclass(frozen=True)
 class Reading:
-    """The encoded rows or images of some data, and what there is to say about them.
+    """The encoded rows or images of some data, or of a part of it.
 
     Args:
         x: Those that could be read, as a dataset holds them.
         readable: For each row or image of the data, whether it is in `x`.
-        warnings: What the user should be told.
         files: The name of each image. None for a table.
         errors: Why each image cannot be read, or "" where it can. None if all can.
+        table: A table's cells.
+        unfamiliar: Which of its inputs' cells training never saw, [rows, inputs].
+        progress: The share of the data that has been read with this part.
     """
 
     x: NDArray[Any]
     readable: NDArray[np.bool_]
-    warnings: tuple[str, ...] = ()
     files: list[str] | None = None
     errors: list[str] | None = None
+    table: RawTable | None = None
+    unfamiliar: NDArray[np.bool_] | None = None
+    progress: float = 1.0
 
     def with_gaps(self, outputs: NDArray[np.float64]) -> NDArray[np.float64]:
         """Return the outputs for `x` in the order of the data, with rows of NaN for what could not be read."""
@@ -43,26 +56,86 @@ class Reading:
         spread[self.readable] = outputs
         return spread
 
-
-def read_all(schema: Schema, data: Data) -> Reading:
-    """Encode every row or image of `data` as the training data was encoded."""
-    if isinstance(schema, ImageSchema):
-        return _read_images(schema, _as_images(data))
-    table = schema.read(cast(TableSource, data))
-    notes = list(table.notes)
-    x = schema.encode(table, notes)
-    return Reading(x, np.ones(len(x), dtype=bool), tuple(notes))
+    def columns_as_typed(self, names: Sequence[str]) -> dict[str, Any]:
+        """Return these columns of a table untouched, under the table's own names."""
+        if self.table is None:
+            return {}
+        found = [require_column(self.table.cells, name, "column for --keep called") for name in names]
+        return {name: self.table.as_typed(name) for name in found}
 
 
-def read_one(schema: Schema, data: Data, position: int) -> NDArray[Any]:
-    """Encode one row or image as a batch of one. Only that one is read, so a fault in another does no harm."""
-    if isinstance(schema, ImageSchema):
-        items = find_pictures(_as_images(data), schema.shape).items
-        _require_position(position, len(items), "image")
-        return _read_images(schema, [items[position]]).x
-    table = schema.read(cast(TableSource, data))
-    _require_position(position, len(table.cells), "row")
-    return schema.encode(table, rows=[position])
+def in_pieces(readings: Iterable[Reading], n_rows: int) -> Iterator[Reading]:
+    """Cut the parts of a table into pieces of at most so many rows."""
+    progress = 0.0
+    for reading in readings:
+        table = reading.table
+        assert table is not None
+        assert reading.unfamiliar is not None
+        for start in range(0, max(len(reading.x), 1), n_rows):
+            rows = slice(start, start + n_rows)
+            piece = replace(table, cells=table.cells.iloc[rows], stored=table.stored and table.stored[rows])
+            done = progress + (reading.progress - progress) * min(rows.stop / max(len(reading.x), 1), 1)
+            yield Reading(reading.x[rows], reading.readable[rows], None, None, piece, reading.unfamiliar[rows], done)
+        progress = reading.progress
+
+
+class Reader:
+    """Encodes some data as the training data was, a large file in parts, and gathers what the user should be told."""
+
+    def __init__(self, schema: Schema, profile: Profile) -> None:
+        self._schema = schema
+        self._profile = profile
+        self._notes: dict[str, None] = {}
+        self._unfamiliar = UnfamiliarCount(schema, profile) if isinstance(schema, TableSchema) else None
+
+    def parts(self, data: Data) -> Iterator[Reading]:
+        """Yield every row or image of `data`, in at least one part."""
+        if isinstance(self._schema, ImageSchema):
+            yield self._read_images(self._schema, _as_images(data))
+            return
+        for table, progress in read_parts(cast(TableSource, data), self._schema.names):
+            yield replace(self._encode(self._schema, table, slice(None)), progress=progress)
+
+    def one(self, data: Data, position: int) -> Reading:
+        """Encode one row or image as a batch of one. Only that one is read, so a fault in another does no harm."""
+        if isinstance(self._schema, ImageSchema):
+            items = find_pictures(_as_images(data), self._schema.shape).items
+            _require_position(position, len(items), "image")
+            return self._read_images(self._schema, [items[position]])
+        table = self._schema.read(cast(TableSource, data))
+        _require_position(position, len(table.cells), "row")
+        return self._encode(self._schema, table, [position])
+
+    def warnings(self) -> list[UserWarning]:
+        """List what there is to say of all that has been read."""
+        notes = list(self._notes)
+        if notes[_MOST_NOTES:]:
+            notes[_MOST_NOTES:] = [f"There are {len(notes) - _MOST_NOTES:,} more such notes on this data."]
+        unfamiliar = self._unfamiliar.warning() if self._unfamiliar else None
+        return [*map(UserWarning, notes), *([unfamiliar] if unfamiliar else [])]
+
+    def _encode(self, schema: TableSchema, table: RawTable, rows: Any) -> Reading:
+        assert self._unfamiliar is not None
+        notes = list(table.notes)
+        x = schema.encode(table, notes, rows)
+        self._notes |= dict.fromkeys(notes)
+        table = replace(table, cells=table.cells.iloc[rows])
+        unfamiliar = find_unfamiliar(schema, self._profile, x)
+        self._unfamiliar.add(table, unfamiliar)
+        return Reading(x, np.ones(len(x), dtype=bool), table=table, unfamiliar=unfamiliar)
+
+    def _read_images(self, schema: ImageSchema, source: ImageSource) -> Reading:
+        pictures = find_pictures(source, schema.shape)
+        names = pictures.names
+        decoded = decode_all(pictures.items, schema.shape)
+        if not decoded.problems:
+            return Reading(decoded.x, np.ones(len(names), dtype=bool), files=names)
+        unreadable = listing([f"{names[place]} ({why})" for place, why in decoded.problems.items()], _LISTED_IMAGES)
+        if not len(decoded.x):
+            raise InputError(f"This model takes images, and none could be read: {unreadable}.")
+        errors = [decoded.problems.get(place, "") for place in range(len(names))]
+        self._notes[f"Images that cannot be read have no prediction: {unreadable}."] = None
+        return Reading(decoded.x, np.array(errors) == "", names, errors)
 
 
 def read_to_measure(schema: Schema, table: TableSource) -> Examples:
@@ -80,20 +153,6 @@ def _as_images(data: Data) -> ImageSource:
     if isinstance(data, pd.DataFrame | TableFile):
         raise InputError("This model takes images, not a table.")
     return data
-
-
-def _read_images(schema: ImageSchema, source: ImageSource) -> Reading:
-    pictures = find_pictures(source, schema.shape)
-    names = pictures.names
-    decoded = decode_all(pictures.items, schema.shape)
-    if not decoded.problems:
-        return Reading(decoded.x, np.ones(len(names), dtype=bool), files=names)
-    unreadable = listing([f"{names[place]} ({why})" for place, why in decoded.problems.items()], _LISTED_IMAGES)
-    if not len(decoded.x):
-        raise InputError(f"This model takes images, and none could be read: {unreadable}.")
-    errors = [decoded.problems.get(place, "") for place in range(len(names))]
-    warning = f"Images that cannot be read have no prediction: {unreadable}."
-    return Reading(decoded.x, np.array(errors) == "", (warning,), names, errors)
 
 
 def _require_position(position: int, count: int, noun: str) -> None:

@@ -7,7 +7,10 @@ from typing import Any
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
+from treetune.inputs.profiles.profile import Marginal, Profile
 from treetune.inputs.schema import Schema, schema_from_json, schema_to_json
+from treetune.models.answers.decision import LIKELIEST, Decision
+from treetune.models.answers.intervals import Interval
 
 FORMAT_VERSION = 2
 MANIFEST = "model.json"
@@ -46,6 +49,12 @@ class SavedModel:
     """Weights by key, held once however many members use them."""
     provenance: dict[str, Any] | None = field(default=None, compare=False)
     """The job that made it, and how it compared with that job's other models. It changes no answer."""
+    decision: Decision = LIKELIEST
+    """How its probabilities become a label."""
+    intervals: tuple[Interval, ...] = field(default=(), compare=False)
+    """For each target of a pick's regression."""
+    profile: Profile = field(default=(), compare=False)
+    """How its training columns' values lay."""
 
     def write(self, folder: Path) -> None:
         """Write the weights and then the manifest into `folder`, which is made if it does not exist."""
@@ -60,6 +69,9 @@ class SavedModel:
             "problem": asdict(self.problem),
             "backbones": list(self.backbones),
             "provenance": self.provenance,
+            "decision": asdict(self.decision),
+            "intervals": list(map(asdict, self.intervals)),
+            "profile": list(map(vars, self.profile)),
             "members": [_member_entry(member, share) for member, share in zip(self.members, self.shares, strict=True)],
         }
         (folder / MANIFEST).write_text(json.dumps(manifest))
@@ -111,7 +123,17 @@ def _read_model(folder: Path) -> SavedModel:
     backbones = {key: _backbone_file(folder, number).read_bytes() for number, key in enumerate(keys)}
     problem = Problem.from_json(manifest["problem"])
     schema = schema_from_json(manifest["schema"])
-    return SavedModel(schema, problem, members, shares, backbones, manifest.get("provenance"))
+    return SavedModel(
+        schema,
+        problem,
+        members,
+        shares,
+        backbones,
+        manifest.get("provenance"),
+        Decision.from_json(manifest.get("decision", {})),
+        tuple(map(Interval.from_json, manifest.get("intervals", ()))),
+        tuple(map(Marginal.from_json, manifest.get("profile", ()))),
+    )
 
 
 def _read_member(entry: dict[str, Any], weights_file: Path) -> SavedMember:

@@ -20,7 +20,7 @@ def as_text(explanation: Explanation) -> str:
     blocks = [[explanation.title], steps, _model_lines(explanation), list(explanation.notes)]
     if explanation.dossier:
         blocks += _dossier_blocks(explanation.dossier, explanation.root)
-    blocks += [_table_lines(table) for table in explanation.tables]
+    blocks += [table_lines(table) for table in explanation.tables]
     # A line break in a user's label must not pass for a line of ours.
     texts = ["\n".join(line.replace("\n", "\\n") for line in block) for block in blocks if block]
     return "\n\n".join([*texts, *map(as_text, explanation.parts)])
@@ -61,17 +61,17 @@ def _model_lines(explanation: Explanation) -> list[str]:
 def _dossier_blocks(dossier: Dossier, root: Vertex | None) -> list[list[str]]:
     """Write the dossier, and a tree's evidence. That of a card is too long for a terminal."""
     blocks = [[f"{heading}: {text}" for heading, text in dossier.facts], list(dossier.remarks)]
-    blocks += map(_table_lines, dossier.performance)
+    blocks += map(table_lines, dossier.performance)
     vertices = list(root.walk()) if root else []
     checks = [(vertex.card.title, check) for vertex in vertices for check in vertex.checks]
     if checks:
         header = ("Leaf", "Held-out rows", "Of", "Observed", "95% interval", "Predicted")
         rows = [(title, check.rows, check.output, *check.cells()) for title, check in checks]
-        blocks.append(_table_lines(Table("The leaves on held-out rows", header, tuple(rows))))
+        blocks.append(table_lines(Table("The leaves on held-out rows", header, tuple(rows))))
     blocks.append(list(dossier.evidence))
     forks = tuple((vertex.recurrence, vertex.card.title) for vertex in vertices if vertex.recurrence)
     if forks:
-        blocks.append(_table_lines(Table("The splits across the folds", ("Recurrence", "Split"), forks)))
+        blocks.append(table_lines(Table("The splits across the folds", ("Recurrence", "Split"), forks)))
     return blocks
 
 
@@ -97,7 +97,8 @@ def _edge_text(label: str, traffic: float | None) -> str:
     return f"{' '.join(words)}: " if words else ""
 
 
-def _table_lines(table: Table) -> list[str]:
+def table_lines(table: Table) -> list[str]:
+    """Write a table as its title, its aligned rows and its note."""
     columns = []
     for index, name in enumerate(table.header):
         cells = [row[index] for row in table.rows]

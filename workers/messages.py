@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from treetune.models.answers.decision import LIKELIEST, Decision
 from treetune.models.base.precedent import Precedent
+from treetune.models.metrics import Metric
 from treetune.models.saved import SavedMember
 from treetune.models.settings.config import TrainingConfig
 from treetune.models.training.deadline import Deadline
@@ -28,7 +30,7 @@ class TrialOrder:
         number: The trial's number in its job.
         family: Its family's name in the registry.
         config: What to train.
-        metric: The name of the metric that judges it.
+        metric: What judges it, or its name.
         seed: Fixes the weights' start and the order of the rows.
         seconds: Its time, counted from the moment that a worker starts it.
         deadline: When it must be over, however late it starts.
@@ -39,12 +41,13 @@ class TrialOrder:
         is_heat: Whether to pause after the first fold or, on data without folds, to make a short run.
         earlier: What its heat left, for a trial that goes on.
         precedent: What its folds found, for a complete trial that is to be trained once more on all rows.
+        structure: That of a stored model whose shape it is to keep.
     """
 
     number: int
     family: str
     config: TrainingConfig
-    metric: str
+    metric: str | Metric
     seed: int
     seconds: float = float("inf")
     deadline: Deadline = field(default_factory=Deadline)
@@ -55,6 +58,7 @@ class TrialOrder:
     is_heat: bool = False
     earlier: "Heat | None" = field(default=None, repr=False)
     precedent: Precedent | None = field(default=None, repr=False)
+    structure: dict[str, Any] | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -125,6 +129,7 @@ class TrialResult:
         artifacts: The first model's files to log, by name.
         refit: The model that stands for the trial as a pick, if it is not the first fold's.
         notes: What its learner has to say of that model.
+        decision: How its probabilities become a label, as chosen on `predictions`.
     """
 
     members: tuple[SavedMember, ...]
@@ -139,6 +144,7 @@ class TrialResult:
     artifacts: dict[str, Any]
     refit: Refit | None = None
     notes: tuple[str, ...] = ()
+    decision: Decision = LIKELIEST
 
 
 @dataclass(frozen=True)

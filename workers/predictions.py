@@ -57,7 +57,8 @@ Predictions = Array | TopClasses
 def compact(y: Array, predicted: Array, metric: Metric) -> Predictions:
     """Keep of the predictions for the targets `y` what `metric` needs. With few classes, that is all."""
     n_classes = predicted.shape[1]
-    if metric.task == "regression" or n_classes <= _MOST_WHOLE_CLASSES or metric.name in _RANKS_EVERY_CLASS:
+    needs_all = metric.task == "regression" or metric.name in _RANKS_EVERY_CLASS or metric.is_custom
+    if needs_all or n_classes <= _MOST_WHOLE_CLASSES:
         return predicted
     others = predicted.astype(np.float32)
     others[np.arange(len(y)), y] = -1

@@ -146,6 +146,7 @@ class Trial:
         result = self._result(folds, shipped)
         were_fitted = not dataset.validation_is_given
         held_out = HeldOutRows.of_validation(dataset, pooled_predictions(folds), were_fitted)
+        held_out = replace(held_out, decision=result.decision)
         fold_models = [fold.model for fold in folds]
         figures = measure_shipped(model, fold_models, dataset.problem, held_out, folds[0].seconds_per_row)
         member = self._member(model, figures)
@@ -184,7 +185,9 @@ class Trial:
     def _result(self, folds: list[Fold], shipped: Fit) -> TrialResult:
         first = folds[0]
         figures = [fold.measure(self._dataset.problem) for fold in folds]
-        scores = pooled_scores(folds, FAMILIES[self._order.family].has_heads or self._metric.name == ORACLE_ACCURACY)
+        scores = pooled_scores(
+            folds, self._metric, FAMILIES[self._order.family].has_heads or self._metric.name == ORACLE_ACCURACY
+        )
         metrics = shipped.metrics | inference_scores(folds, self._metric) | self._device.metrics()
         metrics |= {FIRST_FOLD_ERROR: fold_error(first, self._metric), **self._epoch_metrics()}
         if self._trainer.n_stacked:
@@ -194,6 +197,7 @@ class Trial:
             members=tuple(self._member(fold.model, own) for fold, own in zip(folds, figures, strict=True)),
             predictions=compact(self._dataset.validation_targets(), pooled_predictions(folds), self._metric),
             scores=scores,
+            decision=self._metric.decision_for(self._dataset.validation_targets(), pooled_predictions(folds)),
             fold_sizes=tuple(_size(fold.model) for fold in folds),
             frozen_params={first.model.backbone.key: self._trainer.frozen_params} if first.model.backbone else {},
             latency_ms=self._latency_ms(first.model),

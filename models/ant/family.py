@@ -1,6 +1,6 @@
 """ANT's search space."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, get_args
 
@@ -9,10 +9,11 @@ from treetune.inputs.problem import Problem
 from treetune.models.ant.config import NEED_IMAGES, ANTConfig
 from treetune.models.ant.presets import PRESETS
 from treetune.models.ant.sizes import root_parameters
-from treetune.models.base.family import Family
+from treetune.models.base.family import Family, with_count
 from treetune.models.settings.backbone import suits_pretrained
 from treetune.models.settings.config import Augmentation, EmbeddingConfig, TrainingConfig
 from treetune.models.settings.default_spaces import embedding_space, likely_augmentation, table_training, training_space
+from treetune.models.settings.in_effect import own_fields
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
 
 if TYPE_CHECKING:
@@ -75,6 +76,19 @@ class ANTFamily(Family[ANTConfig]):
 
         return growth_sections(trials)
 
+    def shape(self, config: ANTConfig, figures: Mapping[str, float]) -> str:
+        return (
+            "linear"
+            if config.linear
+            else with_count(f"{config.transformer} of width {config.width}", figures, "leaves")
+        )
+
+    def idle_settings(self, config: ANTConfig, problem: Problem) -> set[str]:
+        idle = super().idle_settings(config, problem) | ({"gaussian"} if problem.task == "classification" else set())
+        if config.linear:
+            return idle | own_fields(ANTConfig) - _settings_of_a_linear_ant()
+        return idle if problem.image_shape else idle | {"kernel", "pool_every", "augment_growth"}
+
     def learner(self, config: ANTConfig, problem: Problem) -> "Learner[ANTConfig]":
         from treetune.models.ant.learner import ANTLearner
         from treetune.models.ant.linear.learner import LinearLearner
@@ -82,13 +96,16 @@ class ANTFamily(Family[ANTConfig]):
         return LinearLearner(config, problem) if config.linear else ANTLearner(config, problem)
 
 
+def _settings_of_a_linear_ant() -> set[str]:
+    return {"linear", *own_fields(EmbeddingConfig, TrainingConfig)}
+
+
 def _check_linear(config: ANTConfig, problem: Problem) -> None:
     """Turn down a linear ANT whose config sets anything but its inputs, which would have no effect."""
     if problem.image_shape:
         raise InputError("a linear ANT needs a table. Drop ant.linear.")
-    of_inputs = {field.name for field in fields(EmbeddingConfig)} - {field.name for field in fields(TrainingConfig)}
     for field in fields(config):
-        if field.name not in {"linear", *of_inputs} and getattr(config, field.name) != field.default:
+        if field.name not in _settings_of_a_linear_ant() and getattr(config, field.name) != field.default:
             raise InputError(f"a linear ANT has no use for {field.name}. Drop ant.{field.name}, or ant.linear.")
 
 

@@ -69,8 +69,16 @@ class ANTLearner(Learner[ANTConfig]):
 
     def refit(self, data: TrainingData, precedent: Precedent, context: FitContext) -> Fit:
         """Train the first fold's shape from new weights, for the epochs of its root and those of its refinement."""
-        tree = self.build(precedent.structures[0]).to(data.device.where)
-        config = replace(self.config, epochs=self.config.growth_epochs + math.ceil(precedent.epochs))
+        return self._train_shape(precedent.structures[0], math.ceil(precedent.epochs), data, context)
+
+    def fit_like(self, structure: dict[str, Any], data: TrainingData, context: FitContext) -> Fit:
+        """Train a grown shape from new weights, with no growth."""
+        context.artifacts["growth.json"] = []
+        return self._train_shape(structure, self.config.epochs, data, context)
+
+    def _train_shape(self, structure: dict[str, Any], epochs: int, data: TrainingData, context: FitContext) -> Fit:
+        tree = self.build(structure).to(data.device.where)
+        config = replace(self.config, epochs=self.config.growth_epochs + epochs)
         return ANTLearner(config, self.problem)._refine(tree, data, context, _seconds_per_row(tree, data.validation))
 
     def _refine(self, tree: ANT, data: TrainingData, context: FitContext, seconds_per_row: float) -> Fit:

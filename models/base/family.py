@@ -10,10 +10,12 @@ from treetune.inputs.errors import InputError
 from treetune.inputs.problem import InputKind, Problem, Task
 from treetune.models.settings.backbone import FrozenBackbone
 from treetune.models.settings.config import ConfigT, target_scale_of
+from treetune.models.settings.in_effect import idle_by_conditions, idle_on_this_data
 from treetune.models.settings.space import Params, Space
 
 if TYPE_CHECKING:
     from treetune.models.base.learner import Learner
+    from treetune.models.base.printed import PrintedModel
     from treetune.models.metrics import Array
     from treetune.models.report import ScoredTrial, Section
 
@@ -94,6 +96,9 @@ class Family(ABC, Generic[ConfigT]):
     monotone_pins: ClassVar[Params] = {}
     """The values that parameters must have for `keeps_monotone` to hold. Such a job pins them, and refuses others."""
 
+    can_keep_structure: ClassVar[bool] = False
+    """Whether its learner can fit new values to a stored model's splits, as `refit --keep-structure` asks."""
+
     @property
     def public_name(self) -> str:
         """The name that users write, and that results and stored models carry."""
@@ -143,6 +148,18 @@ class Family(ABC, Generic[ConfigT]):
         """Name the network whose features, computed once a job, the learner gets in place of the images."""
         return None
 
+    def shape(self, config: ConfigT, figures: Mapping[str, float]) -> str:
+        """Put a trial's architecture in a few words. `figures` holds its metrics and `leaves`, if it was finished."""
+        return ""
+
+    def idle_settings(self, config: ConfigT, problem: Problem) -> set[str]:
+        """Name the config's fields that make no difference to its model on `problem`."""
+        return idle_on_this_data(config, problem) | idle_by_conditions(config, self.space(problem))
+
+    def printed(self, structure: dict[str, Any], problem: Problem) -> "PrintedModel | None":
+        """Return a stored model in a form that answers without torch, if its structure is all of it."""
+        return None
+
     def choose(self, rivals: Sequence[Rival]) -> int:
         """Return the index of the trial that becomes the family's own pick. `rivals` has the most accurate first."""
         return 0
@@ -182,3 +199,8 @@ class Family(ABC, Generic[ConfigT]):
             elif name not in fixed:
                 fields[name] = value
         return self.config_type(**fields)
+
+
+def with_count(shape: str, figures: Mapping[str, float], name: str) -> str:
+    """Add to a shape's words the count of that name, if the trial has one."""
+    return f"{shape}, {name} {figures[name]:,.0f}" if name in figures else shape

@@ -10,6 +10,7 @@ import numpy as np
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.inputs.problem import Task
 from treetune.inputs.targets import Target
+from treetune.models.answers.decision import LIKELIEST, Decision
 from treetune.models.explanation import Check
 from treetune.models.metrics import Array, all_scores
 
@@ -32,17 +33,19 @@ class HeldOutRows:
         examples: The rows, once each.
         predicted: Their probabilities or values.
         weights: How often each counts, if not once.
+        decision: How the model's probabilities become a label.
     """
 
     source: Source
     examples: Examples
     predicted: Array
     weights: Array | None = None
+    decision: Decision = LIKELIEST
 
     @classmethod
     def of_validation(cls, dataset: Dataset, predictions: Array, were_fitted: bool) -> Self:
         """Gather a trial's validation rows, given its predictions and whether its shipped model was fitted on them."""
-        repeated = np.concatenate([dataset.validation_rows(fold) for fold in range(dataset.n_folds)])
+        repeated = dataset.pooled_validation_rows()
         rows, first, counts = np.unique(repeated, return_index=True, return_counts=True)
         examples = Examples(dataset.examples.x[rows], dataset.examples.y[rows])
         weights = None if dataset.repeats is None else counts
@@ -87,7 +90,7 @@ def tally(held_out: HeldOutRows, chosen: Array, leaves: Array, n_leaves: int, ta
         "rows": len(weights),
         "tallied_rows": len(chosen),
         "is_weighted": held_out.weights is not None,
-        "scores": all_scores(task, examples.y[repeated], held_out.predicted[repeated]),
+        "scores": all_scores(task, examples.y[repeated], held_out.predicted[repeated], decision=held_out.decision),
         "leaves": _totals(examples.y[chosen], held_out.predicted[chosen], weights[chosen], leaves, n_leaves),
     }
     if held_out.predicted.shape[1] == (2 if task == "classification" else 1):

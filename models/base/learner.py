@@ -151,6 +151,10 @@ class Learner(ABC, Generic[ConfigT]):
     def fit(self, data: TrainingData, context: FitContext) -> Fit:
         """Train a tree on encoded rows."""
 
+    def fit_like(self, structure: dict[str, Any], data: TrainingData, context: FitContext) -> Fit:
+        """Train a tree of the same architecture as one whose `structure()` this is. Mostly the config says it all."""
+        return self.fit(data, context)
+
     def refit(self, data: TrainingData, precedent: Precedent, context: FitContext) -> Fit:
         """Train a tree on all rows, for as long as the folds' trees gained. The validation rows are among them."""
         config = replace(self.config, epochs=max(1, math.ceil(precedent.epochs)))

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from treetune.models.base.learner import Fit, FitContext, Learner
 from treetune.models.settings.config import ConfigT
@@ -42,3 +43,9 @@ class RefittingLearner(Learner[ConfigT]):
 
     def fit(self, data: TrainingData, context: FitContext) -> Fit:
         return self.fit_across([data.on_host()], None, context).shipped
+
+    def refresh_across(
+        self, structure: dict[str, Any], folds: Sequence[TrainingData], whole: Rows | None
+    ) -> CrossValidatedFit:
+        """Do as `fit_across`, but keep a stored model's splits and fit its values. See `can_keep_structure`."""
+        raise NotImplementedError

@@ -7,6 +7,7 @@ from typing import ClassVar, Generic, TypeVar
 
 from treetune.inputs.problem import Problem
 from treetune.inputs.schema import TableSchema
+from treetune.models.answers.decision import LIKELIEST, Decision
 from treetune.models.base.point_scale import PointScale
 
 TreeT = TypeVar("TreeT")
@@ -43,15 +44,24 @@ class WorkbookWriter(ABC, Generic[TreeT]):
         schema: Gives the names of its columns, categories and outputs.
         problem: Its task and features.
         scale: That of the whole points to show as well, if any.
+        decision: How its probabilities become a label.
     """
 
     file_name: ClassVar[str]
 
-    def __init__(self, tree: TreeT, schema: TableSchema, problem: Problem, scale: PointScale | None) -> None:
+    def __init__(
+        self,
+        tree: TreeT,
+        schema: TableSchema,
+        problem: Problem,
+        scale: PointScale | None,
+        decision: Decision = LIKELIEST,
+    ) -> None:
         self.tree = tree
         self.schema = schema
         self.problem = problem
         self.scale = scale
+        self.decision = decision
 
     @abstractmethod
     def sheets(self) -> list[Sheet]:

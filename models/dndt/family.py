@@ -1,7 +1,7 @@
 """DNDT's search space. Imports no torch."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -10,8 +10,10 @@ from treetune.inputs.problem import Feature, Problem
 from treetune.models.base.family import Family
 from treetune.models.dndt.config import DNDTConfig
 from treetune.models.dndt.starters import starters_by_turn
+from treetune.models.settings.config import TrainingConfig
 from treetune.models.settings.default_spaces import derived_space, target_space
 from treetune.models.settings.derived_layout import DerivedLayout
+from treetune.models.settings.in_effect import own_fields
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
 
 if TYPE_CHECKING:
@@ -99,6 +101,20 @@ class DNDTFamily(Family[DNDTConfig]):
             raise InputError(f"with {leaves:,} leaves, {error} Use fewer cuts or columns.") from None
         if config.mode == "joint" and leaves * max(config.batch_size, 512) > _MAX_BATCH_VALUES:
             raise InputError(f"a batch of {leaves:,} leaves does not fit in memory. Use fewer cuts or columns.")
+
+    def shape(self, config: DNDTConfig, figures: Mapping[str, float]) -> str:
+        if config.mode == "grown":
+            count = f"{figures['grown_trees']:,.0f} " if "grown_trees" in figures else ""
+            return f"{count}grown trees of depth {config.depth}"
+        if config.mode == "tree":
+            return f"one tree of {math.prod(n + 1 for n in config.cuts.values()):,} leaves"
+        kind = "voting" if config.mode == "vote" else "joint"
+        return f"{config.trees} {kind} trees of {config.columns_per_tree} columns"
+
+    def idle_settings(self, config: DNDTConfig, problem: Problem) -> set[str]:
+        return super().idle_settings(config, problem) | (
+            own_fields(TrainingConfig) if config.mode == "grown" else set()
+        )
 
     def learner(self, config: DNDTConfig, problem: Problem) -> "Learner[DNDTConfig]":
         from treetune.models.dndt.grown.learner import GrownLearner

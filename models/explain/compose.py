@@ -3,16 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from treetune.inputs.columns import Column
 from treetune.inputs.schema import TableSchema
 from treetune.models.base.explainer import cell_in_row
+from treetune.models.base.notation import quoted
 from treetune.models.explain.dossier import with_dossier
 from treetune.models.explain.ensemble import explain_ensemble
 from treetune.models.explain.importance import Importance, mean_importance, with_importance
 from treetune.models.explain.member import explain_member
+from treetune.models.explain.rows.reasons import with_reasons
 from treetune.models.explain.subject import Row, Subject
 from treetune.models.explain.texts.words import with_words
-from treetune.models.explanation import Explanation, Picture, Table
+from treetune.models.explanation import Explanation, Picture, Table, short_number
 from treetune.models.metrics import Array
 
 _MOST_LISTED_CELLS = 20
@@ -30,9 +34,12 @@ def compose_explanation(subject: Subject, row: Row | None, measured: Importance 
     is_single = len(subject.members) == 1
     explanation = explain_member(subject, 0, row) if is_single else explain_ensemble(subject, row)
     explanation = with_words(explanation, subject, row)
+    explanation = _with_decision(explanation, subject)
     importance = measured or mean_importance(subject)
     if row is not None:
         explanation = _with_served_answer(explanation, subject, row)
+        if row.reasons and isinstance(subject.schema, TableSchema):
+            explanation = with_reasons(explanation, subject.schema, row.reasons)
         return _with_input(explanation, subject, row, importance)
     explanation = with_dossier(explanation, subject)
     if importance:
@@ -43,14 +50,26 @@ def compose_explanation(subject: Subject, row: Row | None, measured: Importance 
     return explanation
 
 
+def _with_decision(explanation: Explanation, subject: Subject) -> Explanation:
+    rule = subject.decision.sentence(list(map(quoted, subject.problem.outputs)))
+    if not rule:
+        return explanation
+    figures = {**explanation.figures, "decision": subject.decision.as_json(subject.schema.target)}
+    return replace(explanation, notes=(rule, *explanation.notes), figures=figures)
+
+
 def _with_served_answer(explanation: Explanation, subject: Subject, row: Row) -> Explanation:
     shares = [member.share for member in subject.members]
     served = (shares @ row.outputs).tolist()
     figures = {**explanation.figures, "answer": subject.answer_json(served)}
     labels = subject.schema.target.labels
+    answer = subject.answer_text(served)
     if labels:
-        figures["prediction"] = labels[served.index(max(served))]
-    return replace(explanation, title=f"Answer: {subject.answer_text(served)}", figures=figures)
+        [label] = subject.decision.labels(np.array([served]))
+        figures["prediction"] = labels[label]
+        if not subject.decision.is_likeliest:
+            answer = f"{subject.problem.outputs[label]}, with a probability of {short_number(100 * served[label], 3)}%"
+    return replace(explanation, title=f"Answer: {answer}", figures=figures)
 
 
 def _with_input(explanation: Explanation, subject: Subject, row: Row, importance: Importance | None) -> Explanation:

@@ -15,16 +15,16 @@ def explain_ensemble(subject: Subject, row: Row | None) -> Explanation:
     members = [_member_json(member) for member in subject.members]
     if row is None:
         title = f"An ensemble of {len(subject.members)} models"
-        table = _members_table(subject)
+        tables = [_members_table(subject)]
     else:
         title = ""
-        table = _answers_table(subject, row)
+        tables = [] if row.reasons else [_answers_table(subject, row)]  # an image has no columns to rank
         for member, output in zip(members, row.outputs.tolist(), strict=True):
             member["answer"] = subject.answer_json(output)
     return Explanation(
         title,
         (_not_readable_note(subject),),
-        tables=(table,),
+        tables=tuple(tables),
         figures={"family": "ensemble", "members": members},
         parts=(_explain_heaviest(subject, row),),
     )

@@ -7,6 +7,7 @@ import numpy as np
 
 from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
+from treetune.models.answers.decision import Decision
 from treetune.models.base.held_out import HeldOutRows, tally
 from treetune.models.explain.lookup import exact_explainer_type_of, explainer_type_of, used_columns
 from treetune.models.explain.texts.word_effects import strongest_words
@@ -113,7 +114,7 @@ def check_leaves(
 
 
 def measure_anew(
-    members: Sequence[Model], predict: Callable[[Array], Array], problem: Problem, rows: Examples
+    members: Sequence[Model], predict: Callable[[Array], Array], problem: Problem, rows: Examples, decision: Decision
 ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     """Measure a saved model on a user's table.
 
@@ -122,6 +123,7 @@ def measure_anew(
         predict: The whole model's way from encoded rows to probabilities or values.
         problem: What it predicts, and from which columns.
         rows: The table's encoded rows and targets.
+        decision: How the model's probabilities become a label.
 
     Returns:
         Each member's figures, and the importance of every column to the whole model.
@@ -132,7 +134,8 @@ def measure_anew(
         served = member.predict(sample.x)
         paths = _measure_paths(member, problem, sample, served)
         if len(members) == 1 and exact_explainer_type_of(member, problem):
-            paths |= check_leaves(member, problem, HeldOutRows("given", rows, predict(rows.x)), len(rows.y))
+            given = HeldOutRows("given", rows, predict(rows.x), decision=decision)
+            paths |= check_leaves(member, problem, given, len(rows.y))
         figures.append({**paths, **_measure_words(member, problem, sample, served), "source": "given"})
     shuffled = _take(rows, _sample(len(rows.y), _MOST_SHUFFLED_ROWS))
     columns = sorted({column for member in members for column in used_columns(member, problem)})

@@ -45,7 +45,7 @@ def calibration_table(bands: Mapping[str, Any], target: Target, output: str) -> 
 
 def comparison_table(provenance: Provenance) -> Table:
     """Tabulate the pick beside its search's best model and baselines, with the pick first."""
-    own = next(each for each in provenance.standings if each.name == provenance.pick and not each.is_baseline)
+    own = provenance.own_standing
     standings = [own, *(standing for standing in provenance.standings if standing is not own)]
     is_tested = all(standing.test_error is not None for standing in standings)
     has_accuracy = own.val_accuracy is not None

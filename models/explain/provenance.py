@@ -69,6 +69,10 @@ class Provenance:
         time: The column whose latest rows validated, if one did.
         group: The column whose equal values stayed in one fold.
         weight: The column that said how much each row counts.
+        budget: The job's seconds, if they were given.
+        max_params: Its limit on a pick's size.
+        split_digest: Of its folds and weights.
+        block_errors: The pick's error on each of some blocks of the validation rows, which are the same for one split.
     """
 
     job: str
@@ -90,6 +94,15 @@ class Provenance:
     time: str | None = None
     group: str | None = None
     weight: str | None = None
+    budget: float | None = None
+    max_params: int | None = None
+    split_digest: str = ""
+    block_errors: tuple[float, ...] = ()
+
+    @property
+    def own_standing(self) -> Standing:
+        """That of the pick itself."""
+        return next(each for each in self.standings if each.name == self.pick and not each.is_baseline)
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:

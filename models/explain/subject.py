@@ -9,6 +9,8 @@ import numpy as np
 
 from treetune.inputs.problem import Problem
 from treetune.inputs.schema import Schema
+from treetune.models.answers.decision import LIKELIEST, Decision
+from treetune.models.answers.effects import Effects
 from treetune.models.base.explainer import Lens, answer_words
 from treetune.models.base.point_scale import PointScale
 from treetune.models.metrics import Array
@@ -33,16 +35,37 @@ class Member:
 
 
 @dataclass(frozen=True)
+class Reasons:
+    """What one row's columns add to its answer.
+
+    Args:
+        x: The row, encoded.
+        cells: Each input's cell, as it was typed.
+        outputs: The classes or targets that are followed.
+        effects: Those of that one row.
+        has_profile: Whether the model knows its training data, to compare the row with.
+    """
+
+    x: Array
+    cells: Sequence[str]
+    outputs: Sequence[int]
+    effects: Effects
+    has_profile: bool
+
+
+@dataclass(frozen=True)
 class Row:
     """The row or image whose answer is explained.
 
     Args:
         x: As the dataset holds it: [columns], or [H, W, C].
         outputs: Each member's probabilities or values for it, [members, outputs].
+        reasons: For a row of a table.
     """
 
     x: Array
     outputs: Array
+    reasons: Reasons | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +79,7 @@ class Subject:
     """As the saved model holds it."""
     scale: PointScale | None = None
     """The scale on which the user wants whole points."""
+    decision: Decision = LIKELIEST
 
     def trials(self) -> list[list[int]]:
         """Group the members' numbers by their settings. Those of a group were trained on different folds."""

@@ -20,10 +20,11 @@ _SPLITTING_RULE = (
 
 def describe(saved: SavedModel, input_name: str, takes_words: bool = False) -> dict[str, Any]:
     """Describe, as JSON, the graph's one input and its one output. Only a graph that takes words needs version 2."""
+    decision = {} if saved.decision.is_likeliest else saved.decision.as_json(saved.schema.target)
     return {
         "format_version": 2 if takes_words else 1,
         "input": {"name": input_name, **_describe_input(saved.schema, takes_words)},
-        "output": _describe_output(saved.schema.target),
+        "output": _describe_output(saved.schema.target) | decision,
     }
 
 

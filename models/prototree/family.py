@@ -1,11 +1,12 @@
 """ProtoTree's search space. Imports no torch."""
 
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, ClassVar
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
-from treetune.models.base.family import Family
+from treetune.models.base.family import Family, with_count
 from treetune.models.prototree.config import MAX_DEPTH, ProtoTreeConfig
 from treetune.models.settings.backbone import ECONOMIES, QUICK, FrozenBackbone, backbone_space, suits_pretrained
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
@@ -89,6 +90,9 @@ class ProtoTreeFamily(Family[ProtoTreeConfig]):
         if config.frozen is None and config.smoothing and config.smoothing % 2 == 0:
             raise InputError(f"With backbone={config.backbone}, smoothing must be odd, not {config.smoothing}.")
         super().check(config, problem, max_params)
+
+    def shape(self, config: ProtoTreeConfig, figures: Mapping[str, float]) -> str:
+        return with_count(f"depth {config.depth} on {config.backbone}", figures, "leaves")
 
     def learner(self, config: ProtoTreeConfig, problem: Problem) -> "Learner[ProtoTreeConfig]":
         from treetune.models.prototree.learner import ProtoTreeLearner

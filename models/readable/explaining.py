@@ -14,7 +14,7 @@ from treetune.models.explanation import Card, Check, Explanation, Mix, Vertex, c
 from treetune.models.metrics import Array
 from treetune.models.model import Model
 from treetune.models.readable.naming import Json, leaves_below, named_rules
-from treetune.models.readable.rules import Condition, Rule, SplitRule, inputs_of, walk
+from treetune.models.readable.rules import Rule, SplitRule, column_of, inputs_of, walk
 from treetune.models.readable.tree import ReadableTree
 from treetune.models.readable.wording import answer_lines, question_text, reading_notes, rule_lines, term_lines
 
@@ -34,7 +34,7 @@ class ReadableExplainer(ExactExplainer[ReadableTree]):
 
     @staticmethod
     def used_columns(model: Model) -> Iterable[int]:
-        return map(_column_of, inputs_of(_tree_of(model).rules.root))
+        return map(column_of, inputs_of(_tree_of(model).rules.root))
 
     @staticmethod
     def leaves_reached(model: Model, x: Array) -> Array:
@@ -147,14 +147,10 @@ def _tree_of(model: Model) -> ReadableTree:
     return cast(ReadableTree, model.tree)
 
 
-def _column_of(term: int | Condition) -> int:
-    return term.column if isinstance(term, Condition) else term
-
-
 def _columns_of_splits(root: Rule) -> list[set[int]]:
     questions = [rule.question for rule in walk(root) if isinstance(rule, SplitRule)]
     terms = [[*question.conditions, *(summand.of for summand in question.summands)] for question in questions]
-    return [set(map(_column_of, of_question)) for of_question in terms]
+    return [set(map(column_of, of_question)) for of_question in terms]
 
 
 def _has_alike(turns: Tensor, answers: Tensor) -> Tensor:

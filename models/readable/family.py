@@ -1,18 +1,19 @@
 """The readable tree's search space."""
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
-from treetune.models.base.family import Family, FamilyPick, Rival
+from treetune.models.base.family import Family, FamilyPick, Rival, with_count
 from treetune.models.readable.config import MOST_LEAVES, MOST_SEARCHED_PENALTY, ReadableConfig
 from treetune.models.readable.forms import Contender, choose_simplest
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
 
 if TYPE_CHECKING:
     from treetune.models.base.learner import Learner
+    from treetune.models.base.printed import PrintedModel
 
 _RELAXATION_STEPS = 300
 _LEAVES_A_CLASS = 2
@@ -32,6 +33,7 @@ class ReadableFamily(Family[ReadableConfig]):
     )
     parent = "ant"
     keeps_monotone = True
+    can_keep_structure = True
     parent_pins: ClassVar[Params] = {"transformer": "none", "router": "linear", "solver": "linear", "embedding": "none"}
 
     def space(self, problem: Problem) -> Space:
@@ -68,6 +70,15 @@ class ReadableFamily(Family[ReadableConfig]):
         size = config.split_features + 1 + 2 * problem.n_outputs
         if max_params is not None and size > max_params:
             raise InputError(f"one split and two leaves need {size:,} parameters, and --max-params is {max_params:,}.")
+
+    def printed(self, structure: dict[str, Any], problem: Problem) -> "PrintedModel":
+        from treetune.models.readable.printed.model import PrintedTree
+        from treetune.models.readable.rules import rules_from_json
+
+        return PrintedTree(rules_from_json(structure), problem)
+
+    def shape(self, config: ReadableConfig, figures: Mapping[str, float]) -> str:
+        return with_count("readable tree", figures, "leaves")
 
     def learner(self, config: ReadableConfig, problem: Problem) -> "Learner[ReadableConfig]":
         from treetune.models.readable.learner import ReadableLearner

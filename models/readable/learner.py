@@ -11,7 +11,9 @@ from treetune.models.base.refitting import CrossValidatedFit, RefittingLearner
 from treetune.models.explanation import counted
 from treetune.models.readable.config import ReadableConfig
 from treetune.models.readable.explaining import ReadableExplainer
+from treetune.models.readable.learning.refreshing import refreshed
 from treetune.models.readable.learning.selection.cross_validation import CrossValidation
+from treetune.models.readable.printed.following import with_training_rows
 from treetune.models.readable.rules import Rules, SplitRule, rules_from_json, walk
 from treetune.models.readable.sql import ReadableSql
 from treetune.models.readable.tree import ReadableTree
@@ -43,15 +45,21 @@ class ReadableLearner(RefittingLearner[ReadableConfig]):
         shipped = trees[0 if whole is None else -1]
         notes = (*selection.notes, *self._notes_on_few_leaves(shipped, configs["constant"].max_leaves))
         shipped.rules = replace(shipped.rules, notes=notes)
-        questions = [rule.question for rule in walk(shipped.rules.root) if isinstance(rule, SplitRule)]
-        metrics = selection.metrics | {"oblique_splits": sum(bool(question.summands) for question in questions)}
-        # Its runs are listed as ANT's, and all of those have a growth.json. It takes no such steps.
-        return CrossValidatedFit(trees[: len(folds)], Fit(shipped, metrics, {"growth.json": []}, notes))
+        return CrossValidatedFit(trees[: len(folds)], _as_fit(shipped, selection.metrics))
+
+    def refresh_across(
+        self, structure: dict[str, Any], folds: Sequence[TrainingData], whole: Rows | None
+    ) -> CrossValidatedFit:
+        rules = rules_from_json(structure)
+        rows = [fold.train for fold in folds] + ([] if whole is None else [whole])
+        trees = [
+            self._module(refreshed(rules, self.problem, part.as_examples(), self.config.shrinkage), part)
+            for part in rows
+        ]
+        return CrossValidatedFit(trees[: len(folds)], _as_fit(trees[0 if whole is None else -1], {}))
 
     def _module(self, rules: Rules, rows: Rows) -> ReadableTree:
-        tree = ReadableTree(rules, self.problem)
-        tree.rules = replace(rules, support=tree.count_rows(x for x, _ in rows.chunks()))
-        return tree
+        return ReadableTree(with_training_rows(rules, rows.as_examples().x), self.problem)
 
     def _notes_on_few_leaves(self, tree: ReadableTree, max_leaves: int) -> list[str]:
         n_classes = self.problem.n_outputs if self.problem.task == "classification" else 0
@@ -65,6 +73,13 @@ class ReadableLearner(RefittingLearner[ReadableConfig]):
             f"The tree has {leaves} and there are {n_classes} classes, so it never predicts some of them. "
             "If a limit held it back, raise that: ant.max_leaves, --max-params or --budget."
         ]
+
+
+def _as_fit(shipped: ReadableTree, metrics: dict[str, float]) -> Fit:
+    questions = [rule.question for rule in walk(shipped.rules.root) if isinstance(rule, SplitRule)]
+    metrics = metrics | {"oblique_splits": sum(bool(question.summands) for question in questions)}
+    # Its runs are listed as ANT's, and all of those have a growth.json. It takes no such steps.
+    return Fit(shipped, metrics, {"growth.json": []}, shipped.rules.notes)
 
 
 def _leaving_time_to_finish(

@@ -66,6 +66,11 @@ class LeafRule:
     rest_percent: float = 0.0
     """Shared equally by the classes that `percents` leaves out."""
 
+    @property
+    def summands(self) -> list[Summand]:
+        """Those of one formula after another."""
+        return [summand for formula in self.formulas for summand in formula.summands]
+
 
 @dataclass(frozen=True)
 class SplitRule:
@@ -90,6 +95,8 @@ class Rules:
     """How many training rows reach each leaf, in the order of `walk`."""
     notes: tuple[str, ...] = ()
     """Sentences on how this tree was chosen, such as what plain splits would have cost."""
+    centres: tuple[tuple[float, ...], ...] = ()
+    """For each leaf, the mean among its training rows of what each of its summands multiplies."""
 
 
 def walk(rule: Rule) -> Iterator[Rule]:
@@ -100,6 +107,11 @@ def walk(rule: Rule) -> Iterator[Rule]:
         yield from walk(rule.no)
 
 
+def column_of(term: int | Condition) -> int:
+    """Return the column that a number or a condition reads."""
+    return term.column if isinstance(term, Condition) else term
+
+
 def inputs_of(root: Rule) -> list[int | Condition]:
     """List every number and condition that the rules look at, once each."""
     found: list[int | Condition] = []
@@ -108,14 +120,15 @@ def inputs_of(root: Rule) -> list[int | Condition]:
             found += rule.question.conditions
             found += [summand.of for summand in rule.question.summands]
         else:
-            found += [summand.of for formula in rule.formulas for summand in formula.summands]
+            found += [summand.of for summand in rule.summands]
     return list(dict.fromkeys(found))
 
 
 def rules_from_json(fields: dict[str, Any]) -> Rules:
     """Rebuild the rules that `dataclasses.asdict` turned into `fields`."""
     fills = tuple((column, fill) for column, fill in fields["fills"])
-    return Rules(_rule(fields["root"]), fills, tuple(fields["support"]), tuple(fields.get("notes", ())))
+    centres = tuple(map(tuple, fields.get("centres", ())))
+    return Rules(_rule(fields["root"]), fills, tuple(fields["support"]), tuple(fields.get("notes", ())), centres)
 
 
 def _rule(fields: dict[str, Any]) -> Rule:

@@ -1,16 +1,19 @@
 """The scorecard's search space."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
-from treetune.models.base.family import Family, FamilyPick, Rival
+from treetune.models.base.family import Family, FamilyPick, Rival, with_count
 from treetune.models.scorecard.config import ScorecardConfig, priced_error
+from treetune.models.settings.config import TrainingConfig
+from treetune.models.settings.in_effect import own_fields
 from treetune.models.settings.space import Choice, Float, Params, Space
 
 if TYPE_CHECKING:
     from treetune.models.base.learner import Learner
+    from treetune.models.base.printed import PrintedModel
     from treetune.models.report import ScoredTrial, Section
 
 _MOST_OUTPUTS = 50  # nobody adds up more columns of points, and even the shortest fit takes many seconds
@@ -25,6 +28,7 @@ class ScorecardFamily(Family[ScorecardConfig]):
     parent = "dndt"
     parent_pins: ClassVar[Params] = {"mode": "joint"}
     keeps_monotone = True
+    can_keep_structure = True
 
     def space(self, problem: Problem) -> Space:
         return {
@@ -58,6 +62,18 @@ class ScorecardFamily(Family[ScorecardConfig]):
         from treetune.models.scorecard.reporting import size_sections
 
         return size_sections(trials)
+
+    def printed(self, structure: dict[str, Any], problem: Problem) -> "PrintedModel":
+        from treetune.models.scorecard.card import scorecard_from_json
+        from treetune.models.scorecard.printed import PrintedCard
+
+        return PrintedCard(scorecard_from_json(structure), problem)
+
+    def shape(self, config: ScorecardConfig, figures: Mapping[str, float]) -> str:
+        return with_count("scorecard", figures, "terms")
+
+    def idle_settings(self, config: ScorecardConfig, problem: Problem) -> set[str]:
+        return own_fields(TrainingConfig)
 
     def learner(self, config: ScorecardConfig, problem: Problem) -> "Learner[ScorecardConfig]":
         from treetune.models.scorecard.learner import ScorecardLearner

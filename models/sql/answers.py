@@ -1,11 +1,13 @@
 """The last steps of a query, from a model's outputs to the columns that `predict` gives."""
 
+import math
 from collections.abc import Sequence
 
 from treetune.inputs.targets import Label, Target
+from treetune.models.answers.decision import THRESHOLD_TIE, Decision
 from treetune.models.outputs import SCORE_TIE
 from treetune.models.sql.dialects import SqlDialect
-from treetune.models.sql.literals import Lines, case, long_sum
+from treetune.models.sql.literals import Lines, case, enclosed, long_sum
 from treetune.models.sql.steps import Aliases, Step
 from treetune.models.sql.writer import ModelSteps
 
@@ -14,7 +16,12 @@ _LEAST_EXPONENT = -700
 
 
 def write_answers(
-    model: ModelSteps, target: Target, never_negative: Sequence[bool], aliases: Aliases, dialect: SqlDialect
+    model: ModelSteps,
+    target: Target,
+    never_negative: Sequence[bool],
+    decision: Decision,
+    aliases: Aliases,
+    dialect: SqlDialect,
 ) -> tuple[list[Step], list[Lines]]:
     """Return any further steps, and the expression of each prediction and then of each probability."""
     outputs = model.outputs
@@ -23,11 +30,17 @@ def write_answers(
     labels = [_label(label, dialect) for label in target.labels]
     if model.meaning == "log_odds":
         prediction = [f"CASE WHEN {outputs[0]} > {SCORE_TIE} THEN {labels[1]} ELSE {labels[0]} END"]
+        if decision.threshold is not None:
+            prediction = _by_threshold(_logistic(outputs[0], decision.positive), decision, labels)
         return [], [prediction, _logistic(outputs[0], of_class=0), _logistic(outputs[0], of_class=1)]
 
-    steps, top = _highest(outputs, aliases, dialect)
+    if decision.threshold is not None:  # two classes have either log-odds or probabilities
+        return [], [_by_threshold([outputs[decision.positive]], decision, labels), *([output] for output in outputs)]
+
+    votes = _weighted(outputs, decision.class_weights, are_scores=model.meaning == "scores")
+    steps, top = _highest(votes, aliases, dialect)
     tying = f"{top} - {SCORE_TIE}"
-    winners = [f"WHEN {output} >= {tying} THEN {label}" for output, label in zip(outputs, labels, strict=True)]
+    winners = [f"WHEN {vote} >= {tying} THEN {label}" for vote, label in zip(votes, labels, strict=True)]
     prediction = case(winners[:-1], labels[-1])
     if model.meaning == "probabilities":
         return steps, [prediction, *([output] for output in outputs)]
@@ -45,6 +58,21 @@ def write_answers(
         Step("weighed", "What the weights are divided by.", {total: long_sum([[weight] for weight in weights])}),
     ]
     return steps, [[winner], *([f"{weight} / {total}"] for weight in weights)]
+
+
+def _by_threshold(probability: Lines, decision: Decision, labels: Sequence[str]) -> Lines:
+    reaches = f" >= {decision.threshold!r} - {THRESHOLD_TIE} THEN {labels[decision.positive]}"
+    return case(enclosed("WHEN ", probability, reaches), labels[1 - decision.positive])
+
+
+def _weighted(outputs: list[str], class_weights: Sequence[float], are_scores: bool) -> list[str]:
+    """Write what the classes are compared by. A score is the logarithm of a probability, but for a constant."""
+    if not class_weights:
+        return outputs
+    pairs = zip(outputs, class_weights, strict=True)
+    return [
+        f"({output} + {math.log(weight)!r})" if are_scores else f"({output} * {weight!r})" for output, weight in pairs
+    ]
 
 
 def _value(output: str, is_never_negative: bool) -> Lines:

@@ -7,6 +7,7 @@ from typing import Any
 from treetune.inputs.errors import InputError, listing
 from treetune.inputs.problem import Problem
 from treetune.inputs.schema import TableSchema
+from treetune.models.answers.decision import LIKELIEST, Decision
 from treetune.models.outputs import prediction_columns, probability_columns
 from treetune.models.sql.answers import write_answers
 from treetune.models.sql.dialects import SqlDialect
@@ -45,6 +46,7 @@ def write_query(
     problem: Problem,
     dialect: SqlDialect,
     keep: Sequence[str] = (),
+    decision: Decision = LIKELIEST,
 ) -> Query:
     """Write the query that gives `predict`'s columns for each row of the table `data`.
 
@@ -55,6 +57,7 @@ def write_query(
         problem: Its task.
         dialect: The database's.
         keep: Columns of the table to put first, as they are.
+        decision: How its probabilities become a label.
 
     Raises:
         InputError: The database cannot hold one of the names or texts, or so wide a query.
@@ -62,7 +65,9 @@ def write_query(
     features = Features(schema, dialect)
     reading = features.reading
     model = writer(tree, problem, features).write()
-    last_steps, answers = write_answers(model, schema.target, problem.never_negative, features.aliases, dialect)
+    last_steps, answers = write_answers(
+        model, schema.target, problem.never_negative, decision, features.aliases, dialect
+    )
     kept = [features.aliases.claim(name, " (kept)") for name in keep]
     for name, alias in zip(keep, kept, strict=True):
         reading.take(name, alias)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from treetune.inputs.dataset import Examples
 from treetune.models.training.device import CPU, Device, send
 
 Batch = tuple[Tensor, ...]
@@ -95,6 +96,11 @@ class Rows:
             return self
         order = torch.randperm(self.n, generator=torch.Generator().manual_seed(0))
         return self.take(order[:n_rows])
+
+    def as_examples(self) -> Examples:
+        """Return all the rows as arrays."""
+        x, y = (torch.cat(column).cpu().numpy() for column in zip(*self.chunks(), strict=True))
+        return Examples(x, y)
 
     def chunks(self) -> Iterator[Batch]:
         """Yield all rows in order, `chunk_size` at a time."""

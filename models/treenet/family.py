@@ -1,6 +1,6 @@
 """TreeNet's search space."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
@@ -92,6 +92,14 @@ class TreeNetFamily(Family[TreeNetConfig]):
         from treetune.models.treenet.reporting import heads_sections
 
         return heads_sections(trials)
+
+    def shape(self, config: TreeNetConfig, figures: Mapping[str, float]) -> str:
+        layers = config.backbone if config.frozen else f"{config.depth} x {config.width}, {config.share_depth} shared"
+        loss = f", {config.loss} k={config.k}" if config.loss in SPECIALISING_LOSSES else ""
+        return f"{config.heads} heads, {layers}{loss}"
+
+    def idle_settings(self, config: TreeNetConfig, problem: Problem) -> set[str]:
+        return super().idle_settings(config, problem) | ({"activation"} if problem.image_shape else set())
 
     def learner(self, config: TreeNetConfig, problem: Problem) -> "Learner[TreeNetConfig]":
         from treetune.models.treenet.learner import TreeNetLearner

@@ -28,13 +28,12 @@ def pooled_predictions(folds: Sequence[Fold]) -> Array:
     return np.concatenate([fold.predictions for fold in folds])
 
 
-def pooled_scores(folds: Sequence[Fold], with_heads: bool) -> dict[str, float]:
+def pooled_scores(folds: Sequence[Fold], metric: Metric, with_heads: bool) -> dict[str, float]:
     """Score all folds' predictions together by each metric, and if `with_heads` by those that ask every head."""
-    task = folds[0].model.scaling.task
     heads = None
-    if with_heads and task == "classification":
+    if with_heads and metric.task == "classification":
         heads = np.concatenate([fold.model.predict_heads(fold.validation.x) for fold in folds])
-    return all_scores(task, _pooled_targets(folds), pooled_predictions(folds), heads)
+    return all_scores(metric, _pooled_targets(folds), pooled_predictions(folds), heads)
 
 
 def inference_scores(folds: Sequence[Fold], metric: Metric) -> dict[str, float]:

@@ -99,9 +99,14 @@ class FoldTrainer:
         began = time.perf_counter()
         scaling, data = self._encode(number)
         context = self._fit_context(number, data, scaling, deadline or Deadline())
-        precedent = self._order.precedent
+        order = self._order
         self._seed(number)
-        fit = self.learner.fit(data, context) if precedent is None else self.learner.refit(data, precedent, context)
+        if order.precedent is not None:
+            fit = self.learner.refit(data, order.precedent, context)
+        elif order.structure is not None:
+            fit = self.learner.fit_like(order.structure, data, context)
+        else:
+            fit = self.learner.fit(data, context)
         return self._fold(number, scaling, fit, time.perf_counter() - began)
 
     def train_several(self, numbers: Sequence[int], deadline: Deadline | None = None) -> list[Fold]:
@@ -155,7 +160,10 @@ class FoldTrainer:
         if dataset.repeats is not None:
             origins = [*map(dataset.training_rows, range(dataset.n_folds)), dataset.all_rows()]
             context = replace(context, origins=list(map(torch.from_numpy, origins)))
-        fitted = self.learner.fit_across(data, whole, context)
+        if self._order.structure is None:
+            fitted = self.learner.fit_across(data, whole, context)
+        else:
+            fitted = self.learner.refresh_across(self._order.structure, data, whole)
         self.artifacts.update(fitted.shipped.artifacts)
 
         seconds_a_fold = (time.perf_counter() - began) / dataset.n_folds

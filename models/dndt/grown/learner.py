@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 
-from treetune.inputs.dataset import Examples
 from treetune.models.base.learner import Fit, FitContext, Learner
 from treetune.models.base.precedent import Precedent
 from treetune.models.dndt.config import DNDTConfig
@@ -50,7 +49,9 @@ class GrownLearner(Learner[DNDTConfig]):
         if context.max_params is not None:
             n_scores = config.n_leaf_scores(self.problem)
             rounds = min(rounds, (context.max_params - n_scores) // (2**config.depth * n_scores + config.depth))
-        booster = Booster(config, self.problem, _whole(train), None if validation is None else _whole(validation))
+        booster = Booster(
+            config, self.problem, train.as_examples(), None if validation is None else validation.as_examples()
+        )
         forest = booster.grow(Pace(rounds, shrinkage), context.deadline.share(_GROWING_TIME))
         if self.problem.is_constrained:
             self._keep_order(forest)
@@ -65,8 +66,3 @@ class GrownLearner(Learner[DNDTConfig]):
         highest_bit_first = signs[forest.inputs[forest.questions]].flip(0).T
         order = LeafOrder(highest_bit_first, [1] * len(forest.questions), "regression")
         forest.weight.copy_(order(forest.weight))
-
-
-def _whole(rows: Rows) -> Examples:
-    x, y = (torch.cat(column).cpu().numpy() for column in zip(*rows.chunks(), strict=True))
-    return Examples(x, y)

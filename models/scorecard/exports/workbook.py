@@ -51,6 +51,8 @@ class ScorecardWorkbook(WorkbookWriter[ScorecardForest]):
         sheet.rows += [["Base", *(points for card in cards for points in card["base"])], []]
         sheet.add_heading("How to score a row")
         sheet.rows += [[sentence] for sentence in (*_FINDING_BINS, _ANSWERS[cards[0]["kind"]])]
+        if not self.decision.is_likeliest:
+            sheet.rows.append([self.decision.sentence(self.problem.outputs)])
         floored = list(compress(self.problem.outputs, self.problem.never_negative))
         if floored:
             sheet.rows.append(["A total below 0 is answered as 0, for", *floored])

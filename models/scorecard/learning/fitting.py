@@ -14,7 +14,7 @@ from treetune.models.scorecard.card import Scorecard
 from treetune.models.scorecard.config import ScorecardConfig, priced_error
 from treetune.models.scorecard.learning.likelihood import Gaussian
 from treetune.models.scorecard.learning.newton import scores_of
-from treetune.models.scorecard.learning.rounding import Units, round_to_card
+from treetune.models.scorecard.learning.rounding import LEAST_NOISE, Units, round_to_card
 from treetune.models.scorecard.learning.sample import Folds, Sample
 from treetune.models.scorecard.learning.student.shrinking import Student
 from treetune.models.scorecard.learning.teacher.panel import fit_panel
@@ -28,7 +28,6 @@ _PRICE_RISE = 1.7
 _SIZES_PAST_THE_BEST = 5
 _ROWS_A_LEAF = 3  # on fewer, the folds' errors are too noisy to say that the leaves pay
 _LEAVES_OF_ANY_TABLE = 30
-_LEAST_NOISE = 0.01  # of the spread, so that exact targets do not get every digit
 
 # Each is a share of the time that is left when the step begins.
 _FITTING_TIME = 0.92
@@ -126,5 +125,5 @@ class CardFitter:
         noise = None
         if isinstance(folds.likelihood, Gaussian):
             residuals = scores_of(terms, sample.slots) - sample.y
-            noise = folds.spread * np.maximum(residuals.std(0), _LEAST_NOISE)
+            noise = folds.spread * np.maximum(residuals.std(0), LEAST_NOISE)
         return round_to_card(terms, folds.columns, sample.slots, Units(folds.mean, folds.spread, noise))

@@ -10,6 +10,8 @@ from treetune.models.scorecard import card
 from treetune.models.scorecard.learning.slots import Floats, SlottedColumn
 from treetune.models.scorecard.learning.terms import Binning, Slots, Term
 
+LEAST_NOISE = 0.01
+"""Of the targets' spread, so that exact targets do not get every digit."""
 _LOG_ODDS_PLACES = 2
 _STEP_IN_NOISES = 0.15  # all terms' rounding together then adds at most 0.1% to the RMSE
 
@@ -45,17 +47,18 @@ def round_to_card(
         leaves = term.leaves_of(slots)
         shares = np.bincount(leaves, minlength=len(term.table)) / len(leaves)
         points = term.table * units.spread
-        rounded = _rounded(points - shares @ points, places)
+        rounded = rounded_points(points - shares @ points, places)
         base = base + shares @ (points - rounded)
         if np.ptp(rounded, axis=0).any():
             size = float(shares @ np.square(rounded / units.spread).sum(1))
             finished = _card_term(_without_repeats(replace(term, table=rounded)), columns, slots)
             ranked.append(((len(term.binnings), -size), finished))
     ranked.sort(key=lambda entry: entry[0])
-    return card.Scorecard(tuple(_rounded(base[None], places)[0].tolist()), tuple(term for _, term in ranked))
+    return card.Scorecard(tuple(rounded_points(base[None], places)[0].tolist()), tuple(term for _, term in ranked))
 
 
-def _rounded(table: Floats, places: Sequence[int]) -> Floats:
+def rounded_points(table: Floats, places: Sequence[int]) -> Floats:
+    """Round each score's points at its own decimal place."""
     # Python's `round` gives the float that the short decimal is read as. Adding zero turns -0.0 into 0.0.
     return np.array(
         [[round(value, own) + 0.0 for value, own in zip(row, places, strict=True)] for row in table.tolist()]

@@ -14,6 +14,7 @@ from made_up_models import TARGETS, Inventor, as_predictor, loans, with_codes
 import treetune
 from treetune.inputs.errors import InputError
 from treetune.inputs.preparing.table_data import prepare_table
+from treetune.models.answers.decision import Decision
 from treetune.models.predictor import Predictor
 from treetune.models.readable.rules import Condition, Formula, LeafRule, Question, Rules, SplitRule, Summand
 from treetune.models.scorecard.card import Axis, Scorecard, Term
@@ -67,6 +68,23 @@ def with_target(**columns):
     """Repeat each column's values down 120 rows, beside a number to predict."""
     cells = {name: np.resize(np.array(values, dtype=object), 120) for name, values in columns.items()}
     return pd.DataFrame(cells).assign(y=np.linspace(0, 1, 120))
+
+
+@pytest.mark.parametrize(
+    ("kind", "decision"),
+    [
+        ("binary", Decision(0.4, 1)),
+        ("binary", Decision(0.3, 0)),
+        ("multiclass", Decision(class_weights=(1, 2.7, 1.3, 9))),
+    ],
+)
+@pytest.mark.parametrize("linear", [False, True])
+def test_the_query_labels_by_the_models_threshold_or_weights(database, kind, decision, linear, tmp_path):
+    data = with_codes(loans(kind), TARGETS[kind])
+    plain = as_predictor(data, Inventor(data).rules(linear=linear))
+    model = Predictor(replace(plain.saved, decision=decision))
+    assert (model.predict(loans(kind)) != plain.predict(loans(kind))).any()
+    assert_answers_as_text(database, model, loans(kind), tmp_path)
 
 
 @pytest.mark.parametrize("kind", TARGETS)

@@ -51,8 +51,11 @@ class _Box:
         return all(states & other.states.get(column, states) for column, states in self.states.items())
 
 
-def with_ordered_leaves(rules: Rules, problem: Problem) -> Rules:
-    """Return the rules with the nearest leaves that keep every `Feature.monotone`. `rules.support` weighs them."""
+def with_ordered_leaves(rules: Rules, problem: Problem, keeps_splits: bool = False) -> Rules:
+    """Return the rules with the nearest leaves that keep every `Feature.monotone`. `rules.support` weighs them.
+
+    Splits that then make no difference are dropped, unless `keeps_splits`.
+    """
     leaves = [rule for rule in walk(rules.root) if isinstance(rule, LeafRule)]
     leaves_below: list[list[int]] = []
     rising = [leaf for leaf, _ in _order_leaves(rules.root, _Box(), problem, leaves_below)]
@@ -71,7 +74,7 @@ def with_ordered_leaves(rules: Rules, problem: Problem) -> Rules:
         targets = [[leaf.formulas[output].bias for leaf in leaves] for output in range(problem.n_outputs)]
         targets = [in_order(values, partial(round, ndigits=max(map(_places, values)))) for values in targets]
         new_leaves = [LeafRule(tuple(map(Formula, range(len(row)), row))) for row in zip(*targets, strict=True)]
-    return rules_with_fills(_with_leaves(rules.root, iter(new_leaves)), dict(rules.fills))
+    return rules_with_fills(with_leaves(rules.root, iter(new_leaves), keeps_splits), dict(rules.fills))
 
 
 def _order_leaves(rule: Rule, box: _Box, problem: Problem, leaves_below: list[list[int]]) -> list[tuple[int, _Box]]:
@@ -126,10 +129,10 @@ def _places(number: float) -> int:
     return -int(Decimal(repr(number)).normalize().as_tuple().exponent)
 
 
-def _with_leaves(rule: Rule, leaves: Iterator[LeafRule]) -> Rule:
-    """Put in the new leaves, and drop the splits that no longer make a difference."""
+def with_leaves(rule: Rule, leaves: Iterator[LeafRule], keeps_splits: bool) -> Rule:
+    """Put in the new leaves, and drop the splits that no longer make a difference unless `keeps_splits`."""
     if isinstance(rule, LeafRule):
         return next(leaves)
-    yes = _with_leaves(rule.yes, leaves)
-    no = _with_leaves(rule.no, leaves)
-    return yes if yes == no else SplitRule(rule.question, yes, no)
+    yes = with_leaves(rule.yes, leaves, keeps_splits)
+    no = with_leaves(rule.no, leaves, keeps_splits)
+    return yes if yes == no and not keeps_splits else SplitRule(rule.question, yes, no)

@@ -1,0 +1,1 @@
+"""Following the rules as a person would. Imports no torch."""
