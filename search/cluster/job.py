@@ -5,7 +5,7 @@ What reads a model is imported late, so that asking for a job's status is spared
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -75,6 +75,16 @@ class ClusterJob(Job):
         with self._scratch_archive() as (archive, folder):
             archive.get_small_inputs()
             return read_samples(folder)
+
+    @contextmanager
+    def files(self, trials: Collection[int] = ()) -> Iterator[JobFolder]:
+        record = self._store.read_record()
+        with self._scratch_archive() as (archive, folder):
+            archive.get_uploads(record, [name for name in record.uploads if name.startswith("data/")])
+            archive.get_small_inputs()
+            for number in trials:
+                archive.get_trial(number)
+            yield folder
 
     def delete_archive(self, client: "MlflowClient", run_id: str) -> None:
         """Free the job's trials, and those of its uploads that no other job of the cluster uses."""

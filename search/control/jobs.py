@@ -3,6 +3,7 @@
 import time
 
 from treetune.inputs.errors import InputError, unknown_name
+from treetune.search.control.extending import extend
 from treetune.search.job.records import JobSummary, Watcher
 from treetune.search.local.job import LocalJob
 from treetune.search.storage.file_store import FileJobStore, local_job_names
@@ -42,22 +43,34 @@ def find_job(name: str) -> Job:
     return known[name]
 
 
-def resume(job: Job, started: float, watch: Watcher, ray_address: str | None = None) -> JobSummary:
+def resume(
+    job: Job,
+    started: float,
+    watch: Watcher,
+    ray_address: str | None = None,
+    more_time: str | float | None = None,
+    more_trials: int | None = None,
+) -> JobSummary:
     """Go on with what is left of the trials and the budget, and write what MLflow lacks.
 
     Args:
-        job: One that was interrupted or cancelled, or that MLflow lacks part of.
+        job: One that was interrupted or cancelled, that MLflow lacks part of, or that is given more.
         started: When the command began.
         watch: Is shown the progress.
         ray_address: For a job of this machine: a running Ray to use in place of a private one.
+        more_time: A duration to add to its budget.
+        more_trials: How many to add to its trials.
     """
     summary = job.status()
-    if summary.state == "finished" and summary.in_mlflow:
+    is_extended = more_time is not None or more_trials is not None
+    if summary.state == "finished" and summary.in_mlflow and not is_extended:
         return summary
     asked = time.time()
     if not job.store.acquire():
         raise InputError(f"The job {job.name!r} is running. See 'treetune logs {job.name} --follow'.")
     waited_for_lease = time.time() - asked
+    if is_extended:
+        extend(job.store, more_time, more_trials)
     job.store.set_cancel(False)
     return job.run_again(started + waited_for_lease, watch, ray_address)
 

@@ -18,6 +18,7 @@ from treetune.search.planning.budget import Budget
 from treetune.search.planning.plan import Plan
 from treetune.search.sampling.proposal import Proposal
 from treetune.search.sampling.racing import Entrant, Race
+from treetune.search.sampling.refit_queue import RefitQueue
 from treetune.search.sampling.sampler import Sampler
 from treetune.search.sampling.sweep_rounds import SweepRounds
 from treetune.search.storage.study import Study
@@ -50,7 +51,8 @@ class Agenda:
         self.records: list[TrialRecord] = []
         self.complete: list[TrialRecord] = []
         self.sweep = SweepRounds(plan.sweep, budget, spec.seed) if plan.sweep else None
-        self.sampler = self.sweep or Sampler(plan, seed, budget.lanes)
+        self._given = self.sweep or (RefitQueue(plan.refit, budget) if plan.refit else None)
+        self.sampler = self._given or Sampler(plan, seed, budget.lanes)
         self.refits = Refits(stored, dataset, plan)
         self._spec = spec
         self._dataset = dataset
@@ -145,8 +147,8 @@ class Agenda:
 
     def _has_room_for_a_trial(self, running: Collection[Stint], n_settling: int) -> bool:
         """Say whether the budget has room. It always has for a job with no model and none to come."""
-        if self.sweep:
-            return self.sweep.has_room(self._search_deadline())
+        if self._given:
+            return self._given.has_room(self._search_deadline())
         n_open = sum(not stint.is_refit for stint in running) + n_settling
         if self._spec.trials is not None and self._n_counted + n_open >= self._spec.trials:
             return False
@@ -161,8 +163,8 @@ class Agenda:
     def _new_trial(self, proposal: Proposal, running: Collection[Stint], n_settling: int, gpus: float) -> Stint:
         seconds = self._allowance(n_settling, proposal.time_factor) or 0.0
         order = self._order(self._study.begin(proposal), proposal, seconds, self._search_deadline(), gpus)
-        if self.sweep:
-            order = self.sweep.on_equal_terms(order, proposal)
+        if self._given:
+            order = self._given.on_equal_terms(order, proposal)
         elif self._runs_a_heat(proposal, running):
             order = replace(order, is_heat=True, seconds=seconds * self._heat_share)
         elif not self.complete:
@@ -201,7 +203,7 @@ class Agenda:
             number=number,
             family=proposal.family.name,
             config=proposal.config,
-            metric=self._plan.metric.name,
+            metric=self._plan.metric,
             seed=int(np.random.SeedSequence([self._spec.seed, number]).generate_state(1)[0]),
             seconds=seconds,
             deadline=deadline,

@@ -24,6 +24,7 @@ from treetune.search.results.front import COSTS, pareto_front
 from treetune.search.results.margins import Blocks
 from treetune.search.results.picks import save_picks
 from treetune.search.results.sweep_results import SweepResults
+from treetune.search.results.verdicts.rare_classes import missed_class_warnings
 from treetune.search.results.verdicts.shortcomings import STOP_REASONS, family_warnings, quality_warnings
 from treetune.search.storage.study import EndedTrial, Study
 from treetune.search.storage.trial_store import StoredTrials
@@ -55,7 +56,7 @@ class Coordinator:
         self._test = Examples.load(self._folder.test_data) if self._folder.test_data.exists() else None
         self._plan = make_plan(self._record.spec, self._dataset.problem)
         self._budget = self._make_budget()
-        self._delivery = Delivery(context, self._record, self._summary)
+        self._delivery = Delivery(context, self._record, self._summary, self._dataset.problem)
         self._baselines = Baselines(self._dataset, self._test, self._plan.metric, self._record.spec.seconds)
         self._last_published = 0.0
         self._last_cancel_check = 0.0
@@ -81,6 +82,7 @@ class Coordinator:
         summary.error = None
         summary.picks = {}
         summary.replace_warnings("quality")
+        summary.replace_warnings("classes")
         summary.replace_warnings("families")
         summary.in_mlflow = False
         preparation = threading.Thread(target=self._prepare_for_the_end, daemon=True)
@@ -175,9 +177,23 @@ class Coordinator:
         complete = self._trials.complete
         shutil.rmtree(self._folder.pick("best").parent, ignore_errors=True)  # from before a resume
         limits = replace(self._plan.limits, seconds_per_row=self._budget.scoring_seconds_per_row())
-        picks = save_picks(self._folder, complete, self._dataset, self._test, self._plan.metric, limits)
+        refit = self._plan.refit
+        picks = save_picks(
+            self._folder,
+            complete,
+            self._dataset,
+            self._test,
+            self._plan.metric,
+            limits,
+            refit,
+            self._record.earlier_picks,
+        )
         missing = [pick for pick in self._plan.pick_plans if pick not in picks]
         reasons = [limits.why_pick_is_missing(pick, complete, self._store.name) for pick in missing]
+        if refit and len(complete) < len(refit.parts):
+            reasons.append(
+                f"Only {len(complete)} of the model's {len(refit.parts)} configs were trained, and share its weight."
+            )
         self._summary.picks = picks
         self._summary.replace_warnings("picks", reasons)
         self._publish()  # usable from here on, whatever becomes of MLflow
@@ -192,9 +208,14 @@ class Coordinator:
     def _warn_of_shortcomings(self, state: JobState) -> None:
         summary = self._summary
         best = summary.picks["best"]
-        predicted = StoredTrials(self._folder).blended_predictions(dict(zip(best.trials, best.shares, strict=True)))
+        predicted = StoredTrials(self._folder).blended_predictions(best.shares_by_trial)
         errors = Blocks(self._dataset).errors(predicted, self._plan.metric)
         summary.replace_warnings("quality", quality_warnings(summary, errors, self._baselines.errors))
+        problem = self._dataset.problem
+        y = self._dataset.validation_targets()
+        summary.replace_warnings(
+            "classes", missed_class_warnings(problem, y, predicted, best.decision(problem.positive))
+        )
         n_trials = self._record.spec.trials
         is_owed_a_turn = state == "finished" and (n_trials is None or n_trials >= len(self._plan.families))
         summary.replace_warnings("families", family_warnings(self._plan, self._trials.records, is_owed_a_turn))

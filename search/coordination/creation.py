@@ -18,12 +18,14 @@ from treetune.search.job.records import FamilyStanding, JobRecord, JobSummary
 from treetune.search.job.spec import Frames, JobSpec
 from treetune.search.job.sweep import SweepDesign, SweepEntry
 from treetune.search.planning.backbones import BackboneChoice
+from treetune.search.planning.judging import positive_warnings, with_tried_function
 from treetune.search.planning.plan import check_names, make_plan
 from treetune.search.storage.file_store import FileJobStore
 from treetune.search.system.redaction import without_credentials
 from treetune.search.system.workspace import JobFolder, check_name
-from treetune.search.tracking.archive import digests_of_large_inputs
+from treetune.search.tracking.archive import UPLOADS_EXPERIMENT, digests_of_large_inputs
 from treetune.search.tracking.client import tracking_uri
+from treetune.search.tracking.runs import current_user
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class JobDraft:
 def new_record(spec: JobSpec, name: str, started: float) -> JobRecord:
     """Check what can be checked without the data, and return the record of a job whose data is still unread."""
     check_names(spec)
+    if spec.experiment == UPLOADS_EXPERIMENT:
+        raise InputError(f"The experiment {UPLOADS_EXPERIMENT} holds a cluster's data. Choose another --experiment.")
     if spec.promote_as is not None:
         check_name(spec.promote_as, "model")
     return JobRecord(
@@ -60,13 +64,21 @@ def new_record(spec: JobSpec, name: str, started: float) -> JobRecord:
         spec=spec.model_copy(update={"name": name}),
         started=started,
         tracking_uri=without_credentials(tracking_uri()),
+        user=current_user(),
     )
 
 
 def unread_summary(job: JobRecord) -> JobSummary:
     """Return the summary of a job whose data is still unread."""
     budget = None if job.spec.seconds == float("inf") else job.spec.seconds
-    return JobSummary(job=str(job.spec.name), tracking_uri=job.tracking_uri, budget=budget)
+    refit_of = job.spec.blueprint.model if job.spec.blueprint else None
+    return JobSummary(
+        job=str(job.spec.name),
+        tracking_uri=job.tracking_uri,
+        budget=budget,
+        cost_ratio=job.spec.cost_ratio,
+        refit_of=refit_of,
+    )
 
 
 def draft_job(job: JobRecord, frames: Frames | None = None, nodes: Sequence[NodeCapacity] = ()) -> JobDraft:
@@ -83,7 +95,11 @@ def draft_job(job: JobRecord, frames: Frames | None = None, nodes: Sequence[Node
     spec = job.spec
     with tempfile.TemporaryDirectory() as downloads:
         prepared = prepare_data(spec, {**local_paths(spec, Path(downloads)), **(frames or {})})
-    backbones = BackboneChoice(spec, prepared.dataset, len(prepared.test.y) if prepared.test else 0, nodes)
+    spec = with_tried_function(spec, prepared.dataset)
+    n_test_rows = len(prepared.test.y) if prepared.test else 0
+    backbones = BackboneChoice(
+        spec, prepared.dataset, n_test_rows, nodes, spec.blueprint.backbones if spec.blueprint else {}
+    )
     backbones.settle()
     plan = make_plan(backbones.spec, prepared.dataset.problem)
     known_from_the_data = {
@@ -101,7 +117,15 @@ def draft_job(job: JobRecord, frames: Frames | None = None, nodes: Sequence[Node
     if plan.sweep:
         summary.sweep = [SweepEntry(value=value) for value in plan.sweep.values]
         summary.sweep_design = SweepDesign(parameter=plan.sweep.parameter, settings=plan.sweep.settings)
-    summary.replace_warnings("input", [*prepared.warnings, *plan.warnings, *backbones.warnings])
+    summary.replace_warnings(
+        "input",
+        [
+            *prepared.warnings,
+            *plan.warnings,
+            *backbones.warnings,
+            *positive_warnings(spec, plan.metric, prepared.dataset),
+        ],
+    )
     weights = {backbone.key: fetched.weights for backbone, fetched in backbones.needed.items()}
     return JobDraft(job.model_copy(update=known_from_the_data), summary, prepared, weights)
 

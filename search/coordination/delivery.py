@@ -6,8 +6,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from treetune.inputs.dataset import Dataset
+from treetune.inputs.problem import Problem
 from treetune.search.coordination.context import JobContext
 from treetune.search.job.records import GUESSING, JobRecord, JobState, JobSummary, TrialRecord
+from treetune.search.promotion.candidates import JobCandidate
 from treetune.search.promotion.job_pick import JobPick
 from treetune.search.promotion.registry import promote
 from treetune.search.reporting.page import render_report
@@ -26,10 +28,10 @@ _MOST_MLFLOW_PATIENCE = 35.0
 class Delivery:
     """Passes on what the coordinator has made. What fails here is noted in `summary`, and never costs a trial."""
 
-    def __init__(self, context: JobContext, record: JobRecord, summary: JobSummary) -> None:
+    def __init__(self, context: JobContext, record: JobRecord, summary: JobSummary, problem: Problem) -> None:
         self._context = context
         self._summary = summary
-        self._tracker = Tracker(JobRun(record, summary.run_id))
+        self._tracker = Tracker(JobRun(record, summary.run_id, problem))
         self._uploader = ThreadPoolExecutor(1, "uploader")
         self._artifacts: dict[int, dict[str, Any]] = {}
 
@@ -85,7 +87,7 @@ class Delivery:
             self._summary.error = f"The best pick was not promoted, since it {GUESSING}. To do so anyway: {command}"
             return
         try:
-            self._summary.promoted = promote(JobPick(job), name).model_uri
+            self._summary.promoted = promote(JobCandidate(JobPick(job)), name).model_uri
         except Exception as error:  # the search itself is done, and must be recorded as that
             self._summary.error = f"The best pick was not promoted. {brief(error)} To try again: {command}"
 

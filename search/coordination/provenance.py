@@ -10,13 +10,17 @@ from treetune.inputs.dataset import Dataset, Examples
 from treetune.inputs.preparing.splits import duplicate_groups
 from treetune.models.base.held_out import distinct_test_rows
 from treetune.models.explain.provenance import Provenance, Standing
+from treetune.models.metrics import Metric
 from treetune.models.registry import family_picks
 from treetune.models.saved import SavedModel, add_provenance
-from treetune.search.job.records import JobRecord, JobSummary
+from treetune.search.job.records import JobRecord, JobSummary, Pick
 from treetune.search.job.remote_data import is_uri
+from treetune.search.planning.judging import metric_for
 from treetune.search.promotion.digest import model_digest
 from treetune.search.results.baseline_models import BASELINE_WORDS
 from treetune.search.results.leaderboard import Entry, Leaderboard, is_ensemble
+from treetune.search.results.margins import Blocks
+from treetune.search.storage.trial_store import StoredTrials
 from treetune.search.system.redaction import without_credentials
 from treetune.search.system.workspace import JobFolder
 
@@ -31,6 +35,8 @@ def record_provenance(
         _standing(entry, BASELINE_WORDS[entry.name], True) for entry in sorted(board.baselines, key=board.error)
     ]
     test_rows, test_copies = _count_test_rows(dataset, test) if test else (0, 0)
+    metric = metric_for(spec.metric, spec.cost_ratio, dataset.problem)
+    blocks = Blocks(dataset)
     for name, pick in summary.picks.items():
         compared = {name, "best", *family_picks()}
         picks = [_standing(entry, entry.model, False) for entry in board.picks if entry.name in compared]
@@ -55,8 +61,16 @@ def record_provenance(
             time=spec.time,
             group=spec.group,
             weight=spec.weight,
+            budget=spec.budget,
+            max_params=spec.max_params,
+            split_digest=record.split_digest,
+            block_errors=() if metric.is_custom else _block_errors(blocks, StoredTrials(folder), pick, metric),
         )
         add_provenance(folder.pick(name), asdict(provenance))
+
+
+def _block_errors(blocks: Blocks, stored: StoredTrials, pick: Pick, metric: Metric) -> tuple[float, ...]:
+    return tuple(blocks.errors(stored.blended_predictions(pick.shares_by_trial), metric).by_block.tolist())
 
 
 def _count_test_rows(dataset: Dataset, test: Examples) -> tuple[int, int]:

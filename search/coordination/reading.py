@@ -9,12 +9,13 @@ from treetune.inputs.dialect import Dialect
 from treetune.inputs.errors import InputError, listing
 from treetune.inputs.files.images import holds_images
 from treetune.inputs.monotone import Promise
+from treetune.inputs.preparing.earlier_reading import EarlierReading
 from treetune.inputs.preparing.image_data import prepare_images
 from treetune.inputs.preparing.prepared import PreparedData
 from treetune.inputs.preparing.roles import Roles
 from treetune.inputs.preparing.table_data import prepare_table
 from treetune.inputs.problem import Task
-from treetune.inputs.schema import TableSchema
+from treetune.inputs.schema import TableSchema, schema_from_json
 from treetune.inputs.tables import TableFile
 from treetune.inputs.targets import target_shapes
 from treetune.models.metrics import get_metric
@@ -41,12 +42,18 @@ def prepare_data(spec: JobSpec, sources: Mapping[str, Any]) -> PreparedData:
     """Read, check, encode and split the data. `sources` holds a path or a DataFrame for some of `DATA_KEYS`."""
     if "data" not in sources:
         raise InputError("No data was given. Name a table or a folder of images, or set 'data' in the job file.")
-    task = spec.task or (get_metric(spec.metric).task if spec.metric else None)
-    prepare = _prepare_images if holds_images(sources["data"]) else _prepare_table
+    is_binary = spec.positive is not None or spec.cost_ratio is not None
+    task = spec.task or (get_metric(spec.metric_name).task if spec.metric_name else None)
+    task = task or ("classification" if is_binary else None)
+    has_images = holds_images(sources["data"])
+    if spec.blueprint and has_images != (spec.blueprint.data_schema["kind"] == "image"):
+        takes = "a table, and this data is images" if has_images else "images, and this data is not"
+        raise InputError(f"{spec.blueprint.model} takes {takes}.")
+    prepare = _prepare_images if has_images else _prepare_table
     prepared = prepare(spec, sources, task)
-    if spec.metric and prepared.test is not None:
+    if spec.metric_name and prepared.test is not None:
         names = prepared.schema.target.names
-        get_metric(spec.metric).require_defined(names, target_shapes(prepared.test.y), "test data")
+        get_metric(spec.metric_name).require_defined(names, target_shapes(prepared.test.y), "test data")
     return prepared
 
 
@@ -63,6 +70,7 @@ def describe_data(prepared: PreparedData) -> DataSummary:
         image_shape=problem.image_shape,
         targets=list(target.names),
         classes=len(target.labels) or None,
+        positive=problem.outputs[problem.positive] if len(target.labels) == 2 else None,
         folds=prepared.dataset.n_folds,
     )
 
@@ -97,7 +105,13 @@ def _prepare_images(spec: JobSpec, sources: Mapping[str, Any], task: Task | None
     if not isinstance(test, str | Path | None):
         raise InputError("The test data for images is a folder or an .npz archive.")
     return prepare_images(
-        sources["data"], task=task, test=test, side=spec.image_size, n_folds=spec.folds, seed=spec.seed
+        sources["data"],
+        task=task,
+        test=test,
+        positive=spec.positive,
+        side=spec.image_size,
+        n_folds=spec.folds,
+        seed=spec.seed,
     )
 
 
@@ -113,7 +127,9 @@ def _prepare_table(spec: JobSpec, sources: Mapping[str, Any], task: Task | None)
         spec.target,
         task=task,
         test=tables.get("test"),
+        positive=spec.positive,
         kinds=spec.columns,
+        earlier=_earlier_reading(spec),
         roles=Roles(tables.get("validation"), spec.group, spec.time, spec.weight),
         missing=spec.missing,
         monotone=spec.monotone,
@@ -121,3 +137,11 @@ def _prepare_table(spec: JobSpec, sources: Mapping[str, Any], task: Task | None)
         for_ensemble=not spec.only_pick or family_picks()[spec.only_pick].wants_folds,
         seed=spec.seed,
     )
+
+
+def _earlier_reading(spec: JobSpec) -> EarlierReading | None:
+    if spec.blueprint is None:
+        return None
+    schema = schema_from_json(spec.blueprint.data_schema)
+    assert isinstance(schema, TableSchema)
+    return EarlierReading(schema, is_binding=spec.blueprint.keeps_structure)

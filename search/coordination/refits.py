@@ -77,17 +77,22 @@ class Refits:
             logger.info("Trial %d is refitted on all rows", number)
 
     def _in_order_of_need(self, complete: Sequence[TrialRecord]) -> list[TrialRecord]:
-        dataset = self._dataset
         limits = self._plan.limits
         wanted = list(single_and_small(complete, limits).values())
         if wanted and limits.are_none:
-            y = dataset.validation_targets()
-            best = select_picks(complete, self._stored.predictions, y, dataset.n_folds, self._plan.metric, limits)[
-                "best"
-            ]
-            members = [record for record in complete if best.shares.get(record.number, 0) >= _LEAST_SHARE]
-            wanted += sorted(members, key=lambda record: -best.shares[record.number])
+            shares = self._shares_in_best(complete)
+            members = [record for record in complete if shares.get(record.number, 0) >= _LEAST_SHARE]
+            wanted += sorted(members, key=lambda record: -shares[record.number])
         return wanted
+
+    def _shares_in_best(self, complete: Sequence[TrialRecord]) -> dict[int, float]:
+        plan = self._plan
+        if plan.refit:
+            return plan.refit.shares(complete)
+        y = self._dataset.validation_targets()
+        return select_picks(complete, self._stored.predictions, y, self._dataset.n_folds, plan.metric, plan.limits)[
+            "best"
+        ].shares
 
     def _lacking(self, records: Iterable[TrialRecord]) -> list[TrialRecord]:
         distinct = {record.number: record for record in records}.values()

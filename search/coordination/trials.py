@@ -7,8 +7,10 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import cached_property
 
 from treetune.inputs.dataset import Dataset
+from treetune.inputs.profiles.profile import Profile, profile_of
 from treetune.inputs.schema import schema_from_json
 from treetune.search.coordination.agenda import Agenda
 from treetune.search.coordination.stints import Stint
@@ -67,7 +69,7 @@ class Trials:
         self._study = study
         self._spec = job.spec
         self._schema = schema_from_json(job.data_schema)
-        self._problem = dataset.problem
+        self._dataset = dataset
         self._plan = plan
         self._budget = budget
         self._on_end = on_end
@@ -218,6 +220,10 @@ class Trials:
         commonest = reasons.most_common(1)[0][0] if reasons else "None was started."
         return f"No trial finished. {commonest}"
 
+    @cached_property
+    def _profile(self) -> Profile:
+        return profile_of(self._dataset.problem, self._dataset.examples.x)
+
     def _timeout(self, order: TrialOrder) -> float:
         if self._spec.trial_timeout:
             return self._spec.trial_timeout
@@ -228,10 +234,10 @@ class Trials:
         return max(_UNTIMED_HANG_SECONDS, 10 * max(record.seconds for record in self.complete))
 
     def _passes_rung(self, running: Stint, rung: Rung) -> bool:
-        """Note a trial's standing, and judge it. None is pruned in a sweep, or until the job has a model."""
+        """Note a trial's standing, and judge it. None is pruned in a sweep or a refit, or until the job has a model."""
         running.last_rung = rung
         family = running.proposal.family.name
-        is_weak = bool(self.complete) and not self.sweep and self._pruner.is_weak(family, rung)
+        is_weak = bool(self.complete) and not (self.sweep or self._plan.refit) and self._pruner.is_weak(family, rung)
         self._pruner.add(family, rung)
         return not is_weak
 
@@ -246,7 +252,7 @@ class Trials:
 
     def _complete(self, number: int, seconds: float, result: TrialResult) -> None:
         """Store a trial and free its lane, and record the trial now or once its files are durable."""
-        store_trial(self._folder.trial(number), result, self._schema, self._problem)
+        store_trial(self._folder.trial(number), result, self._schema, self._dataset.problem, self._profile)
         stint = self._running[number]
         ended = stint.completed(seconds, result, self._plan.metric)
         if self._archive:

@@ -5,7 +5,7 @@ import math
 import uuid
 from collections.abc import Callable, Generator, Iterable, Sequence
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, Field, computed_field, model_validator
 
@@ -14,6 +14,9 @@ from treetune.models.registry import FAMILIES, family_of
 from treetune.search.job.spec import JobSpec
 from treetune.search.job.sweep import SweepDesign, SweepEntry
 from treetune.search.job.warnings import JobWarning, WarningKind
+
+if TYPE_CHECKING:
+    from treetune.models.answers.decision import Decision
 
 TrialState = Literal["complete", "pruned", "failed"]
 JobState = Literal["queued", "running", "finished", "cancelled", "interrupted", "failed"]
@@ -31,30 +34,6 @@ class BackboneCost(BaseModel):
     params: int
     seconds_per_image: float
     bytes_per_image: int
-
-
-class JobRecord(BaseModel):
-    """What a job was asked to do, and on which data. It is fixed once the data is read."""
-
-    format_version: int = JOB_FORMAT_VERSION
-    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
-    """A name may be used again after `delete`, and on other machines. This never is."""
-    treetune_version: str
-    spec: JobSpec
-    started: float
-    tracking_uri: str
-    data_digest: str = ""
-    """Empty until the data is read, which for a URI is left to the cluster."""
-    split_digest: str = ""
-    data_schema: dict[str, Any] = {}
-    backbones: dict[str, BackboneCost] = {}
-    uploads: dict[str, str] = {}
-    """On a cluster: the digests of the job's large files, by their paths in its folder."""
-
-    @staticmethod
-    def format_version_of(text: bytes) -> int:
-        """Read the version alone, since a newer record need not fit these fields."""
-        return int(json.loads(text)["format_version"])
 
 
 class TrialRecord(BaseModel):
@@ -102,6 +81,14 @@ class TrialRecord(BaseModel):
         return pick.name if pick else None
 
     @property
+    def title(self) -> str:
+        """Its family, its number and its shape."""
+        family = FAMILIES[self.registered_family]
+        figures = self.metrics | ({"leaves": self.own_size[1]} if self.fold_sizes else {})
+        shape = family.shape(family.configure(self.config), figures)
+        return f"{self.family}-{self.number}: {shape}" if shape else f"{self.family}-{self.number}"
+
+    @property
     def rank(self) -> tuple[float, float, int]:
         """The key that sorts the best trial first. Accuracy often ties, and then log loss decides."""
         error = math.inf if self.error is None else self.error
@@ -135,6 +122,8 @@ class DataSummary(BaseModel):
     image_shape: tuple[int, int, int] | None = None
     targets: list[str] = []
     classes: int | None = None
+    positive: str | None = None
+    """Of two classes."""
     folds: int = 0
 
     @property
@@ -189,7 +178,50 @@ class Pick(Scores):
     """Of an additive model."""
     cells: int | None = None
     """The numbers that an additive model prints."""
+    threshold: float | None = None
+    """The least probability at which its label is the positive class, if one was chosen."""
+    class_weights: list[float] | None = None
+    """Of more than two classes: what each probability is multiplied by before the highest is taken."""
     notes: list[str] = []
+
+    @property
+    def shares_by_trial(self) -> dict[int, float]:
+        """Each trial's weight, by its number."""
+        return dict(zip(self.trials, self.shares or [1.0], strict=True))
+
+    def decision(self, positive: int) -> "Decision":
+        """Return the rule that gives its labels, where `positive` is the index of the positive class."""
+        from treetune.models.answers.decision import Decision  # it imports numpy, which a list of jobs does without
+
+        return Decision(self.threshold, positive, tuple(self.class_weights or ()))
+
+
+class JobRecord(BaseModel):
+    """What a job was asked to do, and on which data. Once that is read, only its limits may change."""
+
+    format_version: int = JOB_FORMAT_VERSION
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    """A name may be used again after `delete`, and on other machines. This never is."""
+    treetune_version: str
+    spec: JobSpec
+    started: float
+    tracking_uri: str
+    data_digest: str = ""
+    """Empty until the data is read, which for a URI is left to the cluster."""
+    split_digest: str = ""
+    data_schema: dict[str, Any] = {}
+    backbones: dict[str, BackboneCost] = {}
+    uploads: dict[str, str] = {}
+    """On a cluster: the digests of the job's large files, by their paths in its folder."""
+    user: str = ""
+    """The login of whoever started it."""
+    earlier_picks: dict[str, Pick] = {}
+    """Those that it had when it was given more time or trials. Each stays unless a new one validates better."""
+
+    @staticmethod
+    def format_version_of(text: bytes) -> int:
+        """Read the version alone, since a newer record need not fit these fields."""
+        return int(json.loads(text)["format_version"])
 
 
 class FamilyStanding(BaseModel):
@@ -212,6 +244,9 @@ class JobSummary(BaseModel):
     """Charged to the budget: time in a queue, or between a crash and `resume`, is not."""
     budget: float | None
     metric: str = ""
+    cost_ratio: float | None = None
+    refit_of: str | None = None
+    """The model whose architecture the job trains, if it is a refit."""
     trials: TrialCounts = TrialCounts()
     running: int = 0
     data: DataSummary = DataSummary()

@@ -31,6 +31,7 @@ class Setting:
             given twice. Its field then gets a list, to refuse. Otherwise the last one holds.
         group: "file" for how to read a table, which the commands that only read one also take.
         for_estimators: Whether it is a parameter of the scikit-learn estimators.
+        for_refit: Whether a refit takes it. That has the others from its model, or no use for them.
     """
 
     meaning: str
@@ -44,6 +45,7 @@ class Setting:
     refuses_two_values: bool = False
     group: Group = "job"
     for_estimators: bool = False
+    for_refit: bool = False
 
     @property
     def is_switch(self) -> bool:
@@ -107,6 +109,11 @@ def flatten_by_family(settings: object) -> object:
 def name_as_mark(value: object) -> object:
     """Let a word such as "tab" stand for the character."""
     return _NAMED_MARKS.get(value.lower(), value) if isinstance(value, str) else value
+
+
+def label_as_text(value: object) -> object:
+    """Let a label of any type, such as the True that YAML reads for "yes", stand for its text."""
+    return None if value is None else str(value)
 
 
 def path_as_text(value: object) -> object:

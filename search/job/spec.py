@@ -11,13 +11,16 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from treetune.inputs.dialect import DateOrder, Decimal, Dialect, header_line
 from treetune.inputs.errors import InputError, listing, unknown_name
 from treetune.models.registry import family_picks
+from treetune.search.job.blueprint import Blueprint
 from treetune.search.job.job_file import read_job_file
+from treetune.search.job.metric_function import MetricFunction, as_metric_function
 from treetune.search.job.remote_data import is_uri
 from treetune.search.job.setting import (
     Setting,
     commas_as_list,
     duration_as_seconds,
     flatten_by_family,
+    label_as_text,
     name_as_mark,
     one_as_list,
     path_as_text,
@@ -39,6 +42,7 @@ _Duration = Annotated[Annotated[float, Field(gt=0)] | None, BeforeValidator(dura
 _ByFamily = Annotated[dict[str, Any], BeforeValidator(flatten_by_family)]
 _Character = Annotated[str, Field(min_length=1, max_length=1)]
 
+_THE_THRESHOLD = "deciding.md#the-threshold"
 _THE_FILE = "tables.md#the-file"
 _VALIDATION_ROWS = "tables.md#validation-rows"
 _SIZE_AND_SPEED = "searching.md#size-and-speed"
@@ -69,14 +73,18 @@ class JobSpec(_PickSwitches, BaseModel):
 
     data: Annotated[
         _Source,
-        Setting("A table, a folder of CLASS/*.jpg, or an .npz: a path or a URI.", "DATA", has_flag=False),
+        Setting(
+            "A table, a folder of CLASS/*.jpg, or an .npz: a path or a URI.", "DATA", has_flag=False, for_refit=True
+        ),
     ] = None
     target: Annotated[_Texts, Setting("The column to predict, or several numeric ones.", "COL[,COL]")] = []
     task: Annotated[
         Literal["classification", "regression"] | None,
         Setting("classification or regression.", "TASK", "from the metric or the target"),
     ] = None
-    test: Annotated[_Source, Setting("Data on which the picks are scored once, after they are made.", "DATA")] = None
+    test: Annotated[
+        _Source, Setting("Data on which the picks are scored once, after they are made.", "DATA", for_refit=True)
+    ] = None
     budget: Annotated[
         _Duration,
         Setting(
@@ -84,6 +92,7 @@ class JobSpec(_PickSwitches, BaseModel):
             "TIME",
             "60s, or none if trials is given",
             manual="searching.md#time",
+            for_refit=True,
             for_estimators=True,
         ),
     ] = None
@@ -139,8 +148,38 @@ class JobSpec(_PickSwitches, BaseModel):
         Setting("No pick takes longer for one row.", "X", manual=_SIZE_AND_SPEED, for_estimators=True),
     ] = None
     metric: Annotated[
+        str | MetricFunction | None,
+        BeforeValidator(as_metric_function),
+        Setting(
+            "What trials are judged by: a name, or a function of yours, also as FILE.py:FUNCTION.",
+            "NAME",
+            "log_loss or rmse, or cost with a cost ratio",
+            manual="searching.md#metrics",
+            for_estimators=True,
+            for_refit=True,
+        ),
+    ] = None
+    positive: Annotated[
         str | None,
-        Setting("What trials are judged by.", "NAME", "log_loss or rmse", "searching.md#metrics", for_estimators=True),
+        BeforeValidator(label_as_text),
+        Setting(
+            "Of two classes, the one that the threshold, F1, reasons and monotone columns are about.",
+            "LABEL",
+            "the one that reads as a yes, or else sorts last",
+            manual=_THE_THRESHOLD,
+            for_estimators=True,
+            for_refit=True,
+        ),
+    ] = None
+    cost_ratio: Annotated[
+        Annotated[float, Field(gt=0)] | None,
+        Setting(
+            "A missed positive costs X false alarms. Each model gets the threshold that costs least.",
+            "X",
+            manual=_THE_THRESHOLD,
+            for_estimators=True,
+            for_refit=True,
+        ),
     ] = None
     columns: Annotated[
         dict[str, Literal["number", "category", "date", "text", "ignored"]],
@@ -168,18 +207,22 @@ class JobSpec(_PickSwitches, BaseModel):
             for_estimators=True,
         ),
     ] = {}
-    validation: Annotated[_Source, Setting("Validate on these rows.", "DATA", manual=_VALIDATION_ROWS)] = None
+    validation: Annotated[
+        _Source, Setting("Validate on these rows.", "DATA", manual=_VALIDATION_ROWS, for_refit=True)
+    ] = None
     group: Annotated[
         str | None,
-        Setting("Keep rows with the same value of this column in one fold.", "COL", manual=_VALIDATION_ROWS),
+        Setting(
+            "Keep rows with the same value of this column in one fold.", "COL", manual=_VALIDATION_ROWS, for_refit=True
+        ),
     ] = None
     time: Annotated[
         str | None,
-        Setting("Validate on the rows that are latest by this column.", "COL", manual=_VALIDATION_ROWS),
+        Setting("Validate on the rows that are latest by this column.", "COL", manual=_VALIDATION_ROWS, for_refit=True),
     ] = None
     weight: Annotated[
         str | None,
-        Setting("The column that says how much each row counts.", "COL", manual=_VALIDATION_ROWS),
+        Setting("The column that says how much each row counts.", "COL", manual=_VALIDATION_ROWS, for_refit=True),
     ] = None
     image_size: Annotated[
         Annotated[int, Field(ge=4, le=2048)] | None,
@@ -192,10 +235,13 @@ class JobSpec(_PickSwitches, BaseModel):
             "N",
             "5 for small tables, otherwise 1",
             manual="searching.md#folds",
+            for_refit=True,
             for_estimators=True,
         ),
     ] = None
-    workers: Annotated[_Count, Setting("Worker processes, of one thread each.", "N", "one for each core")] = None
+    workers: Annotated[
+        _Count, Setting("Worker processes, of one thread each.", "N", "one for each core", for_refit=True)
+    ] = None
     parallel_trials: Annotated[
         _Count,
         Setting(
@@ -203,28 +249,45 @@ class JobSpec(_PickSwitches, BaseModel):
             "N",
             "one for each worker",
             manual="families.md#growth",
+            for_refit=True,
         ),
     ] = None
     gpus_per_trial: Annotated[
         Annotated[float, Field(ge=0, le=1)] | None,
-        Setting("A share of a GPU, such as 0.5, or 0 for none.", "X", "those found are used", manual="gpus.md"),
+        Setting(
+            "A share of a GPU, such as 0.5, or 0 for none.",
+            "X",
+            "those found are used",
+            manual="gpus.md",
+            for_refit=True,
+        ),
     ] = None
     trial_timeout: Annotated[
         _Duration,
-        Setting("A trial that takes longer is killed, and fails.", "TIME", "from the budget", "cluster.md#faults"),
+        Setting(
+            "A trial that takes longer is killed, and fails.",
+            "TIME",
+            "from the budget",
+            "cluster.md#faults",
+            for_refit=True,
+        ),
     ] = None
     seed: Annotated[
         int,
         Field(ge=0, lt=2**32),
-        Setting("Fixes the split, the sampler and the weights' start.", "N", "0"),
+        Setting("Fixes the split, the sampler and the weights' start.", "N", "0", for_refit=True),
     ] = 0
     name: Annotated[
         str | None,
-        Setting("The job's id: letters, digits, '_', '.' and '-'.", "JOB", "made from the time"),
+        Setting("The job's id: letters, digits, '_', '.' and '-'.", "JOB", "made from the time", for_refit=True),
     ] = None
     promote_as: Annotated[
         str | None,
-        Setting("Promote the best pick under this name at the end.", "NAME", manual="registry.md"),
+        Setting("Promote the best pick under this name at the end.", "NAME", manual="registry.md", for_refit=True),
+    ] = None
+    experiment: Annotated[
+        Annotated[str, Field(min_length=1, max_length=250)] | None,
+        Setting("The MLflow experiment that gets the job's runs.", "NAME", "treetune", "mlflow.md", for_refit=True),
     ] = None
 
     separator: Annotated[
@@ -256,6 +319,14 @@ class JobSpec(_PickSwitches, BaseModel):
         Setting("Values that stand for a gap, such as -200.", "VALUE", manual=_THE_FILE, repeats=True, group="file"),
     ] = []
 
+    blueprint: Blueprint | None = None
+    """What the job trains in place of a search, if it is a refit. It is no setting."""
+
+    @property
+    def metric_name(self) -> str | None:
+        """The name of the metric, if it is given and is not a function."""
+        return self.metric if isinstance(self.metric, str) else None
+
     @property
     def dialect(self) -> Dialect:
         """The settings that say how to read a table's file."""
@@ -280,8 +351,7 @@ def _declared_settings() -> dict[str, Setting]:
     # Pydantic lists inherited fields first, and the help should begin with the data.
     names = sorted(JobSpec.model_fields, key=lambda name: name in family_picks())
     return {
-        name: next(entry for entry in JobSpec.model_fields[name].metadata if isinstance(entry, Setting))
-        for name in names
+        name: entry for name in names for entry in JobSpec.model_fields[name].metadata if isinstance(entry, Setting)
     }
 
 
@@ -303,7 +373,8 @@ def make_spec(options: Mapping[str, Any], job_file: str | Path | None = None) ->
     merged = _validate(filed).model_dump(exclude_unset=True)
     given = _validate({key: value for key, value in options.items() if value is not None})
     for key, value in given.model_dump(exclude_unset=True).items():
-        merged[key] = {**merged.get(key, {}), **value} if isinstance(value, dict) else value
+        is_added = isinstance(getattr(given, key), dict)
+        merged[key] = {**merged.get(key, {}), **value} if is_added else value
     return _validate(merged)
 
 
@@ -312,6 +383,8 @@ def _settings_in(job_file: Path) -> dict[str, Any]:
     for key in DATA_KEYS:
         if isinstance(settings.get(key), str) and not is_uri(settings[key]):
             settings[key] = str(job_file.parent / Path(settings[key]).expanduser())
+    if isinstance(settings.get("metric"), str) and ".py:" in settings["metric"]:
+        settings["metric"] = str(job_file.parent / settings["metric"])
     return settings
 
 

@@ -61,7 +61,7 @@ def search_in_process(spec: JobSpec, table: pd.DataFrame, pick: str) -> FoundMod
         if pick in family_picks() and pick not in plan.pick_plans:
             raise InputError(f"These settings leave no room for the {pick} pick. Set {pick}=True.")
         complete = _complete_trials(SerialRunner(), draft, plan, folder)
-        picks = save_picks(folder, complete, dataset, None, plan.metric, plan.limits)
+        picks = save_picks(folder, complete, dataset, None, plan.metric, plan.limits, plan.refit)
         if pick not in picks:
             raise SearchFailedError(plan.limits.shortfall(complete) or plan.limits.why_pick_is_missing(pick, complete))
         record_provenance(folder, draft.record, draft.summary.model_copy(update={"picks": picks}), dataset, None)

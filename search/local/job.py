@@ -4,6 +4,8 @@ What reads a model is imported late, so that asking for a job's status is spared
 """
 
 import time
+from collections.abc import Collection
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from treetune.search.job.records import JobSummary, Watcher
@@ -11,6 +13,7 @@ from treetune.search.local.launch import resume_locally
 from treetune.search.storage.file_store import FileJobStore
 from treetune.search.storage.job import Job
 from treetune.search.storage.job_store import ACTIVE_STATES
+from treetune.search.system.workspace import JobFolder
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -58,6 +61,9 @@ class LocalJob(Job):
         from treetune.search.storage.trial_store import read_samples
 
         return read_samples(self._store.folder)
+
+    def files(self, trials: Collection[int] = ()) -> AbstractContextManager[JobFolder]:
+        return nullcontext(self._store.folder)
 
     def delete_archive(self, client: "MlflowClient", run_id: str) -> None:
         """Do nothing: its data and weights go with its folder."""

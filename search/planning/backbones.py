@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -40,6 +40,8 @@ class BackboneChoice:
     n_test_images: int
     nodes: Sequence[NodeCapacity] = ()
     """Of the cluster. Without any, the job runs on this machine."""
+    known_weights: Mapping[str, bytes] = field(default_factory=dict)
+    """By key: those of the model that a refit repeats."""
     needed: dict[FrozenBackbone, FetchedBackbone] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     _measured: dict[FrozenBackbone, FetchedBackbone] = field(default_factory=dict)
@@ -56,7 +58,7 @@ class BackboneChoice:
         """Take the first option that fits or, if none does, the cheapest that can be had."""
         chosen = None
         objection = None
-        for pins in [{}, *self._allowed_economies(family)]:
+        for pins in [{}, *([] if self.spec.blueprint else self._allowed_economies(family))]:
             spec = self.spec.model_copy(update={"set": {**self.spec.set, **pins}})
             try:
                 fetched = self._fetch_all(family, spec)
@@ -115,7 +117,9 @@ class BackboneChoice:
     def _fetch(self, backbone: FrozenBackbone) -> FetchedBackbone:
         alike = replace(backbone, mirror=False)
         if alike not in self._measured:
-            self._measured[alike] = self._measure(alike, self._fetch_weights(alike))
+            self._measured[alike] = self._measure(
+                alike, self.known_weights.get(backbone.key) or self._fetch_weights(alike)
+            )
         found = self._measured[alike]
         if self.spec.max_params is not None and found.cost.params >= self.spec.max_params:
             raise InputError(f"{backbone.name} alone has {found.cost.params:,} parameters, more than --max-params.")

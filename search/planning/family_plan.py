@@ -120,8 +120,8 @@ def plan_family(family: Family[Any], spec: JobSpec, problem: Problem, left_out: 
         return {name: value for name, value in _settings_of(family, settings).items() if name not in left_out}
 
     space = narrowed_space(family, problem, own(spec.set), own(spec.space))
-    if spec.metric and _SCALE not in given_parameters(family, spec):
-        space |= _scale_range(family, problem, get_metric(spec.metric))
+    if spec.metric_name and _SCALE not in given_parameters(family, spec):
+        space |= _scale_range(family, problem, get_metric(spec.metric_name))
     if problem.is_constrained:
         space |= _monotone_ranges(family, space)
     return FamilyPlan(family, problem, space, spec.max_params)

@@ -6,10 +6,11 @@ from typing import Any
 from treetune.inputs.errors import InputError, listing
 from treetune.inputs.problem import Problem
 from treetune.models.base.family import Family
-from treetune.models.metrics import DEFAULT_METRICS, ORACLE_ACCURACY, Metric, get_metric
+from treetune.models.metrics import ORACLE_ACCURACY, Metric
 from treetune.models.registry import family_picks, forms_of, get_family, public_families
 from treetune.search.job.spec import JobSpec
 from treetune.search.planning.family_plan import FamilyPlan, given_parameters, plan_family
+from treetune.search.planning.judging import check_metric, metric_for
 from treetune.search.planning.limits import Limits
 from treetune.search.planning.pick_plans import (
     parameters_of_forms_alone,
@@ -17,6 +18,7 @@ from treetune.search.planning.pick_plans import (
     plan_picks_beside,
     refuse_own_settings,
 )
+from treetune.search.planning.refit_plan import RefitPlan, plan_refit
 from treetune.search.planning.sweep_plan import SweepPlan, check_sweep, plan_sweep
 
 _TRIALS_FOR_A_SOUND_START = 10  # with fewer, it would take the place of a stronger starter
@@ -34,6 +36,7 @@ class Plan:
         warnings: Why a family that suits the data is left out.
         limits: What every pick must stay within.
         sweep: The configs that take the place of a search, if the job is a sweep.
+        refit: Likewise, if it is a refit.
         is_random: Whether configs are drawn evenly.
         is_timed: Whether the clock alone ends the search.
         not_monotone: The families that are left out, but for their forms, since they cannot keep a column monotone.
@@ -46,6 +49,7 @@ class Plan:
     warnings: tuple[str, ...]
     limits: Limits
     sweep: SweepPlan | None = field(default=None, kw_only=True)
+    refit: RefitPlan | None = field(default=None, kw_only=True)
     is_random: bool
     is_timed: bool
     not_monotone: tuple[str, ...] = ()
@@ -70,8 +74,7 @@ class Plan:
 
 def check_names(spec: JobSpec) -> None:
     """Refuse the unknown metrics and families that can be seen before the data is read."""
-    if spec.metric:
-        get_metric(spec.metric)
+    check_metric(spec.metric, spec.cost_ratio)
     for name in spec.families:
         get_family(name)
     for key in [*spec.set, *spec.space]:
@@ -91,10 +94,14 @@ def make_plan(spec: JobSpec, problem: Problem) -> Plan:
         InputError: The settings contradict each other or the data.
     """
     check_names(spec)
-    metric = get_metric(spec.metric or DEFAULT_METRICS[problem.task])
-    if metric.task != problem.task:
-        raise InputError(f"The metric {metric.name} is for {metric.task}, and this task is {problem.task}.")
+    metric = metric_for(spec.metric, spec.cost_ratio, problem)
     metric.require_defined(problem.outputs, problem.target_shapes)
+    if spec.blueprint:
+        refit = plan_refit(spec.blueprint, problem, spec.max_params)
+        plans = refit.family_plans(problem, spec.max_params)
+        families = {own.family.public_name: own for own in plans}
+        picks = {own.family.pick.name: own for own in plans if own.family.pick}
+        return Plan(metric, families, picks, (), Limits.of(spec), is_random=False, is_timed=False, refit=refit)
     planner = _Planner(spec, problem, metric)
     if spec.sweep:
         sweep = plan_sweep(spec.sweep, spec, problem)

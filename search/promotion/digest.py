@@ -18,10 +18,12 @@ _FIRST_FIELDS = {
 
 
 def model_digest(saved: SavedModel) -> str:
-    """Return the SHA-256 of all that decides a model's answers: its schema, shares, configs and weights."""
+    """Return the SHA-256 of all that decides a model's answers: its schema, shares, configs, weights and decision."""
     digest = hashlib.sha256(json.dumps([_spelled(saved.schema), saved.shares]).encode())
     for member in saved.members:
         digest.update(json.dumps([member.config, member.structure]).encode() + member.weights)
+    if not saved.decision.is_likeliest:
+        digest.update(json.dumps([saved.decision.threshold, saved.decision.class_weights]).encode())
     return digest.hexdigest()
 
 

@@ -1,34 +1,57 @@
 """Whether a model may take a champion's place."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from treetune.inputs.errors import InputError, listing
 from treetune.inputs.monotone import Promise
-from treetune.inputs.preparing.labelled import read_labelled
 from treetune.inputs.schema import Schema, TableSchema
-from treetune.inputs.targets import Target, target_shapes
-from treetune.models.metrics import ORACLE_ACCURACY, Metric, get_metric
+from treetune.inputs.targets import Target
+from treetune.models.metrics import COST, ORACLE_ACCURACY, is_higher_better
 from treetune.models.saved import SavedModel
-from treetune.search.job.records import JobRecord, Scores
+from treetune.search.evaluation.named_model import NamedModel
+from treetune.search.evaluation.records import Difference, EvaluationSummary
+from treetune.search.evaluation.scoring import Evaluator
+from treetune.search.job.metric_function import MetricFunction
+from treetune.search.job.records import Scores
 
 if TYPE_CHECKING:
     from treetune.inputs.tables import TableSource
 
 _METRIC = "treetune.metric"
 _ERROR = "treetune.val_error"
-_MUST_MATCH = {"treetune.data_digest": "data", "treetune.split_digest": "splits", _METRIC: "metrics"}
+_MUST_MATCH = {
+    "treetune.data_digest": "data",
+    "treetune.split_digest": "splits",
+    _METRIC: "metrics",
+    "treetune.cost_ratio": "cost ratios",
+    "treetune.positive": "positive classes",
+}
 
 
-def validation_tags(job: JobRecord, metric: str, scores: Scores) -> dict[str, str]:
+@dataclass(frozen=True)
+class Comparison:
+    """A challenger's error beside the champion's: in words, as their difference, and with what speaks against it."""
+
+    text: str
+    difference: Difference | None
+    warnings: Sequence[str] = ()
+
+
+def validation_tags(
+    model: SavedModel, data_digest: str, split_digest: str, metric: str, scores: Scores
+) -> dict[str, str]:
     """Return the tags that a version must carry to be compared with the next."""
     measured = scores.model_dump(include=set(Scores.model_fields), exclude_none=True)
-    return {
-        "treetune.data_digest": job.data_digest,
-        "treetune.split_digest": job.split_digest,
-        _METRIC: metric,
-        **{f"treetune.{name}": repr(score) for name, score in measured.items()},
-    }
+    tags = {"treetune.data_digest": data_digest, "treetune.split_digest": split_digest, _METRIC: metric}
+    if metric == COST:
+        tags["treetune.cost_ratio"] = repr(model.decision.cost_ratio)
+    if metric in (COST, "f1") and model.problem.positive == 0:  # without the tag it is the second
+        tags["treetune.positive"] = model.problem.outputs[0]
+    return tags | {f"treetune.{name}": repr(score) for name, score in measured.items()}
 
 
 def check_schema(model: SavedModel, champion: SavedModel, title: str) -> None:
@@ -80,54 +103,72 @@ def _monotone_faults(new: SavedModel, old: SavedModel) -> list[str]:
 
 
 def check_no_worse(
-    model: SavedModel,
+    model: NamedModel,
     tags: Mapping[str, str],
-    champion: SavedModel,
+    champion: NamedModel,
     champion_tags: Mapping[str, str],
-    title: str,
+    metric: str | MetricFunction,
     data: "TableSource | None",
-) -> str:
-    """Refuse a model whose error is above the champion's, and otherwise return the comparison in words.
+) -> Comparison:
+    """Refuse a model whose error is above the champion's, and otherwise return the comparison.
 
     Args:
         model: The challenger.
         tags: Its `validation_tags`.
         champion: The model that has the alias.
         champion_tags: Those of its version.
-        title: What messages call the champion.
+        metric: That of the challenger's job.
         data: Labelled rows to score both on. Without them, the errors in the tags are compared.
     """
-    metric = get_metric(tags[_METRIC])
+    warnings: list[str] = []
     if data is None:
-        _require_same_validation(tags, champion_tags, title)
+        _require_same_validation(tags, champion_tags, champion.name)
+        name = tags[_METRIC]
         new = float(tags[_ERROR])
         old = float(champion_tags[_ERROR])
-        where = "on the same validation rows"
+        difference = _difference_by_blocks(new - old, model.saved, champion.saved)
     else:
-        if metric.name == ORACLE_ACCURACY:  # a served model has no oracle
-            metric = get_metric("accuracy")
-        new = _error_on(data, model, metric)
-        old = _error_on(data, champion, metric)
-        where = "on the given data"
-    name = f"1 - {metric.name}" if metric.higher_is_better else metric.name
-    comparison = f"{name} is {new:.6g} against {old:.6g} {where}"
+        summary = _evaluate(model, champion, metric, data)
+        name = summary.metric
+        old, new = (each.error for each in summary.models)
+        difference = summary.models[1].difference
+        warnings = summary.warnings
+    where = "on the same validation rows" if data is None else "on the given data"
+    text = f"{f'1 - {name}' if is_higher_better(name) else name} is {new:.6g} against {old:.6g} {where}"
+    if difference:
+        low, high = difference.interval
+        text += f", a difference of {difference.value:+.3g} (95% interval {low:+.3g} to {high:+.3g})"
+        text += ", which may be noise" if difference.is_noise else ""
     if not new <= old:
-        raise InputError(f"The model is worse than {title}: {comparison}. Use --force to promote it anyway.")
-    return comparison
+        refusal = f"The model is worse than {champion.name}: {text}. Use --force to promote it anyway."
+        raise InputError(" ".join([refusal, *warnings]))
+    return Comparison(text, difference, warnings)
 
 
 def _require_same_validation(tags: Mapping[str, str], champion_tags: Mapping[str, str], title: str) -> None:
     for tag, what in _MUST_MATCH.items():
-        if tags[tag] != champion_tags.get(tag):
+        if _ERROR not in tags or tags.get(tag) != champion_tags.get(tag):
             raise InputError(
                 f"The model cannot be compared with {title}, since their jobs had different {what}. "
                 "Give labelled rows that neither has seen with --data FILE, or use --force."
             )
 
 
-def _error_on(data: "TableSource", saved: SavedModel, metric: Metric) -> float:
-    from treetune.models.predictor import Predictor
+def _difference_by_blocks(value: float, model: SavedModel, champion: SavedModel) -> Difference | None:
+    """Give a difference of validation errors Student's interval, if both models have those of each block."""
+    from scipy.special import stdtrit
 
-    examples = read_labelled(data, saved.schema)
-    metric.require_defined(saved.problem.outputs, target_shapes(examples.y), "given data")
-    return metric.error(examples.y, Predictor(saved).predict_encoded(examples.x))
+    new, old = (np.array((each.provenance or {}).get("block_errors", ())) for each in (model, champion))
+    if len(new) != len(old) or len(new) < 2:
+        return None
+    margin = float(stdtrit(len(new) - 1, 0.975) * (new - old).std(ddof=1) / np.sqrt(len(new)))
+    return Difference.within(value, value - margin, value + margin)
+
+
+def _evaluate(
+    model: NamedModel, champion: NamedModel, metric: str | MetricFunction, data: "TableSource"
+) -> EvaluationSummary:
+    saved = model.saved
+    positive = saved.problem.outputs[saved.problem.positive] if len(saved.schema.target.labels) == 2 else None
+    served_metric = "accuracy" if metric == ORACLE_ACCURACY else metric  # a served model has no oracle
+    return Evaluator([champion, model], data).summary(served_metric, saved.decision.cost_ratio, positive)

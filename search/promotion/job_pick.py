@@ -43,9 +43,11 @@ class JobPick:
         """Return the model."""
         return self.job.read_trial(int(self.pick)) if self.is_trial else self.job.read_pick(self.pick)
 
-    def trials(self) -> list[int]:
-        """List the numbers of the trials that it is made of."""
-        return [int(self.pick)] if self.is_trial else self.job.store.read_summary().picks[self.pick].trials
+    def shares(self) -> dict[int, float]:
+        """Return the weight of each trial that it is made of, by that trial's number."""
+        return (
+            {int(self.pick): 1.0} if self.is_trial else self.job.store.read_summary().picks[self.pick].shares_by_trial
+        )
 
     def scores(self) -> Scores:
         """Return what the search measured of it."""

@@ -2,22 +2,23 @@
 
 import json
 import re
-import tempfile
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from treetune.inputs.errors import InputError, unknown_name
 from treetune.models.saved import SavedModel
+from treetune.search.evaluation.named_model import NamedModel
+from treetune.search.evaluation.records import Difference
 from treetune.search.job.records import GUESSING
+from treetune.search.promotion.candidates import Candidate
 from treetune.search.promotion.digest import model_digest
-from treetune.search.promotion.gate import check_no_worse, check_schema, validation_tags
-from treetune.search.promotion.job_pick import JobPick
+from treetune.search.promotion.gate import check_no_worse, check_schema
 from treetune.search.promotion.replay import replay
+from treetune.search.storage.job import Job
 from treetune.search.system.workspace import check_name
 from treetune.search.tracking.client import open_client
 from treetune.search.tracking.downloads import download_model
-from treetune.search.tracking.runs import JobRun
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -40,7 +41,11 @@ class Promotion:
     """The version that had the alias."""
     comparison: str | None = None
     warning: str | None = None
-    """Why the model should perhaps not be served."""
+    """Why the model should perhaps not be served, or the comparison not be trusted."""
+    difference: Difference | None = None
+    """Of its error from that of `previous`."""
+    is_dry_run: bool = False
+    """Whether all this is only what would have happened."""
 
     @property
     def model_uri(self) -> str:
@@ -49,55 +54,57 @@ class Promotion:
 
 
 def promote(
-    chosen: JobPick, name: str, alias: str = DEFAULT_ALIAS, data: "TableSource | None" = None, force: bool = False
+    candidate: Candidate,
+    name: str,
+    alias: str = DEFAULT_ALIAS,
+    data: "TableSource | None" = None,
+    force: bool = False,
+    dry_run: bool = False,
+    job_with_data: Callable[[str, str], Job | None] = lambda name, data_digest: None,
 ) -> Promotion:
-    """Register a job's model in the registry of the job's own tracking store, and point an alias at it.
+    """Register a model, and point an alias at it.
 
     Args:
-        chosen: The model.
+        candidate: The model.
         name: The registered model's name.
         alias: The alias to move.
         data: Labelled rows on which to compare it with the version that has the alias.
         force: Lifts that comparison, but never the replay.
+        dry_run: Stops after the comparison, with nothing written.
+        job_with_data: Finds the job of the version that has the alias, to look for its training rows in `data`.
     """
     _check_names(name, alias)
-    record = chosen.job.store.read_record()
-    summary = chosen.job.store.read_summary()
-    saved = chosen.read()
-    digest = model_digest(saved)
-    run = JobRun(record, summary.run_id)
-    client = run.client
-    scores = chosen.scores()
-    warning = (
-        f"{summary.job}:{chosen.pick} {GUESSING}, on its validation rows." if summary.is_guessing(scores) else None
-    )
+    client = candidate.client
+    digest = model_digest(candidate.model.saved)
+    warnings = [f"{candidate.model.name} {GUESSING}, on its validation rows."] if candidate.is_guessing else []
+    tags = {**candidate.tags, _DIGEST: digest, **({"treetune.warning": warnings[0]} if warnings else {})}
     champion = _version_with_alias(client, name, alias)
+    planned = Promotion(name, 0, alias, _number(champion), warning=" ".join(warnings) or None, is_dry_run=dry_run)
     if champion is not None and champion.tags.get(_DIGEST) == digest:
-        return Promotion(name, int(champion.version), alias, int(champion.version), warning=warning)
-
-    tags = {
-        "treetune.job": summary.job,
-        "treetune.pick": chosen.pick,
-        "treetune.trial": ",".join(map(str, chosen.trials())),
-        _DIGEST: digest,
-        **validation_tags(record, summary.metric, scores),
-        **({"treetune.warning": warning} if warning else {}),
-    }
-    comparison = None
+        return replace(planned, version=int(champion.version))
     if champion is not None and not force:
         title = f"version {champion.version} of {name}"
-        champion_model = _read_version(client, name, champion.version, title)
-        check_schema(saved, champion_model, title)
-        comparison = check_no_worse(saved, tags, champion_model, champion.tags, title, data)
-    version = _replayed_version(run, chosen, saved, name, tags)
+        job = (
+            job_with_data(champion.tags.get("treetune.job", ""), champion.tags.get("treetune.data_digest", ""))
+            if data is not None
+            else None
+        )
+        holder = NamedModel(title, _read_version(client, name, champion.version, title), job)
+        check_schema(candidate.model.saved, holder.saved, title)
+        comparison = check_no_worse(candidate.model, tags, holder, champion.tags, candidate.metric, data)
+        warning = " ".join([*warnings, *comparison.warnings]) or None
+        planned = replace(planned, comparison=comparison.text, difference=comparison.difference, warning=warning)
+    if dry_run:
+        return replace(planned, version=_version_to_be(client, name, digest))
+    version = _replayed_version(candidate, name, tags)
 
     previous = _number(_version_with_alias(client, name, alias))
-    if previous != _number(champion) and not force:
+    if previous != planned.previous and not force:
         raise InputError(f"Someone else has moved {name}@{alias} meanwhile. Promote again, to compare with theirs.")
     if previous is not None:
         _write_history(client, name, alias, [*_history(client, name, alias), previous])
     client.set_registered_model_alias(name, alias, version)
-    return Promotion(name, int(version), alias, previous, comparison, warning)
+    return replace(planned, version=int(version), previous=previous)
 
 
 def rollback(name: str, alias: str = DEFAULT_ALIAS) -> Promotion:
@@ -119,20 +126,31 @@ def rollback(name: str, alias: str = DEFAULT_ALIAS) -> Promotion:
     return Promotion(name, restored, alias, current)
 
 
-def _replayed_version(run: JobRun, chosen: JobPick, saved: SavedModel, name: str, tags: dict[str, str]) -> str:
+def _version_holding(client: "MlflowClient", name: str, digest: str) -> Any:
+    return next(iter(client.search_model_versions(f"name = '{name}' and tags.`{_DIGEST}` = '{digest}'")), None)
+
+
+def _version_to_be(client: "MlflowClient", name: str, digest: str) -> int:
+    numbers = [int(version.version) for version in client.search_model_versions(f"name = '{name}'")]
+    return _number(_version_holding(client, name, digest)) or max(numbers, default=0) + 1
+
+
+def _replayed_version(candidate: Candidate, name: str, tags: dict[str, str]) -> str:
     """Return the version of `name` that holds this model, once it has passed the replay. It is made if need be."""
-    client = run.client
-    samples = chosen.job.read_samples()
-    same = client.search_model_versions(f"name = '{name}' and tags.`{_DIGEST}` = '{tags[_DIGEST]}'")
+    client = candidate.client
+    saved = candidate.model.saved
+    same = _version_holding(client, name, tags[_DIGEST])
     if same:
-        replay(client, client.get_model_version_download_uri(name, same[0].version), saved, samples)
-        return str(same[0].version)
-    logged = client.get_logged_model(_logged_uri(run, chosen, saved).removeprefix("models:/"))
-    replay(client, logged.artifact_location, saved, samples)
+        replay(client, client.get_model_version_download_uri(name, same.version), saved, *candidate.examples())
+        return str(same.version)
+    logged = client.get_logged_model(candidate.logged_uri().removeprefix("models:/"))
+    replay(client, logged.artifact_location, saved, *candidate.examples())
     if _registered(client, name) is None:
         client.create_registered_model(name)
     # Given the models:/ URI as its source, the registry would look it up in MLflow's global store.
-    created = client.create_model_version(name, logged.artifact_location, run.run_id, tags, model_id=logged.model_id)
+    created = client.create_model_version(
+        name, logged.artifact_location, logged.source_run_id, tags, model_id=logged.model_id
+    )
     return str(created.version)
 
 
@@ -170,17 +188,3 @@ def _history(client: "MlflowClient", name: str, alias: str) -> list[int]:
 
 def _write_history(client: "MlflowClient", name: str, alias: str, versions: list[int]) -> None:
     client.set_registered_model_tag(name, f"treetune.before.{alias}", json.dumps(versions[-_REMEMBERED_VERSIONS:]))
-
-
-def _logged_uri(run: JobRun, chosen: JobPick, saved: SavedModel) -> str:
-    """Return the model's URI in MLflow. A trial is logged only now, and so is a pick made while MLflow was down."""
-    summary = chosen.job.store.read_summary()
-    pick = summary.picks.get(chosen.pick)
-    if pick and pick.model_uri.startswith("models:/"):
-        return pick.model_uri
-    if run.run_id is None:
-        run.open()
-        run.end(summary.state)
-    with tempfile.TemporaryDirectory() as scratch:
-        saved.write(Path(scratch))
-        return run.log_model(f"trial-{chosen.pick}" if chosen.is_trial else chosen.pick, Path(scratch), pick)

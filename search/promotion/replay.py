@@ -31,21 +31,23 @@ _BACKBONE_TOLERANCE = 5e-2
 _SECONDS = 600
 
 
-def replay(client: "MlflowClient", location: str, saved: SavedModel, samples: Samples) -> None:
+def replay(
+    client: "MlflowClient", location: str, saved: SavedModel, samples: Samples, expected: NDArray[np.float64]
+) -> None:
     """Raise `ReplayError` unless a logged model answers as the saved one did in the search.
 
     Args:
         client: For the store that has the logged model.
         location: The artifact URI of its files.
-        saved: The model that was logged, whose members hold their answers to `samples`.
-        samples: Raw examples from the job's data.
+        saved: The model that was logged.
+        samples: Raw examples.
+        expected: The probabilities or values that it gave them.
     """
     target = saved.schema.target
     columns = probability_columns(target) or prediction_columns(target)
     with tempfile.TemporaryDirectory() as scratch:
         model = download_artifacts(client, location, Path(scratch))
         answers = _answers_of_a_fresh_process(model, samples, columns, Path(scratch))
-    expected = np.average([member.sample_answers for member in saved.members], axis=0, weights=saved.shares)
     scale = 1.0 if target.labels else np.ptp(expected, axis=0) + 1e-3 * np.abs(expected).max(axis=0)
     tolerance = scale * (_BACKBONE_TOLERANCE if saved.backbones else _TOLERANCE)
     differences = np.abs(answers - expected)

@@ -25,10 +25,14 @@ def errors_sections(folder: JobFolder, summary: JobSummary, dataset: Dataset) ->
         return []
     best = summary.picks["best"]
     y = dataset.validation_targets()
-    predicted = StoredTrials(folder).blended_predictions(dict(zip(best.trials, best.shares, strict=True)))
+    predicted = StoredTrials(folder).blended_predictions(best.shares_by_trial)
     source = f"Of `best`, on {len(y):,} validation rows, each answered by models that did not train on it."
     if dataset.problem.task == "classification":
-        return [_confusions_section(y, predicted, dataset.problem.outputs, source)]
+        return [
+            _confusions_section(
+                y, best.decision(dataset.problem.positive).votes(predicted), dataset.problem.outputs, source
+            )
+        ]
     return [_residuals_section(y, predicted, dataset.problem.outputs, source)]
 
 

@@ -11,6 +11,7 @@ from treetune.models.registry import FAMILIES
 from treetune.models.report import Section
 from treetune.reports.report_page import as_html
 from treetune.search.job.records import JobSummary, TrialRecord
+from treetune.search.reporting.decisions import decisions_sections
 from treetune.search.reporting.effects import effects_sections
 from treetune.search.reporting.errors import errors_sections
 from treetune.search.reporting.families import family_label, family_sections
@@ -48,11 +49,14 @@ def render_report(
     sections += _guarded("The front", partial(front_sections, trials, summary.job))
     sections += _guarded("Progress", partial(progress_sections, trials))
     sections += _guarded("Errors", partial(errors_sections, folder, summary, dataset))
+    sections += _guarded("Decisions", partial(decisions_sections, folder, summary, dataset))
     for name in FAMILIES:
         sections += _guarded(family_label(name), partial(family_sections, name, trials.scored, artifacts))
-    if not summary.sweep:
+    if not (summary.sweep or summary.refit_of):
         sections += _guarded("Structure", partial(effects_sections, trials, dataset.problem))
-    return as_html(f"Search {summary.job}", [_overview(summary, dataset)], sections)
+    return as_html(
+        f"{'Refit' if summary.refit_of else 'Search'} {summary.job}", [_overview(summary, dataset)], sections
+    )
 
 
 def _guarded(title: str, make: Callable[[], list[Section]]) -> list[Section]:

@@ -31,10 +31,11 @@ class Baseline:
 
     def scores(self, dataset: Dataset, test: Examples | None, metric: Metric) -> Scores:
         """Score it on the validation rows, and on `test` if there is any."""
+        decision = metric.decision_for(dataset.validation_targets(), self.validation_predictions)
 
         def scored(split: str, y: Array, predicted: Array) -> dict[str, float | None]:
-            hits = accuracy(y, predicted) if metric.task == "classification" else None
-            return {f"{split}_error": metric.error(y, predicted), f"{split}_accuracy": hits}
+            hits = accuracy(y, decision.votes(predicted)) if metric.task == "classification" else None
+            return {f"{split}_error": metric.error(y, predicted, decision), f"{split}_accuracy": hits}
 
         scores = scored("val", dataset.validation_targets(), self.validation_predictions)
         if test:

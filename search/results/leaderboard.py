@@ -101,6 +101,12 @@ def footnotes(summary: JobSummary) -> list[str]:
         if sentences:
             names_by_note.setdefault((tuple(pick.trials), " ".join(sentences)), []).append(name)
     lines = [f"{', '.join(names)}: {note}" for (_, note), names in names_by_note.items()]
+    thresholds = [f"{name} {pick.threshold:.12g}" for name, pick in summary.picks.items() if pick.threshold is not None]
+    if thresholds:
+        lines.append(f"The label is {summary.data.positive!r} from these probabilities on: {', '.join(thresholds)}.")
+    weighted = [name for name, pick in summary.picks.items() if pick.class_weights]
+    if weighted:
+        lines.append(f"{', '.join(weighted)}: rarer classes weigh more in choosing the label.")
     for name, family in summary.families.items():
         if family.trials and family.val_error is None:
             lines.append(f"{name}: {counted(family.trials, 'trial')} begun, and none trained to the end.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from treetune.inputs.dataset import Dataset
-from treetune.models.metrics import Array, Metric
+from treetune.models.metrics import DEFAULT_METRICS, Array, Metric, get_metric
 
 _MOST_BLOCKS = 20
 _LEAST_BLOCKS = 4
@@ -41,7 +41,7 @@ class Blocks:
 
     def __init__(self, dataset: Dataset) -> None:
         self._y = dataset.validation_targets()
-        rows = np.concatenate([dataset.validation_rows(fold) for fold in range(dataset.n_folds)])
+        rows = dataset.pooled_validation_rows()
         distinct, places = np.unique(rows, return_inverse=True)
         self.n_rows = len(distinct)
         n_blocks = min(max(len(distinct) // _LEAST_BLOCK_ROWS, _LEAST_BLOCKS), _MOST_BLOCKS, len(distinct))
@@ -51,5 +51,8 @@ class Blocks:
 
     def errors(self, predicted: Array, metric: Metric) -> Errors:
         """Score predictions for the validation rows."""
-        by_block = [metric.error(self._y[rows], predicted[rows]) for rows in self._blocks]
-        return Errors(metric.error(self._y, predicted), np.array(by_block))
+        decision = metric.decision_for(self._y, predicted)
+        # A user's function need not be defined on a few rows, so the task's own loss shows how steady a lead is.
+        of_blocks = get_metric(DEFAULT_METRICS[metric.task]) if metric.is_custom else metric
+        by_block = [of_blocks.error(self._y[rows], predicted[rows], decision) for rows in self._blocks]
+        return Errors(metric.error(self._y, predicted, decision), np.array(by_block))

@@ -3,17 +3,21 @@
 import shutil
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from treetune.inputs.dataset import Dataset, Examples
+from treetune.inputs.profiles.profile import profile_of
+from treetune.models.answers.intervals import calibrate_intervals
 from treetune.models.base.held_out import HeldOutRows
 from treetune.models.metrics import ORACLE_ACCURACY, Array, Metric, all_scores, error_name
 from treetune.models.saved import SavedModel
 from treetune.models.settings.backbone import FrozenBackbone
 from treetune.search.job.records import ENSEMBLE, GUESSING, Pick, Scores, TrialRecord, total_size
 from treetune.search.planning.limits import Limits
-from treetune.search.results.selection import Selection, select_picks, total_latency_ms
+from treetune.search.planning.refit_plan import RefitPlan
+from treetune.search.results.selection import Selection, given_selection, select_picks, total_latency_ms
 from treetune.search.results.verdicts.guessing import Guessing
 from treetune.search.storage.trial_store import StoredTrials
 from treetune.search.system.workspace import JobFolder
@@ -27,6 +31,8 @@ def save_picks(
     test: Examples | None,
     metric: Metric,
     limits: Limits,
+    refit: RefitPlan | None = None,
+    earlier: Mapping[str, Pick] | None = None,
 ) -> dict[str, Pick]:
     """Select the picks, write each to its folder, and score it there on the test data.
 
@@ -37,6 +43,8 @@ def save_picks(
         test: The rows that no trial has seen, if there are any.
         metric: What the picks are judged by.
         limits: What every pick must stay within.
+        refit: For a refit, what settles `best`.
+        earlier: The picks from before the job was extended. Each stays unless the new one validates better.
 
     Returns:
         The picks by name, or none if no trial is within `limits`. A `model_uri` is a folder until the pick is logged.
@@ -45,6 +53,13 @@ def save_picks(
     by_number = {record.number: record for record in complete}
     y = dataset.validation_targets()
     selections = select_picks(complete, stored.predictions, y, dataset.n_folds, metric, limits)
+    given = partial(given_selection, complete=complete, predictions=stored.predictions, y=y, metric=metric)
+    if refit and selections:
+        selections["best"] = given(refit.shares(complete), refit.is_ensemble)
+    for name, pick in (earlier or {}).items():
+        if name in selections and by_number.keys() >= set(pick.trials):
+            before = given(pick.shares_by_trial, pick.family == ENSEMBLE)
+            selections[name] = min(before, selections[name], key=lambda each: metric.as_error(each.scores[metric.name]))
     refit_sizes = stored.refit_sizes()
     guessing = Guessing(dataset, metric)
     picks: dict[str, Pick] = {}
@@ -61,11 +76,13 @@ def save_picks(
         refits = {
             number: refit_sizes[number] for number in selection.shares if may_take_refits and number in refit_sizes
         }
-        _saved_model(stored, selection, refits).write(path)
+        predicted = stored.blended_predictions(selection.shares)
+        saved = _calibrated(_saved_model(stored, selection, refits), dataset, predicted, metric)
+        saved.write(path)
         with_heads = ORACLE_ACCURACY in selection.scores
         test_scores = _test_scores(path, dataset, test, metric, with_heads, features) if test else None
         is_refitted = bool(refits) or (not selection.all_folds and trials[0].refit_size is not None)
-        beats_guessing = guessing.is_beaten_by(stored.blended_predictions(selection.shares))
+        beats_guessing = guessing.is_beaten_by(predicted)
         notes = [f"It {GUESSING}."] if beats_guessing is False else []
         if not selection.all_folds:
             notes += trials[0].notes
@@ -79,6 +96,8 @@ def save_picks(
             refitted=is_refitted,
             refits=len(refits) if selection.all_folds else 0,
             beats_guessing=beats_guessing,
+            threshold=saved.decision.threshold,
+            class_weights=list(saved.decision.class_weights) or None,
             notes=notes,
             **({} if selection.all_folds else _printed_size(trials[0])),
             **_scores(metric, selection.scores, test_scores).model_dump(),
@@ -91,6 +110,17 @@ def _saved_model(stored: StoredTrials, selection: Selection, refits: Collection[
         return stored.ensemble(selection.shares, refits)
     [number] = selection.shares
     return stored.refit(number) if refits else stored.one_model(number)
+
+
+def _calibrated(saved: SavedModel, dataset: Dataset, predicted: Array, metric: Metric) -> SavedModel:
+    """Give a pick what follows from its out-of-fold predictions: its decision, or its intervals."""
+    problem = dataset.problem
+    x = dataset.examples.x
+    y = dataset.validation_targets()
+    saved = replace(saved, profile=saved.profile or profile_of(problem, x))  # a trial of an earlier release has none
+    if problem.task == "classification":
+        return replace(saved, decision=metric.decision_for(y, predicted))
+    return replace(saved, intervals=calibrate_intervals(problem, x, dataset.pooled_validation_rows(), y, predicted))
 
 
 def _costs(trials: Sequence[TrialRecord], all_folds: bool, refits: Mapping[int, tuple[int, int]]) -> dict[str, Any]:
@@ -142,11 +172,12 @@ def _test_scores(
     predicted = predictor.predict_encoded(test.x, cache=features)
     saved = predictor.saved
     if len(saved.members) == 1:
-        checks = check_leaves(predictor.members[0], saved.problem, HeldOutRows.of_test(dataset, test, predicted))
+        held_out = replace(HeldOutRows.of_test(dataset, test, predicted), decision=saved.decision)
+        checks = check_leaves(predictor.members[0], saved.problem, held_out)
         if checks:
             member = replace(saved.members[0], figures=saved.members[0].figures | checks)
             replace(saved, members=(member,)).write(path)
-    return all_scores(metric.task, test.y, predicted, heads)
+    return all_scores(metric, test.y, predicted, heads, saved.decision)
 
 
 def _scores(metric: Metric, validation: dict[str, float], test: dict[str, float] | None) -> Scores:

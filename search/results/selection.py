@@ -120,11 +120,33 @@ def _ensemble(
     chosen = select_ensemble([view(predictions(record.number)) for record in candidates], error, allowed)
     if len(chosen) * n_folds <= 1:
         return None
-    shares = {candidates[index].number: share for index, share in chosen.items()}
+    return _scored_ensemble(
+        {candidates[index].number: share for index, share in chosen.items()}, predictions, y, metric
+    )
+
+
+def given_selection(
+    shares: dict[int, float],
+    all_folds: bool,
+    complete: Sequence[TrialRecord],
+    predictions: Callable[[int], Predictions],
+    y: Array,
+    metric: Metric,
+) -> Selection:
+    """Score a pick whose trials are settled. The other arguments are those of `select_picks`."""
+    if all_folds:
+        return _scored_ensemble(shares, predictions, y, metric)
+    return Selection(shares, False, next(record.scores for record in complete if record.number in shares))
+
+
+def _scored_ensemble(
+    shares: dict[int, float], predictions: Callable[[int], Predictions], y: Array, metric: Metric
+) -> Selection:
     mean = blend((share, predictions(number)) for number, share in shares.items())
-    scores = {metric.name: metric.score(y, mean)}
+    decision = metric.decision_for(y, mean)
+    scores = {metric.name: metric.scored(y, mean, decision)}
     if metric.task == "classification":
-        scores["accuracy"] = accuracy(y, mean)
+        scores["accuracy"] = accuracy(y, decision.votes(mean))
     return Selection(shares, True, scores)
 
 

@@ -86,7 +86,8 @@ def export_model(
     from treetune.models.predictor import Predictor
     from treetune.search.shipping.sql_export import model_as_sql
 
-    predictor = Predictor(saved)  # damaged weights are found here, and not by whoever gets the folder
+    predictor = Predictor(saved)
+    assert predictor.members  # damaged weights are found here, and not by whoever gets the folder
     query = None if sql is None else model_as_sql(predictor, sql, keep)
     workbook, sheets = _lay_out_workbook(predictor, scale)
     try:
@@ -118,7 +119,8 @@ def _lay_out_workbook(predictor: "Predictor", scale: PointScale | None) -> tuple
     learner = sole_learner(predictor.saved)
     writer = learner.workbook_writer if learner else None
     if writer and isinstance(predictor.schema, TableSchema):
-        sheets = writer(predictor.members[0].tree, predictor.schema, predictor.saved.problem, scale).sheets()
+        saved = predictor.saved
+        sheets = writer(predictor.members[0].tree, predictor.schema, saved.problem, scale, saved.decision).sheets()
         return writer.file_name, sheets
     if scale is not None:
         raise InputError(

@@ -2,6 +2,7 @@
 
 import math
 import sqlite3
+import warnings
 from collections.abc import Sequence
 from contextlib import closing
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from treetune.inputs.errors import InputError
+from treetune.inputs.profiles.unfamiliar import UnfamiliarValuesWarning
 from treetune.inputs.schema import TableSchema
 from treetune.models.predictor import Predictor
 from treetune.models.registry import FAMILIES
@@ -42,7 +44,7 @@ def model_as_sql(predictor: Predictor, dialect_name: str, keep: Sequence[str] = 
     writer = learner.sql_writer if learner else None
     if writer is None or not isinstance(saved.schema, TableSchema):
         raise _no_sql_error(predictor)
-    query = write_query(writer, predictor.members[0].tree, saved.schema, saved.problem, dialect, keep)
+    query = write_query(writer, predictor.members[0].tree, saved.schema, saved.problem, dialect, keep, saved.decision)
     if dialect.runs_in_sqlite:
         _check(query, predictor, make_probes(saved.schema, query.cuts), keep)
     return query
@@ -66,7 +68,8 @@ def _no_sql_error(predictor: Predictor) -> InputError:
 
 
 def _check(query: Query, predictor: Predictor, probes: pd.DataFrame, keep: Sequence[str]) -> None:
-    expected = predictor.predict_frame(probes)
+    with warnings.catch_warnings(action="ignore", category=UnfamiliarValuesWarning):
+        expected = predictor.predict_frame(probes)
     table = probes[list(query.columns)]
     known = {name.encode().lower() for name in table}
     table = table.assign(**{name: None for name in keep or ["key"] if name.encode().lower() not in known})

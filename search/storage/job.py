@@ -1,10 +1,13 @@
 """A job that exists, with all that depends on where it runs behind one interface."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Collection
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from treetune.search.job.records import JobSummary, Watcher
 from treetune.search.storage.job_store import JobStore
+from treetune.search.system.workspace import JobFolder
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -55,6 +58,10 @@ class Job(ABC):
     @abstractmethod
     def read_samples(self) -> "Samples":
         """Return the raw examples that every model of the job has stored its answers to."""
+
+    @abstractmethod
+    def files(self, trials: Collection[int] = ()) -> AbstractContextManager[JobFolder]:
+        """Give a folder on this machine that holds its training data and these trials, until the context ends."""
 
     @abstractmethod
     def delete_archive(self, client: "MlflowClient", run_id: str) -> None:

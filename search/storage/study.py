@@ -83,6 +83,10 @@ class Study:
         """List the numbers of the complete trials."""
         return [trial.number for trial in self._storage.get_all_trials(self._id, False, [TrialState.COMPLETE])]
 
+    def complete_records(self) -> list[TrialRecord]:
+        """List the records of the complete trials. It needs no lease."""
+        return list(map(self.record, self.complete_numbers()))
+
     def recover(self) -> list[tuple[optuna.trial.FrozenTrial, EndedTrial]]:
         """Return every trial so far, after closing those that a crash left running."""
         recovered = []

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from treetune.inputs.preparing.prepared import Samples
 from treetune.inputs.problem import Problem
+from treetune.inputs.profiles.profile import Profile
 from treetune.inputs.schema import Schema
 from treetune.models.metrics import Array
 from treetune.models.saved import SavedModel
@@ -21,13 +22,16 @@ _SIZE = "size.json"
 _SHARE_OF_A_REFIT = 0.5
 
 
-def store_trial(folder: Path, result: TrialResult, schema: Schema, problem: Problem) -> None:
+def store_trial(folder: Path, result: TrialResult, schema: Schema, problem: Problem, profile: Profile) -> None:
     """Write a trial's models and validation predictions to `folder`, which appears whole or not at all."""
     n_folds = len(result.members)
     with _drafting(folder) as draft:
-        SavedModel(schema, problem, result.members, (1 / n_folds,) * n_folds).write(draft)
+        saved = SavedModel(
+            schema, problem, result.members, (1 / n_folds,) * n_folds, decision=result.decision, profile=profile
+        )
+        saved.write(draft)
         if result.refit:
-            SavedModel(schema, problem, (result.refit.member,), (1.0,)).write(draft / _REFIT)
+            replace(saved, members=(result.refit.member,), shares=(1.0,)).write(draft / _REFIT)
         write_predictions(draft, result.predictions)
 
 

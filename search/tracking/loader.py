@@ -16,6 +16,8 @@ from urllib.parse import unquote, urlsplit
 
 CODE_ARCHIVE = "treetune.zip"
 IMAGE_COLUMN = "image"
+PARAMS = {"threshold": -1.0, "reasons": 0, "interval": 0.0, "unfamiliar": False}
+"""Arguments of `predict_frame` that a request may give. MLflow needs a default for each, which here means none."""
 _SERVER = "mlflow.pyfunc.scoring_server"
 _SERVER_MODEL_VARIABLE = "_SERVER_MODEL_PATH"  # names the environment variable that holds the served model's URI
 _SERVER_CSV_PARSER = "parse_csv_input"
@@ -29,11 +31,12 @@ class TreetuneModel:
         self._is_served = is_served
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
-        """Return a frame with one answer for each row of `model_input`. `params` is not used."""
+        """Return a frame with one answer for each row of `model_input`, and any columns that `params` add."""
         from treetune.inputs.errors import InputError
 
+        extras = {name: value for name, value in (params or {}).items() if value != PARAMS.get(name, value)}
         try:
-            answers = self._answers(_as_frame(model_input))
+            answers = self._answers(_as_frame(model_input), extras)
         except InputError as error:
             if self._is_served:
                 raise _bad_request(error) from error
@@ -42,11 +45,11 @@ class TreetuneModel:
             return answers.astype(object).where(answers.notna(), None)
         return answers
 
-    def _answers(self, frame: Any) -> Any:
+    def _answers(self, frame: Any, extras: dict[str, Any]) -> Any:
         if not self.predictor.takes_images:
-            return self.predictor.predict_frame(frame)
+            return self.predictor.predict_frame(frame, **extras)
         images = [_image_bytes(cell) for cell in frame[IMAGE_COLUMN]]
-        return self.predictor.predict_frame(images).drop(columns="file").set_axis(frame.index)
+        return self.predictor.predict_frame(images, **extras).drop(columns="file").set_axis(frame.index)
 
     def parse_csv(self, csv_input: TextIO, schema: Any = None) -> Any:
         """Read a request with every cell as the text that was sent, as `treetune predict` reads a file."""
@@ -125,4 +128,6 @@ def _load_pyfunc(data_path: str) -> TreetuneModel:
         # The server's own parser fails on a signature without types, reads the categories None and NA as gaps, and
         # has no hook. This process serves no other model.
         setattr(server, _SERVER_CSV_PARSER, model.parse_csv)
+        # Python would remember the text of every request's warning, to show each only once.
+        warnings.filterwarnings("always", message=".* values that training never saw")
     return model

@@ -125,8 +125,11 @@ def package_model(saved: SavedModel, scratch: Path, run_id: str | None = None, m
 
 def _signature(saved: SavedModel) -> "ModelSignature":
     from mlflow.models import ModelSignature
+    from mlflow.types.schema import ParamSchema, ParamSpec
 
-    return ModelSignature(_input_schema(saved), _output_schema(saved.schema.target))
+    types = {bool: "boolean", int: "long", float: "double"}
+    params = [ParamSpec(name, types[type(default)], default) for name, default in mlflow_loader.PARAMS.items()]
+    return ModelSignature(_input_schema(saved), _output_schema(saved.schema.target), ParamSchema(params))
 
 
 def _input_schema(saved: SavedModel) -> "Schema | None":

@@ -1,5 +1,6 @@
 """The layout in MLflow: a parent run for a job, a child run for each trial. Every write may be repeated."""
 
+import getpass
 import json
 import math
 import tempfile
@@ -7,12 +8,15 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from importlib.metadata import version
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
+from treetune.inputs.problem import Problem
+from treetune.models.registry import FAMILIES
+from treetune.search.job.metric_function import MetricFunction
 from treetune.search.job.records import JobRecord, JobState, JobSummary, Pick, Scores, TrialRecord
 from treetune.search.job.remote_data import shown
-from treetune.search.job.spec import DATA_KEYS
+from treetune.search.job.spec import DATA_KEYS, JobSpec
 from treetune.search.system.redaction import redacted
 from treetune.search.tracking.client import artifacts_at, ensure_experiment, open_client
 
@@ -27,6 +31,8 @@ _LIBRARIES = ("treetune", "torch", "ray", "optuna", "mlflow", "numpy", "pandas")
 _RUN_STATUS = {"complete": "FINISHED", "finished": "FINISHED", "failed": "FAILED"}
 _TRIAL_TAG = "treetune.trial"
 _MAX_TEXT = 4000
+_LONGEST_DATASET_NAME = 200
+_OF_EVERY_PICK = ("val_error", "val_accuracy", "test_error", "test_accuracy", "params", "leaves", "latency_ms")
 
 
 class JobRun:
@@ -35,10 +41,12 @@ class JobRun:
     Args:
         job: Names the store, among much else.
         run_id: The parent run, if it is known. Otherwise `schedule` or `open` finds or makes it.
+        problem: The job's, by which the settings that had no effect on a trial are left out.
     """
 
-    def __init__(self, job: JobRecord, run_id: str | None = None) -> None:
+    def __init__(self, job: JobRecord, run_id: str | None = None, problem: Problem | None = None) -> None:
         self._job = job
+        self._problem = problem
         self.run_id = run_id
         self._children: dict[int, str] = {}  # run ids, by the trial's number
         self._ended: set[int] = set()
@@ -52,8 +60,8 @@ class JobRun:
 
     @cached_property
     def experiment_id(self) -> str:
-        """The experiment that holds all jobs."""
-        return ensure_experiment(self.client, EXPERIMENT)
+        """The experiment that holds the job."""
+        return ensure_experiment(self.client, self._job.spec.experiment or EXPERIMENT)
 
     def mark_children_stale(self) -> None:
         """Look in MLflow before making another child run, since a write that failed may yet have landed."""
@@ -69,13 +77,17 @@ class JobRun:
         """Mark the parent run as running, and log the job's settings and the libraries' versions."""
         run_id = self._parent()
         self.client.update_run(run_id, "RUNNING")
-        spec = self._job.spec
-        shown_sources = {key: shown(source) for key in DATA_KEYS if (source := getattr(spec, key))}
-        spec = spec.model_copy(update=shown_sources)
+        spec = _as_shown(self._job.spec)
         params = {key: value for key, value in spec.model_dump(exclude_none=True).items() if value not in ({}, [])}
+        if self._job.spec.blueprint:
+            params["refit_of"] = self._job.spec.blueprint.model
+        # MLflow lets no parameter change, so the new limits of an extended job are only in its job.yaml.
+        logged = self.client.get_run(run_id).data.params
+        params = {key: value for key, value in params.items() if key not in logged}
         tags = {"treetune.data_digest": self._job.data_digest, "treetune.state": "running"}
         tags |= {f"treetune.version.{library}": version(library) for library in _LIBRARIES}
         self._log(run_id, params, tags=tags)
+        self._log_dataset(run_id)
         self.client.log_dict(run_id, spec.model_dump(exclude_defaults=True), "job.yaml")
         from treetune.search.tracking.logged_models import prepare_packaging  # it imports pandas
 
@@ -93,7 +105,8 @@ class JobRun:
         status = _run_status(record.state)
         end_time = _milliseconds(record.started + record.seconds)
         try:
-            self._log(run_id, {"family": record.family, **record.config}, _trial_metrics(record), curve=_curve(ended))
+            self._log(run_id, self._params_in_effect(record), _trial_metrics(record), curve=_curve(ended))
+            self._log_dataset(run_id)
             self._log_documents(run_id, ended.artifacts)
         except Exception as error:
             if is_final_refusal(error):
@@ -111,7 +124,8 @@ class JobRun:
     def log_model(self, name: str, folder: Path, pick: Pick | None = None) -> str:
         """Log the saved model in `folder` under `name`, with the scores of `pick`, and return its URI."""
         tags = {"treetune.job": str(self._job.spec.name), "treetune.pick": name}
-        metrics = _numbers_of(pick) if pick else {}
+        # A model's metrics are also its run's, where one that `best` lacks would pass for that pick's.
+        metrics = {key: value for key, value in _numbers_of(pick).items() if key in _OF_EVERY_PICK} if pick else {}
         from treetune.search.tracking.logged_models import log_model  # it imports pandas
 
         return log_model(self.client, self.experiment_id, str(self.run_id), name, folder, tags, metrics)
@@ -128,6 +142,9 @@ class JobRun:
         for name, scores in scored.items():
             metrics |= {f"{name}.{key}": value for key, value in _numbers_of(scores).items()}
         self._log(run_id, metrics=metrics)
+        if summary.picks:  # at a later step than the logged models' own, so that they are the ones that the run shows
+            best = {key: value for key, value in _numbers_of(summary.picks["best"]).items() if key in _OF_EVERY_PICK}
+            self._log(run_id, metrics=best | {"seconds": summary.seconds}, step=1)
         ranked = sorted(records, key=lambda record: (record.state != "complete", record.rank))
         leaderboard = [record.model_dump(exclude_none=True) for record in ranked]
         self.client.log_text(run_id, json.dumps(leaderboard, indent=1), "leaderboard.json")
@@ -160,6 +177,20 @@ class JobRun:
             "treetune.warning_kinds": ",".join(sorted({warning.kind for warning in warnings})),
         }
         self._log(str(self.run_id), tags=tags)
+
+    def _params_in_effect(self, record: TrialRecord) -> dict[str, Any]:
+        family = FAMILIES[record.registered_family]
+        idle = family.idle_settings(family.configure(record.config), self._problem) if self._problem else set()
+        return {"family": record.family} | {name: value for name, value in record.config.items() if name not in idle}
+
+    def _log_dataset(self, run_id: str) -> None:
+        from mlflow.entities import Dataset, DatasetInput, InputTag
+
+        job = self._job
+        source = shown(job.spec.data) if job.spec.data else ""
+        name = PurePosixPath(source).name[:_LONGEST_DATASET_NAME] or "DataFrame"
+        dataset = Dataset(name, job.data_digest[:8] or "unread", "local", json.dumps({"uri": source}))
+        self.client.log_inputs(run_id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "training")])])
 
     def _parent(self) -> str:
         if self.run_id is None:
@@ -204,10 +235,11 @@ class JobRun:
             tags["treetune.worker"] = record.worker
         if record.reason:
             tags["treetune.reason"] = redacted(record.reason)[:_MAX_TEXT]
-        return self._create_run(f"{record.family}-{record.number}", "trial", record.started, tags)
+        return self._create_run(record.title, "trial", record.started, tags)
 
     def _create_run(self, name: str, kind: str, started: float, tags: Mapping[str, str]) -> str:
         tags = {"treetune.job": str(self._job.spec.name), "treetune.kind": kind, **tags}
+        tags["mlflow.user"] = self._job.user or current_user()
         created = self.client.create_run(self.experiment_id, _milliseconds(started), tags, name).info
         self._artifact_uris[created.run_id] = created.artifact_uri
         return str(created.run_id)
@@ -227,11 +259,12 @@ class JobRun:
         metrics: Mapping[str, float] | None = None,
         tags: Mapping[str, str] | None = None,
         curve: Sequence["Metric"] = (),
+        step: int = 0,
     ) -> None:
         from mlflow.entities import Metric, Param, RunTag
 
         now = _milliseconds(time.time())
-        finite = [Metric(key, value, now, 0) for key, value in (metrics or {}).items() if math.isfinite(value)]
+        finite = [Metric(key, value, now, step) for key, value in (metrics or {}).items() if math.isfinite(value)]
         self.client.log_batch(
             run_id,
             metrics=[*curve, *finite],
@@ -239,6 +272,21 @@ class JobRun:
             tags=[RunTag(key, value) for key, value in (tags or {}).items()],
             synchronous=True,
         )
+
+
+def current_user() -> str:
+    """Return the login of whoever runs this process. A container's user may have none."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"
+
+
+def _as_shown(spec: JobSpec) -> JobSpec:
+    """Return the settings without secrets, a function's code or a model's blueprint."""
+    sources = {key: shown(source) for key in DATA_KEYS if (source := getattr(spec, key))}
+    metric = spec.metric.name if isinstance(spec.metric, MetricFunction) else spec.metric
+    return spec.model_copy(update={**sources, "metric": metric, "blueprint": None})
 
 
 def is_final_refusal(error: Exception) -> bool:

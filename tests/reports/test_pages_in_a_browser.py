@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from made_up_models import TARGETS, Inventor, as_predictor, loans, with_codes
-from support import customers, treetune
+from support import customers, start, treetune
 
+from treetune import evaluate
 from treetune.models.explanation import Card, Explanation, Share, Table, Vertex
 from treetune.models.readable.rules import SplitRule
 from treetune.models.scorecard.card import Axis, Scorecard, Term
 from treetune.reports.explanation_page import as_html
+from treetune.search.tracking.browsing.ui_server import serve_ui
 from treetune.search.tracking.client import open_client
-from treetune.search.tracking.ui_server import serve_ui
 
 HOSTILE = '</title></svg><img src=x onerror="document.title=1"> {{ 7*7 }} & é'
 SPILLING_TEXTS = """[...document.querySelectorAll('.node text')].filter(text => {
@@ -205,3 +206,32 @@ def test_a_searchs_report_is_whole_alone_and_inside_mlflow(page, job):
         assert frame.locator("svg.chart").count() == n_charts
         assert frame.evaluate(OVERFLOW) <= 0
         assert frame.evaluate("getComputedStyle(document.querySelector('.charts')).display") == "flex"
+
+
+def test_an_evaluations_page_is_tidy(page, job, tmp_path):
+    rows = customers(seed=3).assign(plan=lambda frame: frame.plan.replace("None", HOSTILE))
+    (tmp_path / "page.html").write_text(evaluate(["churn", "churn:readable"], rows, by="plan").as_html())
+    assert_tidy_and_self_contained(page, tmp_path / "page.html")
+    assert HOSTILE in page.inner_text("body")
+
+
+def test_the_link_of_ui_opens_on_the_runs_with_the_least_error_first(page, job):
+    server = start(job.home, "ui", "churn")
+    try:
+        page.set_viewport_size({"width": 2200, "height": 1400})
+        page.goto(re.search(r"http://\S+", server.stdout.readline())[0])
+        page.wait_for_selector(".ag-row >> text=heads,", timeout=120_000)
+        headings = page.locator(".ag-header-cell").all_inner_texts()
+        cells = page.locator('.ag-row [col-id$="val_error"]')
+        by_row = cells.evaluate_all(
+            "cells => cells.map(cell => [+cell.parentNode.getAttribute('row-index'), parseFloat(cell.innerText)])"
+        )
+        page.screenshot(path="/tmp/team/ui.png")
+    finally:
+        server.terminate()
+        server.communicate(timeout=60)
+    assert {"val_error", "test_error", "params", "latency_ms", "family", "depth"} <= set(headings)
+    errors = [error for _, error in sorted(by_row)]
+    assert len(errors) == 1 + job.result["trials"]["complete"]
+    assert errors == sorted(errors)
+    assert errors[0] == pytest.approx(job.result["picks"]["best"]["val_error"], abs=1e-3)

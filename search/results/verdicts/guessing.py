@@ -26,7 +26,9 @@ class Guessing:
     def __init__(self, dataset: Dataset, metric: Metric) -> None:
         self._blocks = Blocks(dataset)
         self._metric = metric
-        self._loss = metric if metric.task == "regression" else get_metric(DEFAULT_METRICS[metric.task])
+        self._loss = (
+            metric if metric.task == "regression" and not metric.is_custom else get_metric(DEFAULT_METRICS[metric.task])
+        )
         self._errors = {
             each: self._blocks.errors(fit_baseline(dataset, "constant", each).validation_predictions, each)
             for each in {metric, self._loss}

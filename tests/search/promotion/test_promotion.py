@@ -7,7 +7,9 @@ import safetensors.torch
 from support import customers, prepared, run_trial, saved_model
 
 import treetune
+from treetune.models.predictor import Predictor
 from treetune.search.control.jobs import find_job
+from treetune.search.evaluation.named_model import NamedModel
 from treetune.search.promotion import registry as promotion
 from treetune.search.promotion.gate import check_no_worse, check_schema
 from treetune.search.storage.study import Study
@@ -66,6 +68,8 @@ def test_a_model_that_was_damaged_in_mlflow_is_not_registered(job):
 def test_a_worse_model_needs_force_and_rollback_undoes_it(job, ranked, without_replay):
     good, bad = ranked
     treetune.promote(bad, "gated")
+    planned = treetune.promote(good, "gated", dry_run=True)
+    assert (planned.version, planned.previous, int(champion("gated").version)) == (2, 1, 1)
     assert "on the same validation rows" in treetune.promote(good, "gated").comparison
     for data in (None, customers(seed=5)):
         with pytest.raises(treetune.InputError, match="worse than version 2 of gated"):
@@ -85,6 +89,24 @@ def test_jobs_on_different_data_are_compared_only_on_given_rows(job, ranked, wit
     with pytest.raises(treetune.InputError, match=r"cannot be compared.*different data.*--data FILE.*--force"):
         treetune.promote(good, "moved")
     assert "on the given data" in treetune.promote(good, "moved", data=job.folder / "test.csv").comparison
+
+
+def test_picks_of_one_split_differ_by_an_interval_that_says_what_is_noise(job, without_replay):
+    picks = sorted(job.result["picks"], key=lambda name: job.result["picks"][name]["val_error"])
+    treetune.promote(f"churn:{picks[-1]}", "close")
+    promotion = treetune.promote(f"churn:{picks[0]}", "close")
+    low, high = promotion.difference.interval
+    assert low < promotion.difference.value < high
+    assert ("may be noise" in promotion.comparison) == (high >= 0)
+
+
+def test_a_saved_model_is_promoted_and_is_the_same_version_as_its_pick(job, tmp_path):
+    treetune.load("churn:scorecard").save(tmp_path / "card")
+    assert treetune.promote(tmp_path / "card", "saved").version == 1
+    assert champion("saved").tags["treetune.job"] == "churn"
+    assert treetune.promote("churn:scorecard", "saved").version == 1
+    with pytest.raises(treetune.InputError, match="cannot be compared"):
+        treetune.promote(Predictor(tiny("binary")), "saved")
 
 
 def tiny(kind):
@@ -127,9 +149,9 @@ def test_a_model_must_keep_the_champions_monotone_columns():
 
 
 def test_rows_without_the_target_cannot_settle_a_comparison():
-    model, tags = tiny("binary"), {"treetune.metric": "log_loss"}
+    model, tags = NamedModel("it", tiny("binary")), {"treetune.metric": "log_loss"}
     with pytest.raises(treetune.InputError, match="churn"):
-        check_no_worse(model, tags, model, tags, "it", customers().drop(columns="churn"))
+        check_no_worse(model, tags, model, tags, "log_loss", customers().drop(columns="churn"))
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,15 @@ import pytest
 from support import prepared
 
 from treetune.inputs.preparing.table_data import prepare_table
+from treetune.inputs.problem import Problem
+from treetune.models.answers.decision import Decision
 from treetune.models.metrics import get_metric
 from treetune.search.job.records import JobSummary, Pick, Scores, TrialRecord
 from treetune.search.job.spec import make_spec
 from treetune.search.planning.plan import make_plan
 from treetune.search.results.margins import Errors
 from treetune.search.results.verdicts.guessing import Guessing
+from treetune.search.results.verdicts.rare_classes import missed_class_warnings
 from treetune.search.results.verdicts.shortcomings import STOP_REASONS, family_warnings, quality_warnings
 from treetune.workers.messages import FIRST_FOLD_ERROR
 
@@ -120,3 +123,12 @@ def test_a_family_that_lost_its_heats_is_no_fault():
     assert not warnings_of_dndt({"state": "pruned", "reason": "Others did better in their heats."})
     waiting = {"state": "pruned", "reason": STOP_REASONS["finished"], "metrics": {FIRST_FOLD_ERROR: 0.5}}
     assert not warnings_of_dndt(waiting, {"state": "failed", "reason": "It broke."})
+
+
+def test_a_rare_class_that_is_mostly_missed_is_named_unless_a_threshold_finds_it():
+    y = (np.arange(1000) % 50 == 0).astype(int)
+    problem = Problem("classification", ("fine", "fraud"), 1000)
+    predicted = np.where(y[:, None], [0.7, 0.3], [0.99, 0.01])
+    [warning] = missed_class_warnings(problem, y, predicted, Decision())
+    assert "'fraud' (0 of 20 found)" in warning
+    assert not missed_class_warnings(problem, y, predicted, Decision(threshold=0.1))

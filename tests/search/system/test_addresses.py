@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from treetune.commands.addresses import address_options
+from treetune.commands.flags.addresses import address_options
 from treetune.inputs.errors import InputError
 from treetune.search.system.addresses import Cluster, current_cluster, use_cluster
 from treetune.search.system.offline import offline_environment

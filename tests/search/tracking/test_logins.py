@@ -15,7 +15,7 @@ import psutil
 import pytest
 from support import customers, n_complete, start, still_alive, treetune, wait_for
 
-from treetune.commands.addresses import address_options
+from treetune.commands.flags.addresses import address_options
 from treetune.search.cluster.parts import mlflow_part
 from treetune.search.system.addresses import Cluster
 from treetune.search.system.processes import end_session

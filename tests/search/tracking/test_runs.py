@@ -1,3 +1,4 @@
+import getpass
 import json
 import subprocess
 import sys
@@ -31,6 +32,26 @@ def test_a_job_is_a_parent_run(job):
     assert parent.data.metrics["best.test_error"] == job.result["picks"]["best"]["test_error"]
     assert {"job.yaml", "leaderboard.json"} <= {file.path for file in client.list_artifacts(parent.info.run_id)}
     assert parent.info.artifact_uri.startswith(job.home.as_uri())
+
+
+def test_the_jobs_own_figures_are_those_of_best(job):
+    _, parent, _ = runs(job)
+    for name in ("val_error", "test_error", "params", "leaves"):
+        assert parent.data.metrics[name] == job.result["picks"]["best"][name]
+    assert "cells" not in parent.data.metrics
+
+
+def test_every_run_has_its_data_and_user_and_a_trial_its_shape_and_only_settings_in_effect(job):
+    _, parent, children = runs(job)
+    for run in (parent, *children):
+        assert (run.info.user_id, run.inputs.dataset_inputs[0].dataset.name) == (getpass.getuser(), "train.csv")
+    for run in children:
+        params = run.data.params
+        assert not {"backbone_side", "augment", "target_scale", "word_flags"} & params.keys()
+        assert ("n_bins" in params) == (params.get("embedding") == "bins")
+        assert ("shrinkage" in params) == (params.get("mode") == "grown" or "readable" in params)
+        if params["family"] == "treenet":
+            assert f": {params['heads']} heads, {params['depth']} x {params['width']}" in run.info.run_name
 
 
 def test_each_trial_is_one_child_run_in_its_true_state(job):
@@ -73,6 +94,10 @@ def test_a_logged_pick_predicts_on_the_raw_frame(job, pick, monkeypatch):
     expected = treetune.load(f"churn:{pick}").predict_frame(rows)
     pd.testing.assert_frame_equal(model.predict(rows), expected)
     pd.testing.assert_frame_equal(model.predict(rows.astype({"plan": "category", "age": "Int64"})), expected)
+    asked = {"threshold": 0.1, "reasons": 1, "unfamiliar": True}
+    pd.testing.assert_frame_equal(
+        model.predict(rows[:5], asked), treetune.load(f"churn:{pick}").predict_frame(rows[:5], **asked)
+    )
     assert len(model.predict(rows.assign(plan=None, age=np.nan))) == len(rows)
 
 

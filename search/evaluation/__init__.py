@@ -1,0 +1,1 @@
+"""Scoring saved models on labelled data, and comparing them."""
