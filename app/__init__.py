@@ -4,11 +4,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from treetune.api import SearchResult, cancel, delete, export, load, promote, resume, rollback, run, status, submit
+    from treetune.api import (
+        cancel,
+        delete,
+        evaluate,
+        export,
+        load,
+        promote,
+        refit,
+        resume,
+        rollback,
+        run,
+        status,
+        submit,
+    )
     from treetune.estimators import TreeSearchClassifier, TreeSearchRegressor
     from treetune.inputs.dialect import Dialect
     from treetune.inputs.errors import InputError
+    from treetune.inputs.profiles.unfamiliar import UnfamiliarValuesWarning
     from treetune.inputs.tables import TableFile
+    from treetune.result import SearchResult
     from treetune.search.errors import ClusterError, ExportError, ReplayError, SearchFailedError
 
 __all__ = [
@@ -22,11 +37,14 @@ __all__ = [
     "TableFile",
     "TreeSearchClassifier",
     "TreeSearchRegressor",
+    "UnfamiliarValuesWarning",
     "cancel",
     "delete",
+    "evaluate",
     "export",
     "load",
     "promote",
+    "refit",
     "resume",
     "rollback",
     "run",
@@ -37,6 +55,8 @@ __all__ = [
 _MODULES = {
     "Dialect": "inputs.dialect",
     "InputError": "inputs.errors",
+    "UnfamiliarValuesWarning": "inputs.profiles.unfamiliar",
+    "SearchResult": "result",
     "TableFile": "inputs.tables",
     "ClusterError": "search.errors",
     "ExportError": "search.errors",
@@ -45,6 +65,10 @@ _MODULES = {
     "TreeSearchClassifier": "estimators",
     "TreeSearchRegressor": "estimators",
 }
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> object:

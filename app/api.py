@@ -7,40 +7,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from treetune.arguments import naming_settings
-from treetune.display import SearchDisplay
+from treetune.result import SearchResult, as_result, follow_to_picks
 from treetune.search.control import jobs, starting
-from treetune.search.errors import SearchFailedError
-from treetune.search.job.records import GUESSING, JobSummary, Watcher
 from treetune.search.job.spec import DATA_KEYS, SETTINGS, Frames, JobSpec, make_spec
 
 if TYPE_CHECKING:
     from treetune.inputs.tables import TableSource
     from treetune.models.predictor import Predictor
+    from treetune.search.control.evaluating import Evaluation
+    from treetune.search.control.references import ModelReference
     from treetune.search.promotion.registry import Promotion
     from treetune.search.shipping.exporting import Export
-
-
-class SearchResult(JobSummary):
-    """A job's progress or result: the fields of `treetune search --json`, as attributes."""
-
-    def load(self, pick: str | int = "best") -> "Predictor":
-        """Load one of the job's models.
-
-        Args:
-            pick: A pick's name, or a complete trial's number.
-        """
-        return load(f"{self.job}:{pick}")
-
-    def wait(self, progress: bool = True) -> "SearchResult":
-        """Follow a submitted job to its end, and return its result.
-
-        Args:
-            progress: Whether to show the progress and the leaderboard on stderr.
-
-        Raises:
-            SearchFailedError: The search ended without a model.
-        """
-        return _follow_to_picks(jobs.find_job(self.job).wait, progress)
 
 
 @naming_settings(SETTINGS)
@@ -74,7 +51,7 @@ def run(
     """
     started = time.time()
     spec, frames = _spec_and_frames({"data": data, "target": target, "test": test, **settings}, config)
-    return _follow_to_picks(lambda watch: starting.search(spec, frames, started, watch, address), progress)
+    return follow_to_picks(lambda watch: starting.search(spec, frames, started, watch, address), progress)
 
 
 @naming_settings(SETTINGS)
@@ -101,7 +78,44 @@ def submit(
     """
     started = time.time()
     spec, frames = _spec_and_frames({"data": data, "target": target, "test": test, **settings}, config)
-    return _as_result(starting.submit(spec, frames, started).store.read_summary())
+    return as_result(starting.submit(spec, frames, started).store.read_summary())
+
+
+@naming_settings({name: setting for name, setting in SETTINGS.items() if setting.for_refit or setting.group == "file"})
+def refit(
+    model: "ModelReference",
+    data: "TableSource",
+    *,
+    keep_structure: bool = False,
+    test: "TableSource | None" = None,
+    address: str | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> SearchResult:
+    """Train a model's architecture on new data, with no search, as `treetune refit` does. The result is a new job.
+
+    Args:
+        model: As for `load`, or a `Predictor`, or a fitted estimator.
+        data: The new training data, with the model's columns.
+        keep_structure: Keep a readable tree's splits or a scorecard's cuts, and fit only their values.
+        test: Data on which the picks are scored once, after they are made.
+        address: As for `run`.
+        progress: Whether to show the progress and the leaderboard on stderr.
+        **settings: Those that a refit takes.
+
+    Raises:
+        InputError: The data or a setting is at fault.
+        SearchFailedError: The job ended without a model.
+        ClusterError: A part of the cluster cannot be reached.
+    """
+    started = time.time()
+    from treetune.search.control.references import find_model
+    from treetune.search.control.refitting import refit_spec
+
+    settings |= {"data": data, "test": test}
+    frames = _take_frames(settings)
+    spec = refit_spec(find_model(model), settings, keep_structure)
+    return follow_to_picks(lambda watch: starting.search(spec, frames, started, watch, address), progress)
 
 
 def status(job: str) -> SearchResult:
@@ -110,7 +124,7 @@ def status(job: str) -> SearchResult:
     Args:
         job: The name of a job of this machine or of the cluster.
     """
-    return _as_result(jobs.find_job(job).status())
+    return as_result(jobs.find_job(job).status())
 
 
 def cancel(job: str) -> SearchResult:
@@ -119,20 +133,26 @@ def cancel(job: str) -> SearchResult:
     Args:
         job: The job's name.
     """
-    return _as_result(jobs.cancel(jobs.find_job(job), lambda summary: None))
+    return as_result(jobs.cancel(jobs.find_job(job), lambda summary: None))
 
 
-def resume(job: str, progress: bool = True) -> SearchResult:
-    """Go on with a job that was interrupted or cancelled, to its end.
+def resume(
+    job: str, progress: bool = True, *, more_time: str | float | None = None, more_trials: int | None = None
+) -> SearchResult:
+    """Go on with a job that was interrupted or cancelled, or give a finished one more, to its end.
 
     Args:
         job: The job's name.
         progress: Whether to show the progress and the leaderboard on stderr.
+        more_time: Search on for so much longer: "10m", or a number of seconds.
+        more_trials: Search on for so many more trials.
 
     Raises:
         SearchFailedError: The search ended without a model.
     """
-    return _follow_to_picks(lambda watch: jobs.resume(jobs.find_job(job), time.time(), watch), progress)
+    return follow_to_picks(
+        lambda watch: jobs.resume(jobs.find_job(job), time.time(), watch, None, more_time, more_trials), progress
+    )
 
 
 def delete(job: str) -> list[str]:
@@ -161,6 +181,40 @@ def load(model: str | Path) -> "Predictor":
     from treetune.models.predictor import Predictor  # only now, so that a wrong name is told before torch loads
 
     return Predictor(saved)
+
+
+def evaluate(
+    models: "ModelReference | Sequence[ModelReference]",
+    data: "TableSource",
+    *,
+    by: str | Sequence[str] = (),
+    metric: str | Callable[..., float] | None = None,
+    cost_ratio: float | None = None,
+    positive: object = None,
+) -> "Evaluation":
+    """Score models on labelled data, and compare the later ones with the first, as `treetune evaluate` does.
+
+    Args:
+        models: One or several, each as for `load`, or a `Predictor`, or a fitted estimator.
+        data: Labelled rows or images that no model has seen.
+        by: Columns whose slices are scored too.
+        metric: What the errors are of. Default: that of the first model's search.
+        cost_ratio: A missed positive costs so many false alarms.
+        positive: Of two classes, the one that F1 and the cost are about. Default: the first model's.
+
+    Returns:
+        An object with the fields of `--json`, with `scores()` as a DataFrame and `as_html()` as a page.
+
+    Raises:
+        InputError: The data or a setting is at fault, or the models predict different things.
+    """
+    from treetune.search.control.evaluating import evaluate_models
+
+    references = models if isinstance(models, list | tuple) else [models]
+    evaluation = evaluate_models(references, data, [by] if isinstance(by, str) else by, metric, cost_ratio, positive)
+    for warning in evaluation.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return evaluation
 
 
 def export(
@@ -208,32 +262,38 @@ def export(
 
 
 def promote(
-    pick: str, name: str, alias: str = "champion", *, data: "TableSource | None" = None, force: bool = False
+    pick: "ModelReference",
+    name: str,
+    alias: str = "champion",
+    *,
+    data: "TableSource | None" = None,
+    force: bool = False,
+    dry_run: bool = False,
 ) -> "Promotion":
-    """Register a job's model as a version in MLflow's registry, and point an alias at it.
+    """Register a model as a version in MLflow's registry, and point an alias at it.
 
     It must be compatible with the version that has the alias, and no worse. A model that is no better than guessing is
     promoted with a warning.
 
     Args:
-        pick: JOB or JOB:PICK.
+        pick: As for `load`, or a `Predictor`, or a fitted estimator.
         name: The registered model's name.
         alias: The alias to move.
         data: Labelled rows to compare the two on. Default: the validation rows that both jobs shared.
         force: Promote it even if it is worse, or does not fit the callers.
+        dry_run: Only compare, and say what would happen.
 
     Returns:
-        An object with `name`, `version`, `alias`, `previous` (the version that had it), `comparison`, `warning` and
-        `model_uri`.
+        An object with `name`, `version`, `alias`, `previous` (the version that had it), `comparison`, `difference`,
+        `warning`, `is_dry_run` and `model_uri`.
 
     Raises:
         InputError: It is worse, or cannot be compared.
         ReplayError: The logged model does not answer as it did in the search.
     """
-    from treetune.search.control.references import find_pick
-    from treetune.search.promotion import registry
+    from treetune.search.control.promoting import promote_model
 
-    promotion = registry.promote(find_pick(pick), name, alias, data, force)
+    promotion = promote_model(pick, name, alias, data, force, dry_run)
     if promotion.warning:
         warnings.warn(promotion.warning, stacklevel=2)
     return promotion
@@ -255,20 +315,10 @@ def rollback(name: str, alias: str = "champion") -> "Promotion":
 
 
 def _spec_and_frames(settings: dict[str, Any], config: str | Path | None) -> tuple[JobSpec, Frames]:
-    frames = {key: settings.pop(key) for key in DATA_KEYS if not isinstance(settings.get(key), str | Path | None)}
+    frames = _take_frames(settings)
     return make_spec(settings, config), frames
 
 
-def _follow_to_picks(follow: Callable[[Watcher], JobSummary], progress: bool) -> SearchResult:
-    with SearchDisplay(quiet=not progress) as display:
-        summary = follow(display.update)
-        display.finish(summary)
-    if not summary.picks:
-        raise SearchFailedError(summary.error or f"The job was {summary.state} before any trial finished.")
-    if not progress and summary.is_guessing(summary.picks["best"]):  # nothing else has been shown
-        warnings.warn(f"The best pick of {summary.job} {GUESSING}.", stacklevel=3)
-    return _as_result(summary)
-
-
-def _as_result(summary: JobSummary) -> SearchResult:
-    return SearchResult(**dict(summary))
+def _take_frames(settings: dict[str, Any]) -> Frames:
+    """Take the data that is in memory out of the settings."""
+    return {key: settings.pop(key) for key in DATA_KEYS if not isinstance(settings.get(key), str | Path | None)}

@@ -6,10 +6,10 @@ import sys
 
 import typer
 
-from treetune.commands import cluster, explain, jobs, predict, registry, search, shipping
-from treetune.commands.addresses import address_options
+from treetune.commands import cluster, evaluate, explain, jobs, predict, registry, search, shipping
 from treetune.commands.common import complain
-from treetune.commands.options import Command, taking
+from treetune.commands.flags.addresses import address_options
+from treetune.commands.flags.options import Command, taking
 from treetune.inputs.errors import InputError
 from treetune.search.errors import ClusterError, ExportError, ReplayError
 
@@ -25,6 +25,7 @@ _ON_JOBS: list[Command] = [
     search.search,
     search.demo,
     search.submit,
+    search.refit,
     jobs.jobs,
     jobs.status,
     jobs.logs,
@@ -35,6 +36,7 @@ _ON_JOBS: list[Command] = [
 _ON_MODELS: list[Command] = [
     predict.predict,
     explain.explain,
+    evaluate.evaluate,
     registry.promote,
     registry.rollback,
     shipping.export,

@@ -21,8 +21,11 @@ from treetune.inputs.monotone import Promise
 from treetune.inputs.preparing.splits import MIN_ROWS
 from treetune.inputs.problem import Task
 from treetune.inputs.targets import infer_target
+from treetune.models.answers.decision import Decision
+from treetune.models.outputs import for_each_target
 from treetune.models.predictor import Predictor
 from treetune.models.registry import FAMILIES, family_picks
+from treetune.sample_weights import weighted_rows
 from treetune.search.job.spec import SETTINGS, make_spec
 from treetune.search.local.in_process import search_in_process
 from treetune.search.results.selection import COMMON_PICKS
@@ -108,21 +111,37 @@ class _TreeSearch(BaseEstimator):  # type: ignore[misc]
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         return np.asarray(check_array(y, ensure_2d=False, dtype=dtype, input_name="y", estimator=self))
 
-    def _search(self, table: pd.DataFrame, y: object, targets: NDArray[Any]) -> None:
+    def reasons(self, X: ArrayLike, n: int = 3) -> pd.DataFrame:  # noqa: N803
+        """Return each row's answer with the `n` columns that have the most effect on it, as `predict --reasons` does.
+
+        Args:
+            X: Rows with the columns that `fit` saw.
+            n: How many reasons.
+        """
+        check_is_fitted(self)
+        answers = self.predictor_.predict_frame(self._inputs(X, fitting=False), reasons=n)
+        return answers.set_axis(X.index) if isinstance(X, pd.DataFrame) else answers
+
+    def _search(
+        self, table: pd.DataFrame, y: object, targets: NDArray[Any], sample_weight: ArrayLike | None, **fixed: Any
+    ) -> None:
         """Run the search, and keep the pick.
 
         Args:
             table: The inputs.
             y: What the user gave for the targets, which may have names.
             targets: [rows, targets]
+            sample_weight: How much each row counts.
+            **fixed: Settings that take the place of the estimator's own.
         """
         for name, options in _CHOICES.items():
             if getattr(self, name) not in options:
                 raise unknown_name(name, getattr(self, name), options)
         check_consistent_length(table, targets)
         names = _target_names(y, targets.shape[1], list(table.columns))
-        settings = self._search_settings(table)
         labelled = pd.concat([table, pd.DataFrame(targets, columns=names)], axis="columns")
+        labelled, weight_column = weighted_rows(labelled, sample_weight)
+        settings = self._search_settings(table) | fixed | {"weight": weight_column}
         if self.backend == "ray":
             from treetune.api import run
 
@@ -161,22 +180,25 @@ class TreeSearchClassifier(ClassifierMixin, _TreeSearch):  # type: ignore[misc]
 
     _task = "classification"
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:  # noqa: N803 (scikit-learn's name)
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:  # noqa: N803 (scikit-learn's name)
         """Search for a model of the classes.
 
         Args:
             X: A numeric array, or a DataFrame with columns of any kind. NaN is a missing value.
             y: Each row's label.
+            sample_weight: How much each row counts, in training and in validation.
         """
         table = self._inputs(X, fitting=True)
         labels = column_or_1d(self._checked_targets(y, None), warn=True)
         check_classification_targets(labels)
         classes, codes = np.unique(labels, return_inverse=True)
         texts = _class_texts(classes)
-        self._search(table, y, np.array(texts, dtype=object)[codes, None])
+        positive = dict(zip(classes.tolist(), texts, strict=True)).get(self.positive, self.positive)
+        self._search(table, y, np.array(texts, dtype=object)[codes, None], sample_weight, positive=positive)
+        self.threshold_ = self.predictor_.threshold
         self.classes_ = classes
         known = self.predictor_.classes.tolist()
-        self._order = [known.index(text) for text in texts]
+        self._order = [known.index(text) if text in known else -1 for text in texts]  # a class may weigh nothing
         return self
 
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:  # noqa: N803
@@ -186,16 +208,21 @@ class TreeSearchClassifier(ClassifierMixin, _TreeSearch):  # type: ignore[misc]
             X: Rows with the columns that `fit` saw.
         """
         check_is_fitted(self)
-        return self.predictor_.predict_proba(self._inputs(X, fitting=False))[:, self._order]
+        probabilities = self.predictor_.predict_proba(self._inputs(X, fitting=False))
+        return np.pad(probabilities, ((0, 0), (0, 1)))[:, self._order]
 
-    def predict(self, X: ArrayLike) -> NDArray[Any]:  # noqa: N803
-        """Return each row's likeliest label.
+    def predict(self, X: ArrayLike, threshold: float | None = None) -> NDArray[Any]:  # noqa: N803
+        """Return each row's label: the likeliest, unless the search chose a threshold or class weights.
 
         Args:
             X: Rows with the columns that `fit` saw.
+            threshold: Label a row as the positive class from this probability on.
         """
-        likeliest = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[likeliest])
+        check_is_fitted(self)
+        saved = self.predictor_.saved
+        decision = saved.decision if threshold is None else Decision.at(threshold, saved.schema.target)
+        votes = decision.votes(self.predictor_.predict_proba(self._inputs(X, fitting=False)))
+        return np.asarray(self.classes_[np.pad(votes, ((0, 0), (0, 1)))[:, self._order].argmax(axis=1)])
 
 
 class TreeSearchRegressor(RegressorMixin, _TreeSearch):  # type: ignore[misc]
@@ -208,16 +235,17 @@ class TreeSearchRegressor(RegressorMixin, _TreeSearch):  # type: ignore[misc]
         tags.target_tags.multi_output = True
         return tags
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:  # noqa: N803
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:  # noqa: N803
         """Search for a model of the targets.
 
         Args:
             X: A numeric array, or a DataFrame with columns of any kind. NaN is a missing value.
             y: One numeric target [rows], or several [rows, targets].
+            sample_weight: How much each row counts, in training and in validation.
         """
         table = self._inputs(X, fitting=True)
         values = self._checked_targets(y, np.float64)
-        self._search(table, y, values.reshape(len(values), -1))
+        self._search(table, y, values.reshape(len(values), -1), sample_weight)
         self._target_shape = values.shape[1:]
         return self
 
@@ -229,6 +257,18 @@ class TreeSearchRegressor(RegressorMixin, _TreeSearch):  # type: ignore[misc]
         """
         check_is_fitted(self)
         return self.predictor_.predict(self._inputs(X, fitting=False)).reshape((-1, *self._target_shape))
+
+    def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> NDArray[np.float64]:  # noqa: N803
+        """Return each row's lower and upper end: the shape of `predict`, with a last axis of two.
+
+        Args:
+            X: Rows with the columns that `fit` saw.
+            coverage: The share of true values that lie between the ends.
+        """
+        check_is_fitted(self)
+        answers = self.predictor_.predict_frame(self._inputs(X, fitting=False), interval=coverage)
+        ends = [answers[for_each_target(end, self.predictor_.schema.target)].to_numpy() for end in ("lower", "upper")]
+        return np.stack(ends, axis=-1).reshape((-1, *self._target_shape, 2))
 
 
 def _target_names(y: object, n_targets: int, taken: list[str]) -> list[str]:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from treetune.commands.addresses import address_options
-from treetune.commands.options import taking
+from treetune.commands.flags.addresses import address_options
+from treetune.commands.flags.options import taking
 
 if TYPE_CHECKING:
     from treetune.search.cluster.health import Finding

@@ -7,7 +7,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from treetune.commands.common import BaseOdds, BaseScore, Favour, Json, ModelName, PointsToDouble, writing
+from treetune.commands.common import (
+    BaseOdds,
+    BaseScore,
+    Favour,
+    Json,
+    ModelName,
+    PointsToDouble,
+    require_page_name,
+    writing,
+)
 from treetune.inputs.errors import InputError
 
 
@@ -35,8 +44,7 @@ def explain(
     from treetune.display import printable
     from treetune.reports import explanation_page, explanation_text
 
-    if out is not None and out.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--out is an HTML page, so its name must end in .html, unlike {out}.")
+    require_page_name(out)
     if row is not None and data is None:
         raise InputError(f"--row {row} needs the data that the row is in: treetune explain MODEL DATA --row {row}.")
     explanation = load(model).explain(

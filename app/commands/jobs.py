@@ -8,9 +8,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from treetune.commands.addresses import address_options
 from treetune.commands.common import STARTED, Json, complain
-from treetune.commands.options import taking
+from treetune.commands.flags.addresses import address_options
+from treetune.commands.flags.options import taking
 from treetune.commands.search import show_to_the_end
 from treetune.search.errors import ClusterError
 from treetune.search.system.addresses import is_jobs_api
@@ -85,15 +85,21 @@ def cancel(job: JobName, as_json: Json = False) -> None:
 
 
 @taking(ray=address_options)
-def resume(job: JobName, ray: str | None, as_json: Json = False) -> None:
-    """Go on with a job that was interrupted or cancelled, and follow it to its end."""
+def resume(
+    job: JobName,
+    ray: str | None,
+    more_time: Annotated[str | None, Option(metavar="TIME", help="Search on for so much longer, such as 10m.")] = None,
+    more_trials: Annotated[int | None, Option(metavar="N", help="Search on for so many more trials.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Go on with a job that was interrupted or cancelled, or give a finished one more, and follow it to its end."""
     from treetune.search.control import jobs
 
     found = jobs.find_job(job)
     node_address = None if ray and is_jobs_api(ray) else ray
     if found.store.is_leased():
         print("Checking whether its coordinator is still there...", file=sys.stderr)
-    show_to_the_end(lambda watch: jobs.resume(found, STARTED, watch, node_address), as_json)
+    show_to_the_end(lambda watch: jobs.resume(found, STARTED, watch, node_address, more_time, more_trials), as_json)
 
 
 @taking(ray=address_options)

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
-from treetune.commands.addresses import address_options
-from treetune.commands.common import STARTED, Json, complain
-from treetune.commands.options import taking
-from treetune.commands.settings import JobOptions, dialect_options, job_options
+from treetune.commands.common import STARTED, Json, ModelName, complain
+from treetune.commands.flags.addresses import address_options
+from treetune.commands.flags.options import taking
+from treetune.commands.flags.settings import JobOptions, dialect_options, job_options, refit_options
 from treetune.inputs.errors import InputError
 from treetune.search.job.spec import make_spec
 from treetune.search.system.addresses import is_jobs_api
@@ -59,6 +59,30 @@ def submit(
         complain(warning, "Warning")
     print(f"Submitted. {hint}", file=sys.stderr)
     print(json.dumps(summary.as_dict()) if as_json else submitted.name)
+
+
+@taking(settings=refit_options, dialect=dialect_options, ray=address_options)
+def refit(
+    model: ModelName,
+    data: Annotated[str, Argument(metavar="DATA", help="The new training data, with the model's columns.")],
+    settings: dict[str, Any],
+    dialect: dict[str, Any],
+    ray: str | None,
+    keep_structure: Annotated[
+        bool, Option("--keep-structure", help="Keep a tree's splits or a card's cuts, and fit only their values.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Train a model's architecture on new data, with no search, as a new job.
+
+    It takes over the model's target, columns, metric and budget. It runs on this machine unless --address names a Ray.
+    """
+    from treetune.search.control import starting
+    from treetune.search.control.references import find_model
+    from treetune.search.control.refitting import refit_spec
+
+    spec = refit_spec(find_model(model), {"data": data, **settings, **dialect}, keep_structure)
+    show_to_the_end(lambda watch: starting.search(spec, {}, STARTED, watch, ray), as_json)
 
 
 def demo(

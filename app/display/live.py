@@ -87,7 +87,7 @@ class SearchDisplay:
             commands.append(f"explain {job} --out {job}.html")
         if not summary.promoted and not summary.is_guessing(summary.picks["best"]):
             commands.append(f"promote {job} --as {job}")
-        self._say("\n  treetune ".join(["Next:", *commands, "ui"]))
+        self._say("\n  treetune ".join(["Next:", *commands, f"ui {job}"]))
 
     def _elapsed(self, summary: JobSummary) -> float:
         """Return the job's seconds, counted on from when it last reported them, so that the clock keeps moving."""

@@ -115,9 +115,9 @@ def _entry_cells(board: Leaderboard, entry: Entry) -> list[str]:
 
 
 def _error_name(metric: str) -> str:
-    from treetune.models.metrics import get_metric  # it imports numpy, which a list of jobs does without
+    from treetune.models.metrics import is_higher_better  # it imports numpy, which a list of jobs does without
 
-    return f"1 - {metric}" if get_metric(metric).higher_is_better else metric
+    return f"1 - {metric}" if is_higher_better(metric) else metric
 
 
 def _error_text(error: float | None) -> str:

@@ -18,6 +18,9 @@ def introduction(summary: JobSummary) -> str:
     for kind in ("number", "category", "date", "text", "ignored"):
         lines += _column_lines(data, kind)
     lines += _aim_lines(summary, f"by {summary.metric} on {validation}")
+    if data.positive is not None and (summary.cost_ratio or summary.metric == "f1"):
+        costs = f" Missing it costs {summary.cost_ratio:g} false alarms." if summary.cost_ratio else ""
+        lines.append(f"The positive class is {data.positive!r}.{costs}")
     lines += [summary.monotone.text] if summary.monotone else []
     return "\n".join(lines)
 
@@ -46,6 +49,8 @@ def progress_line(summary: JobSummary, elapsed: float) -> str:
 
 def _aim_lines(summary: JobSummary, judged: str) -> list[str]:
     design = summary.sweep_design
+    if summary.refit_of:
+        return [f"Refitting {summary.refit_of}, judged {judged}."]
     if not (summary.sweep and design):
         return [f"Searching {', '.join(summary.families)} {judged}."]
     values = listing([entry.value for entry in summary.sweep])

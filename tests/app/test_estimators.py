@@ -119,3 +119,29 @@ def test_the_ray_backend_leaves_an_ordinary_job(home):
     model = TreeSearchRegressor(**TINY, backend="ray").fit(x, y)
     assert (home / "jobs" / model.job_).is_dir()
     np.testing.assert_allclose(model.predict(x), TreeSearchRegressor(**TINY).fit(x, y).predict(x), rtol=1e-4)
+
+
+def test_weights_tilt_the_model_and_a_cost_ratio_its_threshold():
+    x, y = split()
+    weights = np.where(y == "yes", 7.5, 0.5)
+    plain, tilted = (
+        TreeSearchClassifier(**TINY).fit(x, y, each).predict_proba(x)[:, 1].mean() for each in (None, weights)
+    )
+    assert tilted > plain + 0.05
+    model = TreeSearchClassifier(**TINY | {"folds": 3}, cost_ratio=20, positive=0).fit(x, (y == "yes").astype(int))
+    np.testing.assert_array_equal(model.predict(x) == 0, model.predict_proba(x)[:, 0] >= model.threshold_)
+    assert (model.predict(x) == 0).mean() > (model.predict(x, threshold=0.5) == 0).mean()
+    assert model.reasons(x[5:8], 1).index.tolist() == [5, 6, 7]
+
+
+def test_a_function_judges_a_regressor_that_gives_intervals():
+    x, y = split("regression")
+
+    def worst(y_true, y_pred):
+        return np.abs(y_true - y_pred).max()
+
+    model = TreeSearchRegressor(**TINY | {"folds": 3}, metric=worst).fit(x, y)
+    assert model.predictor_.saved.provenance["metric"] == "worst"
+    assert model.val_error_ > 2 * np.abs(model.predict(x) - y).mean()
+    lower, upper = model.predict_interval(x, 0.8).T
+    assert 0.75 < y.between(lower, upper).mean() < 0.97

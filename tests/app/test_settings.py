@@ -8,8 +8,8 @@ import typer
 from typer.testing import CliRunner
 
 import treetune
-from treetune.commands.options import taking
-from treetune.commands.settings import dialect_options, job_options
+from treetune.commands.flags.options import taking
+from treetune.commands.flags.settings import dialect_options, job_options
 from treetune.inputs.errors import InputError
 from treetune.search.job.spec import SETTINGS, make_spec
 

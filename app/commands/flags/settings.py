@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from treetune.commands.options import set_parameters
+from treetune.commands.flags.options import set_parameters
 from treetune.inputs.errors import InputError
 from treetune.search.job.setting import Group
 from treetune.search.job.spec import SETTINGS, JobSpec, make_spec
@@ -38,6 +38,11 @@ def job_options(config: Path | None, **flags: Any) -> JobOptions:
 
 def dialect_options(**flags: Any) -> dict[str, Any]:
     """Gather the flags that say how to read a table's file."""
+    return _given(flags)
+
+
+def refit_options(**flags: Any) -> dict[str, Any]:
+    """Gather the flags of a search that a refit takes too."""
     return _given(flags)
 
 
@@ -93,4 +98,5 @@ def _flags(group: Group) -> list[inspect.Parameter]:
 
 
 set_parameters(job_options, [_parameter("data", _Data), *_flags("job"), _parameter("config", _JobFile)])
+set_parameters(refit_options, [flag for flag in _flags("job") if SETTINGS[flag.name].for_refit])
 set_parameters(dialect_options, _flags("file"))
