@@ -17,14 +17,15 @@ import typer
 import treetune
 import treetune.models
 from treetune.cli import app
-from treetune.commands.addresses import address_options
-from treetune.commands.settings import dialect_options, job_options
+from treetune.commands.flags.addresses import address_options
+from treetune.commands.flags.settings import dialect_options, job_options, refit_options
 from treetune.search.job.spec import SETTINGS
 
 DOCS = Path(__file__).parent
 NOTICE = "<!-- Written by docs/generate.py. -->"
 OPTION_GROUPS = {
     "[job options](settings.md#the-job)": job_options,
+    "[job options of a refit](settings.md#the-job)": refit_options,
     "[file options](settings.md#the-file)": dialect_options,
     "[address options](#address-options)": address_options,
 }
@@ -95,20 +96,22 @@ def settings_table(group: str) -> list[str]:
                 setting.meaning,
                 setting.default,
                 "Yes" if setting.for_estimators else "",
+                "Yes" if setting.for_refit or group == "file" else "",
             ]
         )
-    return table(["Setting", "On the command line", "Meaning", "Default", "Estimators"], rows)
+    return table(["Setting", "On the command line", "Meaning", "Default", "Estimators", "Refit"], rows)
 
 
 def settings_reference() -> str:
     introduction = (
         "A setting has one name and one meaning as a key of a [job file](searching.md#job-files), as an argument of\n"
-        "`treetune.run` and `treetune.submit` and, where marked, as a parameter of the [estimators](scikit-learn.md)."
+        "`treetune.run` and `treetune.submit` and, where marked, of the [estimators](scikit-learn.md) and of a\n"
+        "[refit](next-month.md#refitting)."
     )
     lines = ["# Settings", "", NOTICE, "", introduction, ""]
     lines += ["## The job", "", *settings_table("job")]
     lines += ["`--config JOB.yaml` names a job file, which the flags overrule.", ""]
-    lines += ["## The file", "", "How to read a table. `predict` and `promote` take these flags too.", ""]
+    lines += ["## The file", "", "How to read a table. The commands that read a table take these flags too.", ""]
     return "\n".join([*lines, *settings_table("file")])
 
 

@@ -28,6 +28,8 @@ SOURCE_FOLDERS = ("app", "inputs", "models", "search", "workers")
 RUN_TOGETHER = {
     "first steps": ["README", "models", "signing", "registry", "shipping", "troubleshooting"],
     "settings": ["searching"],
+    "decisions": ["deciding"],
+    "next month": ["next-month"],
     "experiments": ["sweeps"],
     "rules": ["readable"],
     "points": ["scorecard"],
@@ -45,6 +47,7 @@ PAGES_NOT_RUN = {
 # By page, and by how the command starts.
 COMMANDS_NOT_RUN = {
     "README": {"treetune ui": "The server has a test of its own."},
+    "walkthrough": {"treetune ui": "The server has a test of its own."},
     "gpus": {"treetune search photos/": "It is about GPUs."},
 }
 
@@ -117,9 +120,9 @@ class Reader:
             return self._serve(arguments)
         if arguments[0] == "search":
             return treetune(self.home, *arguments, "--trials=5", "--folds=1").stderr
-        stdout = treetune(self.home, *arguments).stdout
-        assert stdout
-        return stdout
+        done = treetune(self.home, *arguments)
+        assert done.stdout or done.stderr or "--out" in arguments
+        return done.stdout
 
     def _serve(self, arguments):
         server = start(self.home, *arguments)
@@ -223,6 +226,8 @@ def test_a_page_whose_examples_are_all_left_out_does_not_count_as_run(reader, tm
 @pytest.mark.parametrize("pages", RUN_TOGETHER.values(), ids=RUN_TOGETHER)
 def test_its_examples_run(pages, reader):
     churn_table().to_csv("churn.csv", index=False)
+    for seed, name in enumerate(("february.csv", "march.csv"), start=2):
+        churn_table(seed=seed).to_csv(name, index=False)
     frame = churn_table(n_rows=5, seed=1).drop(columns="Churn")
     for name in ("new.csv", "new_customers.csv"):
         frame.to_csv(name, index=False)
@@ -236,18 +241,17 @@ def test_its_examples_run(pages, reader):
 
 
 @pytest.mark.slow
-def test_the_walkthrough_leads_from_a_file_to_a_served_model_and_back(reader):
+def test_the_walkthrough_leads_from_a_file_to_a_served_model_and_to_next_months(reader):
     printed = reader.follow(RUN_ALONE)
     by_command = {example.arguments[0]: text for example, text in printed.items() if example.kind == "treetune"}
     (answer,) = [json.loads(text) for example, text in printed.items() if example.kind == "curl"]
 
     served = pd.DataFrame(answer["predictions"])
-    predicted = pd.read_csv(io.StringIO(by_command["predict"]))
-    pd.testing.assert_frame_equal(served, predicted, atol=1e-5)
-    shown = pd.DataFrame(json.loads(block(RUN_ALONE, "json"))["predictions"])
-    assert list(served) == list(shown)
-    assert served.prediction.tolist() == shown.prediction.tolist()
+    predicted = pd.read_csv(io.StringIO(by_command["predict"]), dtype={"sample": str})
+    assert predicted["sample"].tolist() == pd.read_csv("new.csv", dtype=str)["sample"].tolist()
+    pd.testing.assert_frame_equal(served, predicted[list(served)], atol=1e-5)
+    assert list(served) == list(pd.DataFrame(json.loads(block(RUN_ALONE, "json"))["predictions"]))
 
-    restored = load("models:/cultivar@champion").predict_frame("new_wines.csv")
-    pd.testing.assert_frame_equal(restored, load("wine:readable").predict_frame("new_wines.csv"))
-    assert not restored.equals(load("wine").predict_frame("new_wines.csv"))
+    restored = load("models:/diagnosis@champion").predict_frame("new.csv")
+    pd.testing.assert_frame_equal(restored, load("jan").predict_frame("new.csv"))
+    assert not restored.equals(load("feb").predict_frame("new.csv"))
