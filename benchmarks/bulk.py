@@ -22,11 +22,15 @@ def applicants(n_rows: int) -> pd.DataFrame:
     x = rng.normal(size=(n_rows, 8)).round(3)
     plan, region = rng.integers(4, size=n_rows), rng.integers(30, size=n_rows)
     odds = x[:, 0] * x[:, 1] + np.abs(x[:, 2]) - x[:, 3] + plan / 2 - 2
-    return pd.DataFrame(x).add_prefix("x").assign(
-        id=np.char.zfill(np.arange(n_rows).astype(str), 9),
-        plan=np.char.add("plan ", plan.astype(str)),
-        region=np.char.add("region ", region.astype(str)),
-        y=odds > rng.logistic(size=n_rows),
+    return (
+        pd.DataFrame(x)
+        .add_prefix("x")
+        .assign(
+            id=np.char.zfill(np.arange(n_rows).astype(str), 9),
+            plan=np.char.add("plan ", plan.astype(str)),
+            region=np.char.add("region ", region.astype(str)),
+            y=odds > rng.logistic(size=n_rows),
+        )
     )
 
 
