@@ -17,8 +17,9 @@ def weighted_rows(labelled: pd.DataFrame, sample_weight: ArrayLike | None) -> tu
     the rows are put in an order that does not depend on the one that they came in.
     """
     weights = np.ones(len(labelled)) if sample_weight is None else _checked(sample_weight, len(labelled))
-    texts = labelled.astype(dict.fromkeys(labelled.columns[labelled.dtypes == np.dtype(object)], "str"))
-    order = np.argsort(pd.util.hash_pandas_object(texts, index=False).to_numpy(), kind="stable")
+    plain_types = dict.fromkeys(labelled.columns[labelled.dtypes == np.dtype(object)], "str")
+    plain_types |= {name: "float64" for name, dtype in labelled.dtypes.items() if dtype.kind in "iuf"}
+    order = np.argsort(pd.util.hash_pandas_object(labelled.astype(plain_types), index=False).to_numpy(), kind="stable")
     if (weights % 1 == 0).all() and weights.mean() <= _MOST_COPIES_A_ROW:
         return labelled.iloc[np.repeat(order, weights[order].astype(int))].reset_index(drop=True), None
     name = "sample_weight"

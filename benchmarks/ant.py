@@ -18,7 +18,7 @@ from treetune.inputs.preparing.image_data import prepare_images
 from treetune.inputs.preparing.prepared import PreparedData
 from treetune.inputs.preparing.table_data import prepare_table
 from treetune.models.metrics import accuracy, mse
-from treetune.search.results.baselines import fit_baseline
+from treetune.search.results.comparing.baselines import fit_baseline
 from treetune.search.tracking.client import open_client
 
 SARCOS_SEEDS = 3

@@ -11,7 +11,7 @@ from harness import print_header, print_row, stored_peers, table_suite
 
 from treetune.inputs.preparing.table_data import prepare_table
 from treetune.models.metrics import DEFAULT_METRICS, get_metric
-from treetune.search.results.baselines import Baselines
+from treetune.search.results.comparing.baselines import Baselines
 
 PEERS = {"linear": "linear", "cart": "cart32", "boosted": "lightgbm"}
 

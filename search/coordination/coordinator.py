@@ -19,7 +19,7 @@ from treetune.search.errors import LeaseLostError
 from treetune.search.job.records import FamilyStanding, JobState, TrialCounts
 from treetune.search.planning.budget import Budget
 from treetune.search.planning.plan import make_plan
-from treetune.search.results.baselines import Baselines
+from treetune.search.results.comparing.baselines import Baselines
 from treetune.search.results.front import COSTS, pareto_front
 from treetune.search.results.margins import Blocks
 from treetune.search.results.picks import save_picks
@@ -124,7 +124,7 @@ class Coordinator:
         self._trials_have_started.wait(_HEAD_START_SECONDS)
         self._delivery.start()
         if self._test is not None:
-            import_module("treetune.models.predictor")
+            import_module("treetune.models.loading")  # before the baselines: SciPy trips over a half-imported torch
         self._baselines.start()
 
     def _guarded(self, stage: Callable[[], JobState]) -> JobState:

@@ -17,7 +17,7 @@ from treetune.search.job.records import JobRecord, JobSummary, Pick
 from treetune.search.job.remote_data import is_uri
 from treetune.search.planning.judging import metric_for
 from treetune.search.promotion.digest import model_digest
-from treetune.search.results.baseline_models import BASELINE_WORDS
+from treetune.search.results.comparing.baseline_models import BASELINE_WORDS
 from treetune.search.results.leaderboard import Entry, Leaderboard, is_ensemble
 from treetune.search.results.margins import Blocks
 from treetune.search.storage.trial_store import StoredTrials

@@ -8,7 +8,7 @@ from treetune.models.metrics import error_name
 from treetune.models.registry import family_picks
 from treetune.models.report import Section, error_figure
 from treetune.search.job.records import JobSummary
-from treetune.search.results.baseline_models import BASELINE_WORDS
+from treetune.search.results.comparing.baseline_models import BASELINE_WORDS
 from treetune.search.results.leaderboard import Entry, Leaderboard, footnotes
 
 _RIVALS = {"best": "`best`", "boosted": "boosted trees", "cart": "CART", "linear": "the linear model"}

@@ -123,11 +123,12 @@ def test_the_ray_backend_leaves_an_ordinary_job(home):
 
 def test_weights_tilt_the_model_and_a_cost_ratio_its_threshold():
     x, y = split()
-    weights = np.where(y == "yes", 7.5, 0.5)
+    shuffled = np.random.default_rng(0).permutation(y)
+    weights = np.where(shuffled == "yes", 7.5, 0.5)
     plain, tilted = (
-        TreeSearchClassifier(**TINY).fit(x, y, each).predict_proba(x)[:, 1].mean() for each in (None, weights)
+        TreeSearchClassifier(**TINY).fit(x, shuffled, each).predict_proba(x)[:, 1].mean() for each in (None, weights)
     )
-    assert tilted > plain + 0.05
+    assert tilted > plain + 0.25
     model = TreeSearchClassifier(**TINY | {"folds": 3}, cost_ratio=20, positive=0).fit(x, (y == "yes").astype(int))
     np.testing.assert_array_equal(model.predict(x) == 0, model.predict_proba(x)[:, 0] >= model.threshold_)
     assert (model.predict(x) == 0).mean() > (model.predict(x, threshold=0.5) == 0).mean()

@@ -16,7 +16,7 @@ from treetune.models.predictor import Predictor
 from treetune.models.registry import FAMILIES
 from treetune.search.job.spec import JobSpec
 from treetune.search.planning.plan import make_plan
-from treetune.search.results.baselines import fit_baseline
+from treetune.search.results.comparing.baselines import fit_baseline
 
 CASES = [
     (name, kind)

@@ -222,7 +222,7 @@ def test_the_link_of_ui_opens_on_the_runs_with_the_least_error_first(page, job):
         page.goto(re.search(r"http://\S+", server.stdout.readline())[0])
         page.wait_for_selector(".ag-row >> text=heads,", timeout=120_000)
         headings = page.locator(".ag-header-cell").all_inner_texts()
-        cells = page.locator('.ag-row [col-id$="val_error"]')
+        cells = page.locator('.ag-row [col-id*="val_error"]')
         by_row = cells.evaluate_all(
             "cells => cells.map(cell => [+cell.parentNode.getAttribute('row-index'), parseFloat(cell.innerText)])"
         )

@@ -67,7 +67,8 @@ def leaf_scores(leaf: LeafRule, values: Floats, n_outputs: int, is_clipped: bool
     first = 0
     for formula in leaf.formulas:
         last = first + len(formula.summands)
-        score = formula.bias + values[:, first:last] @ np.array([summand.weight for summand in formula.summands])
+        terms = values[:, first:last] * [summand.weight for summand in formula.summands]
+        score = sum(terms.T, np.full(len(values), formula.bias))  # in the printed order, which a query rounds alike
         scores[:, formula.output] = np.clip(score, *formula.limits) if formula.limits and is_clipped else score
         first = last
     return scores

@@ -4,7 +4,7 @@ import numpy as np
 
 from treetune.inputs.dataset import Dataset
 from treetune.models.metrics import DEFAULT_METRICS, ORACLE_ACCURACY, Array, Metric, get_metric
-from treetune.search.results.baselines import fit_baseline
+from treetune.search.results.comparing.baselines import fit_baseline
 from treetune.search.results.margins import Blocks, Errors
 
 _LEAD_OVER_GUESSING = 2.0  # standard errors

@@ -7,7 +7,7 @@ from treetune.inputs.errors import listing
 from treetune.models.metrics import error_name
 from treetune.search.job.records import GUESSING, JobState, JobSummary, TrialRecord
 from treetune.search.planning.plan import Plan
-from treetune.search.results.baseline_models import BASELINE_WORDS
+from treetune.search.results.comparing.baseline_models import BASELINE_WORDS
 from treetune.search.results.margins import Errors
 from treetune.workers.messages import FIRST_FOLD_ERROR
 

@@ -33,10 +33,10 @@ def store_runs_view(client: "MlflowClient", experiment: str, job: JobRecord | No
         "orderByKey": "metrics.`val_error`",
         "orderByAsc": True,
         "selectedColumns": columns,
-        "columnOrder": columns,
+        "columnOrder": [_NAME_COLUMN, *columns],
         "columnWidths": {_NAME_COLUMN: _NAME_WIDTH},
     }
     key = f"treetune-{job.id}" if job else "treetune"
     experiment_id = ensure_experiment(client, experiment)
     client.set_experiment_tag(experiment_id, _VIEW_TAG + key, json.dumps(view))
-    return f"/#/experiments/{experiment_id}/runs?viewStateShareKey={key}"
+    return f"/#/experiments/{experiment_id}/runs?viewStateShareKey={key}&workflowType=machine_learning"

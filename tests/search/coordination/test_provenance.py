@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 from support import customers
@@ -60,6 +61,12 @@ def test_the_searchs_own_rows_do_not_pass_for_held_out_ones(found):
     assert "NOT held out" not in as_text(model.explain(measure=customers(seed=1)))
 
 
+def store_predictions(folder, pick, dataset):
+    for number in pick.trials:
+        folder.trial(number).mkdir(parents=True)
+        np.save(folder.trial(number) / "predictions.npy", np.full((len(dataset.validation_targets()), 2), 0.5))
+
+
 def test_test_rows_that_the_search_was_given_do_not_pass_for_held_out_ones(found, tmp_path):
     draft = draft_job(new_record(make_spec({"target": "churn"}), "job", 0.0), {"data": customers()})
     draft.summary.picks = {"scorecard": found.pick}
@@ -68,6 +75,7 @@ def test_test_rows_that_the_search_was_given_do_not_pass_for_held_out_ones(found
     figures = member.figures | {"held_out": member.figures["held_out"] | {"source": "test"}}
     folder = JobFolder(tmp_path)
     replace(found.model, members=(replace(member, figures=figures),)).write(folder.pick("scorecard"))
+    store_predictions(folder, found.pick, draft.prepared.dataset)
     record_provenance(folder, draft.record, draft.summary, draft.prepared.dataset, test)
     dossier = Predictor.load(folder.pick("scorecard")).explain().dossier
     assert dict(dossier.facts)["Test data"].endswith("80 rows")
@@ -81,6 +89,7 @@ def test_no_secret_of_a_data_uri_is_stored(found, tmp_path):
     draft.summary.picks = {"scorecard": found.pick}
     folder = JobFolder(tmp_path)
     found.model.write(folder.pick("scorecard"))
+    store_predictions(folder, found.pick, draft.prepared.dataset)
     record_provenance(folder, record, draft.summary, draft.prepared.dataset, None)
     provenance = SavedModel.read(folder.pick("scorecard")).provenance
     assert (provenance["data"], provenance["date"]) == ("https://example.org/loans.csv", "1970-01-01T00:00:00+00:00")

@@ -160,7 +160,7 @@ def test_rows_without_the_target_cannot_settle_a_comparison():
         (("chrun", "x"), "Did you mean 'churn'"),
         (("churn:smal", "x"), "Did you mean 'small'"),
         (("churn:999", "x"), "no complete trial"),
-        (("../churn", "x"), "cannot be the name of a job"),
+        (("../churn", "x"), "holds no whole treetune model"),
         (("churn", "a/b"), "cannot be the name of a model"),
         (("churn", "x", "latest"), "cannot be an alias"),
     ],

@@ -146,7 +146,7 @@ def test_a_job_without_a_model_or_with_a_lost_file_still_gets_a_page(report):
     text = words(report([record(0, error=None, state="failed")], picks={}, error="No trial finished."))
     assert "The search made no model. Warnings No trial finished." in text
     text = words(report([record(0, error=0.0)], picks={"best": pick([7], [1.0], 0.0)}))
-    assert text.count("could not be made") == 1
+    assert text.count("could not be made") == 2
     assert "The front" in text
 
 

@@ -35,7 +35,11 @@ DOCUMENTED = {
     "mlflow.types.schema",
     "mlflow.server.auth",  # a command line
     "mlflow.parentRunId",  # a tag
+    "mlflow.user",
+    "mlflow.data.context",
+    "mlflow.sharedViewState",  # not documented, but a test opens it in a browser
     "mlflow.db",  # a file
+    "mlflow.md",
 }
 
 

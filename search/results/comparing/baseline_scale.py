@@ -8,7 +8,7 @@ import numpy as np
 
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.models.metrics import Array, Metric
-from treetune.search.results.baseline_models import Fitter, Predict, fit_constant
+from treetune.search.results.comparing.baseline_models import Fitter, Predict, fit_constant
 
 
 def fit_for_metric(fit: Fitter, dataset: Dataset, rows: Array, metric: Metric) -> list[Predict]:

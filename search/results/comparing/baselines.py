@@ -11,8 +11,8 @@ import numpy as np
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.models.metrics import DEFAULT_METRICS, Array, Metric, accuracy, get_metric
 from treetune.search.job.records import Scores
-from treetune.search.results.baseline_models import Fitter, Predict, TooCostlyError, fitters_for
-from treetune.search.results.baseline_scale import fit_for_metric
+from treetune.search.results.comparing.baseline_models import Fitter, Predict, TooCostlyError, fitters_for
+from treetune.search.results.comparing.baseline_scale import fit_for_metric
 from treetune.search.results.margins import Blocks, Errors
 
 logger = logging.getLogger(__name__)

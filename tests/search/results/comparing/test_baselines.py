@@ -8,9 +8,9 @@ from support import TARGETS, customers, prepared, reviews, wait_for
 
 from treetune.inputs.preparing.table_data import prepare_table
 from treetune.models.metrics import DEFAULT_METRICS, get_metric
-from treetune.search.results import baseline_models, baselines
-from treetune.search.results.baseline_models import CART_LEAVES
-from treetune.search.results.baselines import Baselines
+from treetune.search.results.comparing import baseline_models, baselines
+from treetune.search.results.comparing.baseline_models import CART_LEAVES
+from treetune.search.results.comparing.baselines import Baselines
 
 
 def begin(data):

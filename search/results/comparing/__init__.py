@@ -1,0 +1,1 @@
+"""Plain models to compare the picks with."""
