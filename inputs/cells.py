@@ -1,7 +1,7 @@
 """A cell as text, whether it came so from a file or as a typed value from a frame."""
 
+import re
 import unicodedata
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from treetune.inputs.errors import listing
 
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*")
 _PADDING = " \t\n\r\u200b\ufeff"
 _ODD_SPACES = str.maketrans("\u00a0\u202f\u2009", "   ")
 # Among words only these mean a gap. "None", "NA" and "-" may be real categories.
@@ -59,10 +60,17 @@ def fold_text(text: str) -> str:
 def distinct_values(cells: pd.Series) -> tuple[NDArray[np.intp], list[object]]:
     """Return each cell's index into the distinct values, and those values. The last is "", for a gap."""
     try:
-        codes, values = pd.factorize(cells)
+        codes, values = pd.factorize(cells.to_numpy() if cells.dtype == np.float16 else cells)
     except TypeError:  # lists and dictionaries cannot be hashed
         codes, values = pd.factorize(cells.map(str, na_action="ignore"))
+    if is_short_float(cells):  # in double precision, its 0.1 would be 0.10000000149
+        values = np.asarray(values, dtype=f"f{cells.dtype.itemsize}").astype(str).astype(np.float64)
     return np.where(codes < 0, len(values), codes), [*values.tolist(), ""]
+
+
+def is_short_float(cells: pd.Series) -> bool:
+    """Tell whether a frame's column holds floats of 32 bits or fewer."""
+    return bool(cells.dtype.kind == "f" and cells.dtype.itemsize < 8)
 
 
 def as_texts(cells: pd.Series) -> pd.Series:
@@ -76,20 +84,14 @@ def is_gap_among_words(text: str) -> bool:
     return text == "NULL" or text.casefold() in GAPS_AMONG_WORDS
 
 
-def without_declared_gaps(cells: pd.Series, missing: Sequence[str]) -> pd.Series:
-    """Empty the cells that are among `missing`. Numbers match by value, so -200 also stands for -200.0 and -200,0."""
-    if not missing:
-        return cells
-    declared = {comparable_value(text) for text in missing}
-    codes, values = distinct_values(cells)
-    is_gap = np.array([comparable_value(text_of(value)) in declared for value in values])[codes]
-    return cells.mask(is_gap) if is_gap.any() else cells
+def comparable_value(text: str, decimal: str = ".") -> float | str:
+    """Return what stays the same when another program reads a cell and writes it again.
 
-
-def comparable_value(text: str) -> float | str:
-    """Return what stays the same when another program reads a cell and writes it again."""
+    Either mark is taken for a decimal one, unless it groups thousands and is not `decimal`.
+    """
+    grouped = _THOUSANDS.fullmatch(text)
     try:
-        number = float(text.replace(",", "."))
+        number = float(text.replace(grouped[1], "") if grouped and grouped[1] != decimal else text.replace(",", "."))
     except ValueError:
         return fold_text(text)
     return fold_text(text) if np.isnan(number) else number

@@ -23,6 +23,7 @@ class Dialect:
         decimal: The decimal mark, "." or ",", for numbers that could be read either way, such as 1.234.
         date_order: "dmy" or "mdy", for dates that could be read either way, such as 01/02/2024.
         missing: More spellings of a gap, such as -200.
+        strays_as_gaps: Whether any other word among numbers or dates is a gap too, with a warning.
 
     Raises:
         InputError: `decimal` or `date_order` is none of its options.
@@ -35,6 +36,7 @@ class Dialect:
     decimal: Decimal | None = None
     date_order: DateOrder | None = None
     missing: Sequence[str] = ()
+    strays_as_gaps: bool = False
 
     def __post_init__(self) -> None:
         """Take the values in every form that a job file may give them."""

@@ -75,6 +75,8 @@ class Problem:
     """One for each target of a regression. A model or a job of an earlier release has none."""
     positive: int = 1
     """Of two classes, the index of the one that F1, a cost and a threshold are about."""
+    target_scales: tuple[float, ...] = ()
+    """What brings each target to the user's units, if any is too large or too small to be held in those."""
 
     @property
     def n_outputs(self) -> int:
@@ -121,4 +123,5 @@ class Problem:
         shapes = tuple(TargetShape(**target) for target in fields.get("target_shapes", ()))
         positive = fields.get("positive", 1)
         outputs = tuple(fields["outputs"])
-        return cls(fields["task"], outputs, fields["n_rows"], features, image_shape, texts, shapes, positive)
+        scales = tuple(fields.get("target_scales", ()))
+        return cls(fields["task"], outputs, fields["n_rows"], features, image_shape, texts, shapes, positive, scales)

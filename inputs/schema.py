@@ -1,5 +1,6 @@
 """How the training data was read. It is saved with a model, and reads new data the same way."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -7,14 +8,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from treetune.inputs.cells import describe_rows, without_declared_gaps
+from treetune.inputs.cells import describe_rows
 from treetune.inputs.columns import Column, Spelling
 from treetune.inputs.errors import InputError, listing
+from treetune.inputs.files import progress
 from treetune.inputs.files.grid import ExpectedNames
 from treetune.inputs.files.limits import check_words_fit
-from treetune.inputs.parsing.codes import match_codes, notes_on_respelled_codes
+from treetune.inputs.parsing.codes import match_codes, notes_on_respelled_codes, without_codes
 from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.numbers import find_run_together
+from treetune.inputs.parsing.wide import with_plain_numbers_typed
 from treetune.inputs.problem import Text
 from treetune.inputs.tables import RawTable, TableSource, find_column, read_table
 from treetune.inputs.targets import Target
@@ -64,9 +67,13 @@ class TableSchema:
     def names(self) -> ExpectedNames:
         """What to expect of the columns of a new file."""
         without_targets = [name for name in self.header if name not in self.target.names]
-        return ExpectedNames(
-            [column.name for column in self.inputs], [self.header, without_targets], not self.had_header
-        )
+        wanted = [column.name for column in self.inputs]
+        return ExpectedNames(wanted, [self.header, without_targets], not self.had_header, self.missing)
+
+    @property
+    def names_to_answer(self) -> ExpectedNames:
+        """Likewise, where every row is to get an answer."""
+        return replace(self.names, answers_every_row=True)
 
     def read(self, source: TableSource) -> RawTable:
         """Read a table of new data, without interpreting its cells."""
@@ -82,28 +89,31 @@ class TableSchema:
             notes: Gains a note for each doubtful reading.
             rows: The positions of the rows to encode. The whole table still settles what they leave open.
         """
-        table = table if isinstance(table, RawTable) else self.read(table)
+        table = self.read(table)
         names = [column.name for column in self.inputs]
         typed = _columns_named(table, names, "The data lacks columns that the model needs").iloc[rows]
-        cells = self._without_gaps(typed, table)
+        numbers = [name for name, column in zip(typed, self.inputs, strict=True) if column.kind == "number"]
+        typed = with_plain_numbers_typed(typed, numbers)
         notes = [] if notes is None else notes
         conventions = Conventions(table, notes)
         trust_saved_mark = self._mixes_marks
         texts = {text.feature: text for text in self.texts}
         n_slots = sum(text.n_slots for text in texts.values())
         if n_slots:  # the table's own cells were counted as it was read
-            check_words_fit(len(cells), len(self.used) + n_slots)
-        matrix = np.empty((len(cells), len(self.used) + n_slots), dtype=np.float32)
+            check_words_fit(len(typed), len(self.used) + n_slots)
+        matrix = np.empty((len(typed), len(self.used) + n_slots), dtype=np.float32)
         place = 0
-        for number, column in enumerate(self.inputs):
-            column_cells = cells.iloc[:, number]
+        columns = zip(progress.counting("Encoding columns", self.inputs), typed.items(), strict=True)
+        for column, (_, as_typed) in columns:
+            mark = column.spelling.decimal
+            column_cells = without_codes(as_typed, self._missing_in(table), conventions, mark)
             if column.kind == "number":
                 column_cells = _without_run_together(column_cells, notes)
             features = column.encode(column_cells, conventions, trust_saved_mark)
             if column.kind == "number":
                 notes += notes_on_respelled_codes(column_cells, features[0], column.origin, self.missing)
             if column.codes:
-                features.append(match_codes(typed.iloc[:, number], column.codes))
+                features.append(match_codes(as_typed, column.codes, conventions, mark))
             if column.words:
                 matrix[:, texts[place].slots] = column.encode_words(column_cells)
             for values in features:
@@ -114,7 +124,9 @@ class TableSchema:
     def encode_targets(self, table: RawTable, what: str = "data") -> tuple[NDArray[Any], NDArray[np.bool_]]:
         """Read a table's targets as `Target.encode` does. Messages call the table `what`."""
         cells = _columns_named(table, list(self.target.names), f"The {what} lacks the target")
-        return self.target.encode(self._without_gaps(cells, table), Conventions(table, []), self._mixes_marks)
+        marks = {name: spelling.decimal for name, spelling in zip(cells, self.target.spellings, strict=False)}
+        cells = without_gaps(replace(table, cells=cells), self._missing_in(table), marks)
+        return self.target.encode(cells, Conventions(table, []), self._mixes_marks)
 
     @property
     def _mixes_marks(self) -> bool:
@@ -122,8 +134,8 @@ class TableSchema:
         spellings = [*(column.spelling for column in self.columns), *self.target.spellings]
         return len({spelling.decimal for spelling in spellings} - {""}) > 1
 
-    def _without_gaps(self, cells: pd.DataFrame, table: RawTable) -> pd.DataFrame:
-        return without_gaps(cells, (*self.missing, *table.dialect.missing))
+    def _missing_in(self, table: RawTable) -> tuple[str, ...]:
+        return (*self.missing, *table.dialect.missing)
 
 
 @dataclass(frozen=True)
@@ -133,16 +145,21 @@ class ImageSchema:
     shape: tuple[int, int, int]
     """Channels, height and width, to which every image is brought."""
     target: Target
+    column: str = ""
+    """That of the images' files, if a table listed them."""
 
 
 Schema = TableSchema | ImageSchema
 
 
-def without_gaps(cells: pd.DataFrame, missing: tuple[str, ...]) -> pd.DataFrame:
-    """Empty the cells of a table that are among `missing`."""
+def without_gaps(table: RawTable, missing: Sequence[str], saved_marks: Mapping[str, str] | None = None) -> pd.DataFrame:
+    """Return a table's cells with those emptied that are among `missing`. `saved_marks` are a model's, by column."""
     if not missing:
-        return cells
-    return pd.concat([without_declared_gaps(column, missing) for _, column in cells.items()], axis="columns")
+        return table.cells
+    conventions = Conventions(table, [])
+    marks = saved_marks or {}
+    emptied = [without_codes(cells, missing, conventions, marks.get(str(name))) for name, cells in table.cells.items()]
+    return pd.concat(emptied, axis="columns")
 
 
 def _columns_named(table: RawTable, names: list[str], complaint: str) -> pd.DataFrame:
@@ -172,7 +189,7 @@ def schema_from_json(fields: dict[str, Any]) -> Schema:
     spellings = tuple(Spelling(**spelling) for spelling in fields["target"]["spellings"])
     target = replace(Target(**_with_tuples(fields["target"])), spellings=spellings)
     if fields["kind"] == "image":
-        return ImageSchema(tuple(fields["shape"]), target)
+        return ImageSchema(tuple(fields["shape"]), target, fields.get("column", ""))
     columns = tuple(map(_column_from_json, fields["columns"]))
     return TableSchema(columns, target, tuple(fields["missing"]), tuple(fields["header"]), fields["had_header"])
 

@@ -1,35 +1,36 @@
 """Table files to frames. Text files stay text here: `columns` decides what each cell means."""
 
 import csv
-import io
+import lzma
 import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 from xml.etree.ElementTree import ParseError
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet
 
 from treetune.inputs.cells import fold_text
 from treetune.inputs.dialect import Dialect
 from treetune.inputs.errors import InputError, listing
-from treetune.inputs.files import delimited
-from treetune.inputs.files.content import decode_text, read_bytes
+from treetune.inputs.files import delimited, progress
+from treetune.inputs.files.content import decode_text
 from treetune.inputs.files.extraction import extract_table
 from treetune.inputs.files.grid import ExpectedNames, Grid, default_name
 from treetune.inputs.files.limits import check_table_fits
+from treetune.inputs.files.packing import ZIP, read_bytes
 from treetune.inputs.files.workbooks import read_sheet
+from treetune.inputs.frames import parquet
+from treetune.inputs.frames.conversion import as_pandas, has_unused_index, is_frame, with_usual_types
 
-PARQUET = b"PAR1"
-_ZIP = b"PK\x03\x04"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
-NOT_TEXT = (PARQUET, _ZIP, _OLD_EXCEL)
+_FORMAT_ERRORS = (csv.Error, zlib.error, lzma.LZMAError, zipfile.BadZipFile, ParseError)
+NOT_TEXT = (parquet.PARQUET, ZIP, _OLD_EXCEL)
 """The first four bytes of the other formats."""
 
 
@@ -46,9 +47,6 @@ class TableFile:
     dialect: Dialect = field(default_factory=Dialect)
 
 
-TableSource: TypeAlias = str | Path | pd.DataFrame | TableFile
-
-
 @dataclass(frozen=True)
 class RawTable:
     """A table's cells before any is interpreted, and how its file was read."""
@@ -63,12 +61,19 @@ class RawTable:
     """The way to the rest of its file, if it may be only a part."""
     stored: pa.RecordBatch | None = None
     """The same rows with the types that a Parquet file gives them."""
+    is_typed: bool = False
+    """Whether it is a frame's or a Parquet file's, in which 1 and "1" differ."""
+    has_unused_index: bool = False
 
     def as_typed(self, name: str) -> Any:
         """Return a column's cells untouched. pandas alone would round a Parquet file's long ids beside a gap."""
         if self.stored is not None and name in self.stored.schema.names:
             return pd.arrays.ArrowExtensionArray(self.stored[name])
         return self.cells[name].array
+
+
+TableSource: TypeAlias = str | Path | pd.DataFrame | TableFile | RawTable
+"""A frame may also be one of Arrow or polars."""
 
 
 class OtherParts:
@@ -90,14 +95,16 @@ def read_table(source: TableSource, names: ExpectedNames | None = None) -> RawTa
     """Read a frame or a file.
 
     Args:
-        source: A frame, or a file of delimited text, Parquet or xlsx, any of them gzipped.
+        source: A frame, or a file of delimited text, Parquet or xlsx, perhaps packed; or a folder of Parquet.
         names: What is known of the columns.
 
     Raises:
         InputError: It is no table, is ambiguous, or is over a limit.
     """
-    if isinstance(source, pd.DataFrame):
-        return RawTable(_frame_cells(source))
+    if isinstance(source, RawTable):
+        return source
+    if is_frame(source):
+        return typed_table(as_pandas(source), Dialect())
     file = TableFile(source) if isinstance(source, str | Path) else source
     if not isinstance(file, TableFile):
         raise InputError(f"A table is a DataFrame or the path of a file, not {type(source).__name__}.")
@@ -107,7 +114,7 @@ def read_table(source: TableSource, names: ExpectedNames | None = None) -> RawTa
 
 
 def read_text_table(text: str, source: str, names: ExpectedNames | None = None) -> RawTable:
-    """Read `text` as `read_table` reads a CSV file that holds it.
+    """Read a request as `read_table` reads a CSV file that holds it, but leave out no row that may be data.
 
     Args:
         text: Delimited text.
@@ -117,7 +124,7 @@ def read_text_table(text: str, source: str, names: ExpectedNames | None = None) 
     Raises:
         InputError: It is no table, is ambiguous, or is over a limit.
     """
-    names = names or ExpectedNames()
+    names = replace(names or ExpectedNames(), answers_every_row=True, refuses_doubt=True)
     with as_input_errors(source):
         return table_in(delimited.split(text, None, names, source), Dialect(), names, source, [])
 
@@ -147,20 +154,24 @@ def as_input_errors(source: object) -> Iterator[None]:
         raise
     except MemoryError:
         raise InputError(f"{source} does not fit in memory. Use a sample of its rows.") from None
-    except (OSError, EOFError, ValueError, KeyError, csv.Error, zlib.error, zipfile.BadZipFile, ParseError) as error:
+    except (OSError, EOFError, ValueError, KeyError, NotImplementedError, *_FORMAT_ERRORS) as error:
         raise InputError(f"{source} cannot be read as a table: {str(error).strip()}") from error
 
 
 def _read_file(path: Path, dialect: Dialect, names: ExpectedNames) -> RawTable:
+    progress.begin(f"Reading {path.name}")
     if path.is_dir():
-        raise InputError(f"{path} is a folder. Give a table file: CSV, TSV, Parquet or xlsx.")
+        files = parquet.parquet_files(path)
+        if not files:
+            raise InputError(f"{path} is a folder, and not one of Parquet files. Give CSV, TSV, Parquet or xlsx.")
+        return typed_table(parquet.read_folder(path, files), dialect)
     content = read_bytes(path)
-    if content.startswith(PARQUET):
-        return RawTable(_read_parquet(content, path), dialect)
+    if content.startswith(parquet.PARQUET):
+        return typed_table(parquet.read_file(content, path), dialect)
     if content.startswith(_OLD_EXCEL):
         raise InputError(f"{path} is in Excel's old format, or has a password. Save it as xlsx or CSV.")
     notes: list[str] = []
-    if content.startswith(_ZIP):
+    if content.startswith(ZIP):
         grid = read_sheet(content, dialect.sheet, names, path, notes)
     else:
         text = decode_text(content, dialect.encoding, path, notes)
@@ -169,26 +180,17 @@ def _read_file(path: Path, dialect: Dialect, names: ExpectedNames) -> RawTable:
     return table_in(grid, dialect, names, path, notes)
 
 
-def _read_parquet(content: bytes, path: Path) -> pd.DataFrame:
-    file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
-    check_table_fits(file.metadata.num_rows, file.metadata.num_columns, path)
-    return arrow_cells(file.read())
-
-
-def arrow_cells(table: pa.Table) -> pd.DataFrame:
-    """Return an Arrow table's cells, with a named index among its columns."""
-    frame = table.to_pandas()
-    named_index = [name for name in frame.index.names if name is not None and name not in frame]
-    return _frame_cells(frame.reset_index(named_index) if named_index else frame)
-
-
-def _frame_cells(frame: pd.DataFrame) -> pd.DataFrame:
+def typed_table(frame: pd.DataFrame, dialect: Dialect, n_rows_before: int = 0) -> RawTable:
+    """Return the cells of a frame, or of a Parquet file, with a named index among the columns."""
     check_table_fits(len(frame), len(frame.columns), "The frame")
-    return _with_distinct_names(frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="row")))
+    rows = pd.RangeIndex(n_rows_before + 1, n_rows_before + len(frame) + 1, name="row")
+    cells = _with_distinct_names(with_usual_types(frame).set_axis(rows))
+    return RawTable(cells, dialect, is_typed=True, has_unused_index=has_unused_index(frame))
 
 
 def table_in(grid: Grid, dialect: Dialect, names: ExpectedNames, source: object, notes: list[str]) -> RawTable:
     """Find the header and the data among a file's cells. `notes` gains what is skipped."""
+    names = replace(names, gaps=(*names.gaps, *dialect.missing))
     cells = extract_table(grid, dialect.header, names, source, notes)
     return RawTable(_with_distinct_names(cells), dialect, grid.separator, tuple(notes))
 

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from treetune.inputs.cells import text_of
 from treetune.inputs.columns import Spelling
 from treetune.inputs.errors import InputError, unknown_name
-from treetune.inputs.guessing import infer_spelling
+from treetune.inputs.frames.conversion import holds_containers
+from treetune.inputs.guessing.spellings import Reading, exponent_for, infer_spelling, read_in_its_units
 from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.levels import count_levels, match_levels, merging_note, sort_levels
 from treetune.inputs.parsing.numbers import read_numbers
@@ -23,7 +24,7 @@ Label = str | int | float | bool
 
 MAX_CLASSES = 1_000
 _MAX_GUESSED_CLASSES = 20
-_REMEDY = "Correct those cells, or use --task classification."
+_REMEDY = "Correct those cells, give --strays-as-gaps to leave their rows out, or use --task classification."
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,18 @@ class Target:
     @property
     def output_names(self) -> tuple[str, ...]:
         """The names of the classes, or of the targets."""
-        return tuple(map(str, self.labels)) or self.names
+        scaled = (spelling.scaled_name(name) for spelling, name in zip(self.spellings, self.names, strict=False))
+        return tuple(map(str, self.labels)) or tuple(scaled) or self.names
+
+    @property
+    def scales(self) -> tuple[float, ...]:
+        """What each target's encoded numbers are multiplied by to be the user's. Empty if they all are already."""
+        is_scaled = any(spelling.exponent for spelling in self.spellings)
+        return tuple(spelling.scale for spelling in self.spellings) if is_scaled else ()
+
+    def decode(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Bring encoded values [..., targets] to the user's units."""
+        return values * np.array(self.scales) if self.scales else values
 
     def encode(
         self, cells: pd.DataFrame, conventions: Conventions | None = None, trust_saved_mark: bool = False
@@ -85,6 +97,7 @@ def infer_target(
     conventions: Conventions | None = None,
     notes: list[str] | None = None,
     verbatim: bool = True,
+    forgives: bool = False,
 ) -> Target:
     """Find the classes, or the spelling of the numbers, in the training data's target columns.
 
@@ -93,21 +106,43 @@ def infer_target(
         task: What the user said it is, or None to guess.
         from_text: Whether the cells came from a file, where 1 and "1" cannot be told apart.
         conventions: Those of their table.
-        notes: Gains a note if labels are merged.
+        notes: Gains a note if labels are merged, or numbers are taken for classes or are scaled.
         verbatim: Whether labels that differ only in case and spacing stay apart.
+        forgives: Whether a stray word among numbers is a gap.
     """
+    for name, column in cells.items():
+        if holds_containers(column):
+            raise InputError(f"Target {name!r} holds lists, records or binary data. Give one label or number a row.")
+    notes = [] if notes is None else notes
     names = tuple(cells.columns)
     if len(names) > 1 and task == "classification":
         raise InputError("Classification takes one target column. Several targets must all be numbers.")
     if len(names) > 1 or (task or _guess_task(cells.iloc[:, 0])) == "regression":
         conventions = conventions or Conventions(RawTable(cells), [])
-        return Target(names, spellings=tuple(_number_target(column, conventions) for _, column in cells.items()))
+        forgives = forgives or conventions.takes_strays_for_gaps
+        spellings = [_number_target(column, conventions, forgives, notes) for _, column in cells.items()]
+        return Target(names, spellings=tuple(spellings))
     column = _class_cells(cells.iloc[:, 0])
     counts, merged = count_levels(column, verbatim)
-    if merged and notes is not None:
+    if merged:
         notes.append(merging_note(names[0], merged))
     keep_text = not from_text and all(isinstance(value, str) for value in column.dropna().unique())
-    return _class_target(names[0], counts, keep_text)
+    target = _class_target(names[0], counts, keep_text)
+    if task is None and not isinstance(column.dtype, pd.CategoricalDtype):
+        notes += notes_on_numbers_as_classes(target)
+    return target
+
+
+def notes_on_numbers_as_classes(target: Target) -> list[str]:
+    """Say so if the classes are numbers, which may as well be amounts. 0 and 1, and their like, are not."""
+    numbers = read_numbers(pd.Series(target.output_names))
+    values = numbers.by_point[~np.isnan(numbers.by_point)]
+    if len(values) < max(2, len(target.labels) / 2) or set(values) in ({0, 1}, {-1, 1}, {1, 2}):
+        return []
+    return [
+        f"Target {target.names[0]!r} has {len(values)} numbers, from {values.min():g} to {values.max():g}, and is "
+        "taken for classes. If they are amounts, give --task regression; --task classification ends this warning."
+    ]
 
 
 def with_positive(target: Target, label: str | None) -> Target:
@@ -137,10 +172,24 @@ def _skew(values: NDArray[np.float64]) -> float:
     return round(float((((shrunk - shrunk.mean()) / shrunk.std()) ** 3).mean()), 3)
 
 
-def _number_target(cells: pd.Series, conventions: Conventions) -> Spelling:
-    spelling, values = infer_spelling(cells, read_numbers(cells), conventions, _REMEDY)
+def _as_numbers(cells: pd.Series) -> Reading:
+    reading = read_in_its_units(cells, is_guess=False)
+    assert reading is not None
+    return reading
+
+
+def _number_target(cells: pd.Series, conventions: Conventions, forgives: bool, notes: list[str]) -> Spelling:
+    spelling, values = infer_spelling(cells, _as_numbers(cells), conventions, _REMEDY, forgives)
     if len(np.unique(values[~np.isnan(values)])) < 2:
         raise InputError(f"Target {cells.name!r} never varies, so there is nothing to learn.")
+    spelling = replace(spelling, exponent=exponent_for(float(np.nanmax(np.abs(values)))))
+    if spelling.quantity and spelling.unit:
+        notes.append(f"Target {cells.name!r} is read, and predicted, as a number in {spelling.unit}.")
+    if spelling.exponent:
+        notes.append(
+            f"Explanations and charts show {cells.name!r} in units of 1e{spelling.exponent}. "
+            "Predictions and errors are in your own."
+        )
     return spelling
 
 
@@ -166,14 +215,18 @@ def _class_cells(cells: pd.Series) -> pd.Series:
 
 
 def _guess_task(cells: pd.Series) -> Task:
-    numbers = read_numbers(cells)
+    reading = _as_numbers(cells)
+    numbers = (
+        reading.numbers if cells.nunique() > _MAX_GUESSED_CLASSES or cells.dtype.kind == "m" else read_numbers(cells)
+    )
     present = numbers.by_point[~np.isnan(numbers.by_point)]
     n_values = len(np.unique(present))
     if isinstance(cells.dtype, pd.CategoricalDtype) or n_values <= 2:
         return "classification"
     if numbers.unreadable.any() or len(numbers.units) > 1:
         # Many different numbers and a stray word are a regression with a typo, which is then reported.
-        has_typo = n_values > _MAX_GUESSED_CLASSES and numbers.unreadable.sum() < len(present)
+        n_words = cells[numbers.unreadable].nunique()
+        has_typo = n_values > _MAX_GUESSED_CLASSES and (numbers.unreadable.sum() < len(present) or n_words <= 3)
         return "regression" if has_typo else "classification"
     are_few_codes = n_values <= min(_MAX_GUESSED_CLASSES, len(present) / 3) and (present % 1 == 0).all()
     return "classification" if are_few_codes else "regression"

@@ -26,7 +26,7 @@ def class_labels(target: Target) -> NDArray[Any]:
 def answers_from(target: Target, outputs: NDArray[np.float64], decision: Decision) -> NDArray[Any]:
     """Turn outputs [N, outputs] into labels [N], values [N] or values [N, targets]. A row of NaN gets no label."""
     if not target.labels:
-        return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+        return target.decode(outputs)[:, 0] if outputs.shape[1] == 1 else target.decode(outputs)
     labels: NDArray[Any] = class_labels(target)[decision.labels(outputs)]
     unanswered = np.isnan(outputs[:, 0])
     if unanswered.any():
@@ -51,7 +51,8 @@ def head_columns(target: Target, heads: NDArray[np.float64], decision: Decision)
 
 def interval_columns(target: Target, lower: NDArray[np.float64], upper: NDArray[np.float64]) -> Columns:
     """Make the columns of the intervals' ends, given as [N, targets]."""
-    return _named(names.for_each_target("lower", target), lower) | _named(names.for_each_target("upper", target), upper)
+    columns = _named(names.for_each_target("lower", target), target.decode(lower))
+    return columns | _named(names.for_each_target("upper", target), target.decode(upper))
 
 
 def reason_columns(target: Target, inputs: Sequence[str], effects: Effects, n_reasons: int) -> Columns:
@@ -67,9 +68,11 @@ def reason_columns(target: Target, inputs: Sequence[str], effects: Effects, n_re
         effect = ranked[..., rank] if rank < len(inputs) else np.zeros(effects.base.shape)
         reasons = input_names[np.where(effect != 0, ranking[..., min(rank, len(inputs) - 1)], -1)]
         columns |= _named(names.for_each_target(f"reason_{rank + 1}", target), reasons)
-        columns |= _named(names.for_each_target(f"reason_{rank + 1}_effect", target), effect)
-    columns |= _named(names.for_each_target("other_effects", target), ranked[..., n_reasons:].sum(axis=2))
-    columns |= _named(names.for_each_target("base", target), effects.base)
+        columns |= _named(names.for_each_target(f"reason_{rank + 1}_effect", target), target.decode(effect))
+    columns |= _named(
+        names.for_each_target("other_effects", target), target.decode(ranked[..., n_reasons:].sum(axis=2))
+    )
+    columns |= _named(names.for_each_target("base", target), target.decode(effects.base))
     return columns if effects.leaves is None else columns | {names.LEAF: effects.leaves}
 
 

@@ -1,5 +1,7 @@
 """The way from a saved model to live torch modules."""
 
+import json
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from treetune.models.model import Model
 from treetune.models.reading import FeatureCache
 from treetune.models.registry import family_of
 from treetune.models.saved import SavedMember, SavedModel
+from treetune.models.training.stacked.answering import MOST_ROWS, StackedModules
 from treetune.models.vision.pretrained import FeatureExtractor
 
 
@@ -40,6 +43,7 @@ class LoadedModel:
 
     def __init__(self, saved: SavedModel) -> None:
         self.saved = saved
+        self._stacks: list[tuple[list[int], StackedModules]] = []
         try:
             self.members = [load_member(member, saved.problem) for member in saved.members]
             backbones = {member.backbone for member in self.members if member.backbone}
@@ -55,9 +59,23 @@ class LoadedModel:
         """Return the members' weighted mean, [N, outputs]."""
         cache = {} if cache is None else cache
         total = np.zeros((len(x), self.saved.problem.n_outputs))
-        for member, share in zip(self.members, self.saved.shares, strict=True):
+        shares = dict(enumerate(self.saved.shares))
+        for numbers, stack in self._stacks if len(x) <= MOST_ROWS and inference is None else ():
+            total += np.tensordot([shares.pop(number) for number in numbers], stack(x), axes=1)
+        for number, share in shares.items():
+            member = self.members[number]
             total += share * member.predict(self._inputs(member, x, cache), inference)
         return total
+
+    def stack_members(self, probes: NDArray[Any]) -> None:
+        """From now on, let members of one shape answer a few rows as one model, if that gives `probes` the same."""
+        alike = defaultdict(list)
+        for number, (member, module) in enumerate(zip(self.saved.members, self.members, strict=True)):
+            shapes = [tuple(tensor.shape) for tensor in module.state_dict().values()]
+            alike[json.dumps([member.family, member.config, shapes])].append(number)
+        for numbers in alike.values():
+            if numbers[1:] and (stack := StackedModules.if_alike([self.members[each] for each in numbers], probes)):
+                self._stacks.append((numbers, stack))
 
     def predict_each(self, x: NDArray[Any]) -> NDArray[np.float64]:
         """Return each member's own probabilities or values, [members, N, outputs]."""

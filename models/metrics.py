@@ -25,6 +25,7 @@ Aim = Literal["mean", "median", "log_mean", "relative_median"]
 """
 ORACLE_ACCURACY = "oracle_accuracy"
 COST = "cost"
+LARGEST_SQUARED = 1e150
 LEAST_PROBABILITY = 1e-15
 _LEAST_DIVISOR = float(np.finfo(np.float64).tiny) ** 0.5
 _WORDS = {name: name.upper() for name in ("rmse", "mse", "mae", "rmsle", "mape", "f1")} | {"r2": "R²", "roc_auc": "AUC"}
@@ -113,7 +114,13 @@ def roc_auc(y: Array, predicted: Array) -> float:
 
 def rmse(y: Array, predicted: Array) -> float:
     """Return the root mean squared error, averaged over the targets."""
-    return float(np.sqrt(((predicted - y) ** 2).mean(axis=0)).mean())
+    unit = _unit_of(y)
+    return float((unit * np.sqrt((((predicted - y) / unit) ** 2).mean(axis=0))).mean())
+
+
+def _unit_of(y: Array) -> Array:
+    """Return a power of two near each target's largest value. In that unit no square overflows, or vanishes."""
+    return np.asarray(np.ldexp(1.0, np.frexp(np.abs(y).max(axis=0))[1] - 1))
 
 
 def mse(y: Array, predicted: Array) -> float:
@@ -138,8 +145,9 @@ def mape(y: Array, predicted: Array) -> float:
 
 def r2(y: Array, predicted: Array) -> float:
     """Return the share of variance explained, averaged over the targets. A constant target scores 1 or 0."""
-    residual = ((predicted - y) ** 2).mean(axis=0)
-    variance = y.var(axis=0)
+    unit = _unit_of(y)
+    residual = (((predicted - y) / unit) ** 2).mean(axis=0)
+    variance = (y / unit).var(axis=0)
     varies = variance > 0
     explained = 1 - residual / np.where(varies, variance, 1)
     return float(np.where(varies, explained, residual == 0).mean())
@@ -161,6 +169,7 @@ class Metric:
         positive: Of two classes, the index of the positive one.
         cost_ratio: How many false alarms a missed positive costs, if the user has said.
         is_custom: Whether `score` calls a function of the user's.
+        scales: What brings each target to the user's units, in which it is scored, if any is held in others.
     """
 
     name: str
@@ -174,6 +183,7 @@ class Metric:
     positive: int = 1
     cost_ratio: float | None = None
     is_custom: bool = False
+    scales: tuple[float, ...] = ()
 
     def about(self, positive: int, cost_ratio: float | None = None) -> "Metric":
         """Return the same metric for this positive class, and these costs."""
@@ -200,6 +210,8 @@ class Metric:
 
     def is_defined_for(self, y: Array) -> bool:
         """Say whether it can score predictions of these targets."""
+        if self.name == "mse" and max(self.scales, default=1) > LARGEST_SQUARED:
+            return False
         return bool((self.takes_negatives or (y >= 0).all()) and (self.takes_zeros or (y != 0).all()))
 
     def require_defined(self, names: Sequence[str], shapes: Sequence[TargetShape], what: str = "data") -> None:
@@ -223,6 +235,8 @@ class Metric:
 
     def scored(self, y: Array, predicted: Array, decision: Decision | None = None) -> float:
         """Score the predictions under `decision`. Without one it is chosen on these rows, so they are no test rows."""
+        if self.scales:
+            return self.score(y * self.scales, predicted * self.scales)
         if self.of_labels:
             predicted = (decision or self.decision_for(y, predicted)).votes(predicted)
         if self.positive == 0 and (self.of_labels or self.is_custom):  # to `score`, the second class is positive
@@ -279,7 +293,8 @@ def metrics_beside(own: Metric) -> list[Metric]:
     """List `own`, and every other metric of its task that a served model has. A cost is among them if one is given."""
     left_out = {ORACLE_ACCURACY, *([] if own.cost_ratio else [COST])}
     metrics = [each for each in METRICS.values() if each.task == own.task and each.name not in left_out]
-    return [each.about(own.positive, own.cost_ratio) for each in metrics] + ([own] if own.is_custom else [])
+    alike = [replace(each.about(own.positive, own.cost_ratio), scales=own.scales) for each in metrics]
+    return alike + ([own] if own.is_custom else [])
 
 
 def all_scores(

@@ -24,6 +24,7 @@ from treetune.inputs.schema import TableSchema
 from treetune.inputs.tables import TableSource
 from treetune.inputs.targets import Label
 from treetune.models import answer_frame
+from treetune.models.answers.batching import SharedPasses
 from treetune.models.answers.decision import Decision
 from treetune.models.answers.effects import Effects, followed_outputs, owners_of
 from treetune.models.answers.extras import Extras
@@ -68,6 +69,7 @@ class Predictor:
     def __init__(self, saved: SavedModel) -> None:
         self._saved = saved
         self.schema = saved.schema
+        self._shared_passes: SharedPasses | None = None
         first, *others = saved.members
         family = family_of(first.family, first.config)
         self._printed = None if others else family.printed(first.structure, saved.problem)
@@ -247,13 +249,24 @@ class Predictor:
             cache: Keeps the backbones' features of `x`, for other calls or other models of the same job.
 
         Returns:
-            Probabilities or values [N, outputs].
+            Probabilities or values [N, outputs]. `schema.target.decode` brings a scaled target's to the user's units.
         """
         if not len(x):
             return np.zeros((0, self._saved.problem.n_outputs))
         if self._printed and inference is None:
             return self._printed.predict(x)
+        if self._shared_passes and inference is None:
+            return self._shared_passes(x)
         return self._loaded.predict(x, inference, cache)
+
+    def share_passes(self) -> None:
+        """Prepare for many calls of a few rows each, as a server's are.
+
+        Those of threads that wait together are then answered in one pass, and an ensemble's like members as one.
+        """
+        if self._printed is None and isinstance(self.schema, TableSchema):
+            self._loaded.stack_members(reference_rows(self.schema, self._saved.profile))
+            self._shared_passes = SharedPasses(self._loaded.predict)
 
     def heads_encoded(self, x: NDArray[Any], cache: FeatureCache) -> NDArray[np.float64]:
         """Predict with each head for rows or images that are already encoded.

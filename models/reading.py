@@ -2,22 +2,25 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, TypeAlias, cast
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from treetune.inputs.dataset import Examples
 from treetune.inputs.errors import InputError, listing
-from treetune.inputs.files.images import ImageSource, decode_all, find_pictures
+from treetune.inputs.files.grid import ExpectedNames
+from treetune.inputs.frames.conversion import is_frame
+from treetune.inputs.images.listed import find_image_column, folder_of, listed_pictures
+from treetune.inputs.images.pictures import ImageSource, Pictures, decode_all, find_pictures
 from treetune.inputs.preparing.labelled_rows import require_column
 from treetune.inputs.preparing.table_data import read_test_table
 from treetune.inputs.profiles.profile import Profile
 from treetune.inputs.profiles.unfamiliar import UnfamiliarCount, find_unfamiliar
 from treetune.inputs.schema import ImageSchema, Schema, TableSchema
 from treetune.inputs.streaming.parts import read_parts
-from treetune.inputs.tables import RawTable, TableFile, TableSource
+from treetune.inputs.tables import RawTable, TableFile, TableSource, read_table
 from treetune.models.settings.backbone import FrozenBackbone
 
 Data: TypeAlias = TableSource | ImageSource
@@ -26,6 +29,7 @@ FeatureCache: TypeAlias = dict[FrozenBackbone, NDArray[Any]]
 
 _LISTED_IMAGES = 5
 _MOST_NOTES = 20
+_TABLE_ENDINGS = {".csv", ".tsv", ".txt", ".parquet", ".xlsx"}
 
 
 @dataclass(frozen=True)
@@ -91,18 +95,18 @@ class Reader:
     def parts(self, data: Data) -> Iterator[Reading]:
         """Yield every row or image of `data`, in at least one part."""
         if isinstance(self._schema, ImageSchema):
-            yield self._read_images(self._schema, _as_images(data))
+            yield self._read_images(self._schema, _pictures(data, self._schema))
             return
-        for table, progress in read_parts(cast(TableSource, data), self._schema.names):
+        for table, progress in read_parts(cast(TableSource, data), self._schema.names_to_answer):
             yield replace(self._encode(self._schema, table, slice(None)), progress=progress)
 
     def one(self, data: Data, position: int) -> Reading:
         """Encode one row or image as a batch of one. Only that one is read, so a fault in another does no harm."""
         if isinstance(self._schema, ImageSchema):
-            items = find_pictures(_as_images(data), self._schema.shape).items
+            items = _pictures(data, self._schema).items
             _require_position(position, len(items), "image")
-            return self._read_images(self._schema, [items[position]])
-        table = self._schema.read(cast(TableSource, data))
+            return self._read_images(self._schema, find_pictures([items[position]], self._schema.shape))
+        table = read_table(cast(TableSource, data), self._schema.names_to_answer)
         _require_position(position, len(table.cells), "row")
         return self._encode(self._schema, table, [position])
 
@@ -124,8 +128,7 @@ class Reader:
         self._unfamiliar.add(table, unfamiliar)
         return Reading(x, np.ones(len(x), dtype=bool), table=table, unfamiliar=unfamiliar)
 
-    def _read_images(self, schema: ImageSchema, source: ImageSource) -> Reading:
-        pictures = find_pictures(source, schema.shape)
+    def _read_images(self, schema: ImageSchema, pictures: Pictures) -> Reading:
         names = pictures.names
         decoded = decode_all(pictures.items, schema.shape)
         if not decoded.problems:
@@ -149,10 +152,14 @@ def read_to_measure(schema: Schema, table: TableSource) -> Examples:
     return Examples(examples.x[known], examples.y[known])
 
 
-def _as_images(data: Data) -> ImageSource:
-    if isinstance(data, pd.DataFrame | TableFile):
-        raise InputError("This model takes images, not a table.")
-    return data
+def _pictures(data: Data, schema: ImageSchema) -> Pictures:
+    """Find the images that `data` is, or that it lists if it is a table."""
+    names_a_table = isinstance(data, str | Path) and bool(_TABLE_ENDINGS & {*map(str.lower, Path(data).suffixes[-2:])})
+    if not (names_a_table or is_frame(data) or isinstance(data, TableFile)):
+        return find_pictures(cast(ImageSource, data), schema.shape)
+    source = cast(TableSource, data)
+    table = read_table(source, ExpectedNames([schema.column], answers_every_row=True))
+    return listed_pictures(table.cells[find_image_column(table, schema.column)], folder_of(source))
 
 
 def _require_position(position: int, count: int, noun: str) -> None:

@@ -1,41 +1,15 @@
-"""A file's bytes, unpacked and decoded."""
-
-import gzip
-import io
-import tempfile
-from pathlib import Path
+"""A file's bytes as text."""
 
 import chardet
 
 from treetune.inputs.errors import InputError
-from treetune.inputs.files.limits import MAX_FILE_BYTES, check_unpacked_size
+from treetune.inputs.files.limits import MAX_FILE_BYTES
 
-GZIP = b"\x1f\x8b"
-_BLOCK_BYTES = 2**24
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
 # A table has few words, so a code page is offered only if Western tables seldom pass for it. That rules out the
 # Central European, Thai and DOS pages, and Big5 and cp949, in each of which "°C" is one character.
 _ALPHABETS = ("cp1252", "cp1254", "cp1251", "koi8-r", "cp1253", "cp1255", "cp1256")
 _EAST_ASIAN = ("cp932", "euc-jp", "gb18030", "euc-kr")
-
-
-def read_bytes(path: Path) -> bytes:
-    """Read a file, and unpack it if it is gzipped."""
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(
-            f"{path} is over {MAX_FILE_BYTES // 2**30} GiB, the limit. Save it as Parquet, or use a sample."
-        )
-    content = path.read_bytes()
-    if not content.startswith(GZIP):
-        return content
-    packed = io.BytesIO(content)
-    # Until its size is known to be within the limit, a large file waits on disk and not in memory.
-    with gzip.open(packed) as stream, tempfile.SpooledTemporaryFile(_BLOCK_BYTES) as unpacked:
-        while block := stream.read(_BLOCK_BYTES):
-            check_unpacked_size(stream.tell(), packed.tell(), path)
-            unpacked.write(block)
-        unpacked.seek(0)
-        return unpacked.read()
 
 
 def decode_text(content: bytes, encoding: str | None, source: object, notes: list[str]) -> str:

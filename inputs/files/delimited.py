@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+from numpy.typing import NDArray
 
 from treetune.inputs.errors import InputError
-from treetune.inputs.files.grid import ExpectedNames, Grid
-from treetune.inputs.files.limits import MAX_COLUMNS, check_shape, check_table_fits
+from treetune.inputs.files.grid import ExpectedNames, Grid, is_wide
+from treetune.inputs.files.limits import MAX_COLUMNS, check_not_mostly_empty, check_shape, check_table_fits
 
 _SEPARATORS = "\t;|, "  # a comma or a space is the likeliest to stand inside a cell, so they come last
 _DECLARED_SEPARATOR = re.compile(r'\s*"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)  # Excel's first line
@@ -52,6 +53,9 @@ def split(text: str, separator: str | None, names: ExpectedNames, source: object
         text = text[declared.end() :]
         first_line += declared[0].count("\n")
     separator = separator or _sniff_separator(text[:_SNIFFED_CHARACTERS], names)
+    if text.endswith("\n\n"):
+        text = text.rstrip("\n") + "\n"
+    check_not_mostly_empty(text, separator, source)
     text = _without_comma_padding(text, separator)
 
     head = list(islice(_rows(text[:_SNIFFED_CHARACTERS], separator), _SNIFFED_ROWS))
@@ -61,7 +65,8 @@ def split(text: str, separator: str | None, names: ExpectedNames, source: object
     cells = _split_even(text, separator, width) if all(len(row) == width for row in head) else None
     if cells is None:
         return _split_ragged(text, separator, first_line, source)
-    return Grid(cells.set_axis(pd.RangeIndex(first_line, first_line + len(cells), name="line")), separator)
+    lines = pd.RangeIndex(first_line, first_line + len(cells), name="line")
+    return Grid(cells.set_axis(lines), separator, blank_lines=first_line + _blank_lines(text))
 
 
 def find_separator(head: str, names: ExpectedNames) -> str:
@@ -83,6 +88,14 @@ def records(lines: Iterable[str], separator: str) -> Iterator[str]:
     for _ in _rows_of_lines(noted(), separator):
         yield "".join(taken)
         taken.clear()
+
+
+def _blank_lines(text: str) -> NDArray[np.intp]:
+    """Find the lines, counted from 0, that have no character. Arrow reads them as rows of empty cells."""
+    if "\n\n" not in text:
+        return np.empty(0, dtype=np.intp)
+    ends = np.flatnonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n"))
+    return np.flatnonzero(np.diff(ends, prepend=-1) == 1)
 
 
 def _with_plain_line_ends(text: str) -> str:
@@ -144,6 +157,9 @@ def _split_even(text: str, separator: str, width: int) -> pd.DataFrame | None:
     n_lines = text.count("\n") + (0 if text.endswith("\n") else 1)
     if table.num_rows != n_lines:
         return None
+    if is_wide(table.num_rows, width):  # pandas holds objects as one block, and Arrow's text as one for each column
+        joined = pa.chunked_array([chunk for column in table.columns for chunk in column.chunks])
+        return pd.DataFrame(joined.to_numpy().reshape(width, -1).T, dtype=object)
     return table.to_pandas(types_mapper=lambda _: _TEXT).set_axis(range(width), axis="columns")
 
 

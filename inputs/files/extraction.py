@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from treetune.inputs.cells import describe_rows, text_of
 from treetune.inputs.dialect import NO_HEADER
 from treetune.inputs.errors import InputError
-from treetune.inputs.files.data_rows import find_data_rows
+from treetune.inputs.files.data_rows import find_data_rows, gap_rows_note
 from treetune.inputs.files.grid import SEARCHED_ROWS, ExpectedNames, Grid, default_name, filled_mask
 from treetune.inputs.files.headers import find_header, lacks_cell_for_row_names, shift_header
 
@@ -33,7 +33,7 @@ def extract_table(
     if line is None:
         line = find_header(grid.cells.iloc[np.flatnonzero(is_used)[:SEARCHED_ROWS]], names, source)
     if line == NO_HEADER:
-        return _without_header(grid.cells, filled, names)
+        return _without_header(grid, filled, names, notes)
     if line not in lines[is_used]:
         raise InputError(f"--header is {line}, but {source} has nothing on that {lines.name}.")
 
@@ -43,22 +43,32 @@ def extract_table(
     if lacks_cell_for_row_names(grid, start, filled):
         grid = shift_header(grid, start)
         filled = filled_mask(grid.cells)
-    return _below_header(grid, start, filled, source, notes)
+    return _below_header(grid, start, filled, names, source, notes)
 
 
-def _without_header(cells: pd.DataFrame, filled: NDArray[np.bool_], names: ExpectedNames) -> pd.DataFrame:
+def _without_header(grid: Grid, filled: NDArray[np.bool_], names: ExpectedNames, notes: list[str]) -> pd.DataFrame:
+    lines = grid.cells.index
     columns = np.flatnonzero(filled.any(axis=0))
-    cells = cells.iloc[filled.any(axis=1), columns[0] : columns[-1] + 1]
+    if names.by_position(filled.shape[1]):  # a first or last column may be all gaps
+        columns = np.arange(filled.shape[1])
+    is_data = np.asarray(filled.any(axis=1))
+    if names.answers_every_row:
+        is_gaps = ~is_data & (len(columns) == 1 or ~grid.lacks_separators(lines))
+        notes += [gap_rows_note(lines[is_gaps])] if is_gaps.any() else []
+        is_data |= is_gaps
+    cells = grid.cells.iloc[is_data, columns[0] : columns[-1] + 1]
     n_columns = cells.shape[1]
     titles = names.by_position(n_columns) or [default_name(place + 1) for place in range(n_columns)]
     return cells.set_axis(titles, axis="columns")
 
 
-def _below_header(grid: Grid, start: int, filled: NDArray[np.bool_], source: object, notes: list[str]) -> pd.DataFrame:
+def _below_header(
+    grid: Grid, start: int, filled: NDArray[np.bool_], names: ExpectedNames, source: object, notes: list[str]
+) -> pd.DataFrame:
     is_used_column = filled[start:].any(axis=0)
     cells = grid.cells.iloc[start:, is_used_column]
     filled = filled[start:, is_used_column]
-    is_data = find_data_rows(cells, filled, grid.widths, notes)
+    is_data = find_data_rows(grid, cells, filled, names, notes)
     if not is_data.any():
         raise InputError(f"{source} has no rows. A table needs a header line and rows below it.")
     is_named = filled[0]
@@ -87,7 +97,7 @@ def _check_widths(
         )
     if grid.widths is None:
         return
-    is_short = grid.widths[lines].to_numpy() < is_named.sum()
+    is_short = (grid.widths[lines].to_numpy() < is_named.sum()) & filled.any(axis=1)
     if is_short.any():
         rows = describe_rows(lines[is_short])
         notes.append(f"Some rows have fewer cells than the header, and their last are read as missing: {rows}.")

@@ -10,6 +10,7 @@ from treetune.inputs.errors import InputError
 from treetune.inputs.files.grid import ExpectedNames, Grid, default_name, filled_mask, looks_like_number
 
 _COMPARED_ROWS = 20
+_COMPARED_COLUMNS = 500
 
 
 def find_header(head: pd.DataFrame, names: ExpectedNames, source: object) -> int:
@@ -68,11 +69,12 @@ def shift_header(grid: Grid, start: int) -> Grid:
     """Move the header at `start` one cell to the right."""
     cells = grid.cells.copy()
     cells.iloc[start] = ["", *cells.iloc[start, :-1]]
-    return Grid(cells, grid.separator)
+    return Grid(cells, grid.separator, blank_lines=cells.index[grid.lacks_separators(cells.index)].to_numpy())
 
 
 def _starts_with_data(rows: pd.DataFrame) -> bool:
-    texts = np.array([[text_of(cell) for cell in row] for row in rows.to_numpy()[:_COMPARED_ROWS]])
+    compared = rows.iloc[:_COMPARED_ROWS, :_COMPARED_COLUMNS]
+    texts = np.array([[text_of(cell) for cell in row] for row in compared.to_numpy()])
     is_number = np.vectorize(looks_like_number, otypes=[bool])(texts)
     if len(texts) < 2:
         return bool(is_number.any())

@@ -10,6 +10,9 @@ MAX_CELLS = 2_000_000_000
 MAX_WORKBOOK_CELLS = 50_000_000
 _ALWAYS_UNPACKED_BYTES = 256 * 2**20
 _MAX_PACKING_RATIO = 300  # real tables pack 3 to 100 times, and nothing but padding a thousand
+_ALWAYS_UNPACKED_CELLS = 20_000_000
+_MAX_CELLS_A_PACKED_BYTE = 150
+_LINES_OF_A_SHEET = 2**20 + 1  # a spreadsheet may save all of its empty rows
 _MEMORY_SHARE = 0.4  # a job holds its data twice: as a file, and in Ray's store
 _BYTES_A_CELL = 8  # while a table is read; 4 afterwards
 
@@ -42,6 +45,22 @@ def check_unpacked_size(unpacked: int, packed: int, source: object) -> None:
 def check_packing_ratio(unpacked: int, packed: int, source: object) -> None:
     """Refuse a file that unpacks to far more than any real table of its size."""
     _refuse_unpacked_beyond(max(_ALWAYS_UNPACKED_BYTES, _MAX_PACKING_RATIO * packed), unpacked, source)
+
+
+def check_packed_cells(n_cells: int, packed: int, source: object) -> None:
+    """Refuse a file that unpacks to far more cells than any real table of its size."""
+    if n_cells > max(_ALWAYS_UNPACKED_CELLS, _MAX_CELLS_A_PACKED_BYTE * packed):
+        raise InputError(
+            f"{source} unpacks to over {n_cells:,} cells and lines, too many for a file of its size. "
+            "Remove its empty lines, or unpack it yourself."
+        )
+
+
+def check_not_mostly_empty(text: str, separator: str, source: object) -> None:
+    """Refuse a text of millions of lines that hold next to nothing."""
+    n_lines = text.count("\n")
+    if n_lines > _LINES_OF_A_SHEET and len(text) - sum(map(text.count, {*'\n "', separator})) < n_lines / 2:
+        raise InputError(f"{source} has {n_lines:,} lines, and most of them are empty. Remove those.")
 
 
 def _refuse_unpacked_beyond(limit: int, unpacked: int, source: object) -> None:

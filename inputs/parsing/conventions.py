@@ -20,7 +20,8 @@ class Conventions:
 
     def __init__(self, table: RawTable, notes: list[str]) -> None:
         self._table = table
-        self._notes = notes
+        self.notes = notes
+        self.takes_strays_for_gaps = table.dialect.strays_as_gaps
 
     def decimal(
         self, cells: pd.Series, numbers: Numbers, saved: str | None = None, trust_saved_mark: bool = False
@@ -75,7 +76,7 @@ class Conventions:
         value = numbers.values(mark)[numbers.ambiguous][0]
         reason = ", since other columns have decimal commas" if mark == "," else ""
         other = "." if mark == "," else ","
-        self._notes.append(
+        self.notes.append(
             f"In column {cells.name!r}, {example!r} is ambiguous, and is read as {value:.10g}{reason}. "
             f"If not, give --decimal '{other}'."
         )

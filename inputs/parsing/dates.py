@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from treetune.inputs.cells import NO_VALUE, distinct_values, text_of
 from treetune.inputs.dialect import DateOrder
+from treetune.inputs.frames.conversion import holds_containers
 
 _YEAR_FIRST = ("%Y-%m-%d", "%Y.%m.%d")
 _DAY_FIRST = ("%d-%m-%Y", "%d-%m-%y", "%d.%m.%Y", "%d.%m.%y")
@@ -48,9 +49,11 @@ _MOMENT = "datetime64[us, UTC]"
 _EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
 _SPREADSHEET_EPOCH = pd.Timestamp("1899-12-30", tz="UTC")
 _SPREADSHEET_DAY = r"[1-6][0-9]{4}(\.[0-9]+)?"
-_PLAIN_NUMBER = r"[-+]?\d*[.,]?\d*([eE][-+]?\d+)?"
+_NO_DATE = r"^([-+]?\d*[.,]?\d*([eE][-+]?\d+)?|\D*\d?\D*)$"  # a plain number, or under two digits
 _SAMPLED_CELLS = 200
 
+UTC = "UTC"
+SEVERAL_OFFSETS = "as written"
 YEAR_ORIGIN = 2000.0
 PARTS: dict[str, Callable[[pd.DatetimeIndex], pd.Index]] = {
     "year": lambda at: at.year + (at.day_of_year - 1 + PARTS["hour"](at) / 24) / (365 + at.is_leap_year),
@@ -64,50 +67,70 @@ PARTS: dict[str, Callable[[pd.DatetimeIndex], pd.Index]] = {
 
 @dataclass(frozen=True)
 class Dates:
-    """A column's cells with the day first and with the month first. One that fits only one has that under both."""
+    """A column's cells with the day first and with the month first. One that fits only one has that under both.
+
+    The times are those that their own clocks showed, although pandas is told that they are in UTC.
+    """
 
     day_first: pd.DatetimeIndex
     month_first: pd.DatetimeIndex
     unreadable: NDArray[np.bool_]
     orders: frozenset[DateOrder] = frozenset()
     """The orders that some cell leaves no doubt about."""
+    offsets: pd.TimedeltaIndex | None = None
+    """How far each cell's clock was ahead of UTC, if any has a zone."""
+    zone: str = ""
+    """The name of the zone that they are all in; `SEVERAL_OFFSETS` if it has none; or "" if no cell has a zone."""
 
     @property
     def ambiguous(self) -> NDArray[np.bool_]:
         """The mask of the cells whose value depends on the order."""
         return np.asarray((self.day_first != self.month_first) & ~self.day_first.isna())
 
-    def part(self, name: str, order: str) -> NDArray[np.float64]:
-        """Return the one of `PARTS` called `name` for each cell, as read in `order`."""
+    def part(self, name: str, order: str, zone: str = UTC) -> NDArray[np.float64]:
+        """Return the one of `PARTS` called `name` for each cell, as read in `order`.
+
+        A time that has a zone is first brought to `zone`, if that is a zone's name.
+        """
         moments = self.day_first if order == "dmy" else self.month_first
+        if self.offsets is not None and zone not in ("", SEVERAL_OFFSETS):
+            there = (moments - self.offsets).tz_convert(zone).tz_localize(None).tz_localize(UTC)
+            moments = there.where(self.offsets.notna(), moments)
         return np.asarray(PARTS[name](moments), dtype=np.float64)
 
 
 def holds_dates(cells: pd.Series) -> bool:
     """Tell from a sample whether over nine in ten of the filled cells are dates."""
-    if pd.api.types.is_numeric_dtype(cells.dtype):
-        return False
+    n_dates, n_others = count_dates(cells)
+    return n_dates > 9 * n_others
+
+
+def count_dates(cells: pd.Series) -> tuple[int, int]:
+    """Count the dates in a sample of a column, and its other filled cells. A column of numbers has neither."""
+    if pd.api.types.is_numeric_dtype(cells.dtype) or cells.dtype.kind == "m" or holds_containers(cells):
+        return 0, 0
+    if isinstance(cells.dtype, pd.StringDtype):
+        texts = pa.array(cells.array)
+        filled = texts.filter(pc.not_equal(texts, ""))
+        if pc.all(pc.match_substring_regex(filled[:: max(1, len(filled) // _SAMPLED_CELLS)], _NO_DATE)).as_py():
+            return 0, 0  # trying every format on a thousand such columns would take a quarter of a minute
     present = cells.dropna() if cells.dtype.kind == "M" else cells[cells.notna() & (cells != "")]
-    sample = present.iloc[:: max(1, len(present) // _SAMPLED_CELLS)]
-    if isinstance(cells.dtype, pd.StringDtype) and sample.str.fullmatch(_PLAIN_NUMBER).all():
-        return False  # trying every format on a thousand such columns would take a quarter of a minute
-    dates = read_dates(sample, digits_are_dates=False)
-    return bool(dates.day_first.notna().sum() > 9 * dates.unreadable.sum())
+    dates = read_dates(present.iloc[:: max(1, len(present) // _SAMPLED_CELLS)], digits_are_dates=False)
+    return int(dates.day_first.notna().sum()), int(dates.unreadable.sum())
 
 
 def read_dates(cells: pd.Series, digits_are_dates: bool = True) -> Dates:
-    """Read a column under both day orders. A time with a zone is brought to UTC.
+    """Read a column under both day orders.
 
     Args:
         cells: Texts or typed dates.
         digits_are_dates: Whether 20241231 and a spreadsheet's day numbers count.
     """
     if cells.dtype.kind == "M":
-        moments = pd.DatetimeIndex(pd.to_datetime(cells, utc=True))
-        return Dates(moments, moments, np.zeros(len(cells), dtype=bool))
+        return _typed_dates(pd.DatetimeIndex(cells))
     codes, values = distinct_values(cells)
     texts = pd.Series(list(map(text_of, values)), dtype=str)
-    day_first, month_first = _read_moments(texts)
+    day_first, month_first, offsets = _read_moments(texts)
     certain = _read_short_forms(texts[day_first.isna() & month_first.isna()], digits_are_dates)
     orders: set[DateOrder] = set()
     if (day_first.notna() & month_first.isna()).any():
@@ -122,11 +145,28 @@ def read_dates(cells: pd.Series, digits_are_dates: bool = True) -> Dates:
         pd.DatetimeIndex(month_first)[codes],
         unreadable.to_numpy()[codes],
         frozenset(orders),
+        pd.TimedeltaIndex(offsets)[codes] if offsets.notna().any() else None,
+        _zone_of(offsets),
     )
 
 
-def _read_moments(texts: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """Read days, times or both, with the day first and with the month first.
+def _typed_dates(moments: pd.DatetimeIndex) -> Dates:
+    clocks = moments.tz_localize(None).tz_localize(UTC)
+    unreadable = np.zeros(len(moments), dtype=bool)
+    if moments.tz is None:
+        return Dates(clocks, clocks, unreadable)
+    offsets = clocks - moments.tz_convert(UTC)
+    name = getattr(moments.tz, "key", None) or getattr(moments.tz, "zone", None)
+    return Dates(clocks, clocks, unreadable, offsets=offsets, zone=name or _zone_of(pd.Series(offsets)))
+
+
+def _zone_of(offsets: pd.Series) -> str:
+    known = offsets.dropna()
+    return "" if known.empty else UTC if (known == pd.Timedelta(0)).all() else SEVERAL_OFFSETS
+
+
+def _read_moments(texts: pd.Series) -> tuple[pd.Series, pd.Series, pd.Series]:
+    """Read days, times or both, with the day first and with the month first; and their zones' offsets.
 
     Days and times are read apart, since a million different moments have few of either.
     """
@@ -136,10 +176,12 @@ def _read_moments(texts: pd.Series) -> tuple[pd.Series, pd.Series]:
     days = days.mask(is_time_alone, str(_EPOCH.date()))
     day_codes, distinct_days = pd.factorize(days.str.lower())
     day_first, month_first = _read_days(pd.Series(distinct_days))
-    since_midnight = _read_times(times + zones)
+    offsets = (pd.Timedelta(hours=12) - _read_times("12:00" + zones)).mask(zones == "")
+    since_midnight = _read_times(times).mask((zones != "") & offsets.isna())
     return (
         day_first.take(day_codes).set_axis(texts.index) + since_midnight,
         month_first.take(day_codes).set_axis(texts.index) + since_midnight,
+        offsets,
     )
 
 

@@ -13,6 +13,7 @@ from treetune.inputs.cells import (
     distinct_values,
     fold_text,
     is_gap_among_words,
+    is_short_float,
     text_of,
 )
 
@@ -77,6 +78,11 @@ def match_levels(cells: pd.Series, levels: tuple[str, ...]) -> NDArray[np.float6
     """
     exact = {level: code for code, level in enumerate(levels)}
     by_value = {comparable_value(level): code for level, code in reversed(exact.items())}
+    if is_short_float(cells):  # a model of an earlier release has such levels with all their digits
+        numbers = {value: code for value, code in by_value.items() if isinstance(value, float) and abs(value) < 1e38}
+        by_value = {float(str(np.float32(value))): code for value, code in numbers.items()} | by_value
+    # Likewise, it has those of a column of bytes as Python prints them.
+    by_value = {comparable_value(level[2:-1]): code for level, code in exact.items() if level[:2] == "b'"} | by_value
     truths = {TRUTHS.get(fold_text(level)): code for level, code in exact.items()}
     if len(levels) == 2 and truths.keys() == {False, True}:
         by_value = {comparable_value(text): truths[truth] for text, truth in TRUTHS.items()} | by_value

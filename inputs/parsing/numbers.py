@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from treetune.inputs.cells import NO_VALUE, distinct_values, text_of
 from treetune.inputs.dialect import Decimal
+from treetune.inputs.parsing.quantities import DURATION, MULTIPLE, size_of, split_terms
 
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪฿]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|BRL|kr\.?|Rs\.?)"
 _SPELLING = re.compile(
@@ -59,7 +60,8 @@ class Numbers:
     """The marks that some cell leaves no doubt about."""
     units: dict[str, int] = field(default_factory=dict)
     """Each unit, with the first row that has it."""
-    has_unit: NDArray[np.bool_] | None = None
+    unit_of: NDArray[np.object_] | None = None
+    """Each cell's unit or "", if any has one."""
 
     @property
     def ambiguous(self) -> NDArray[np.bool_]:
@@ -72,22 +74,34 @@ class Numbers:
         Letters are a unit if most numbers have them, and there are at least `shortest` of them.
         """
         words = [unit for unit in self.units if unit.isalpha()]
-        if self.has_unit is None or not words:
+        if self.unit_of is None or not words:
             return np.zeros(len(self.unreadable), dtype=bool)
-        is_usual = self.has_unit.sum() > np.isfinite(self.by_point).sum() / 2
-        return self.has_unit & (not is_usual or min(map(len, words)) < shortest)
+        has_unit = self.unit_of != ""
+        is_usual = has_unit.sum() > np.isfinite(self.by_point).sum() / 2
+        return np.asarray(has_unit & (not is_usual or min(map(len, words)) < shortest))
 
     def values(self, decimal: str) -> NDArray[np.float64]:
         """Return the cells as read with the mark `decimal`."""
         return self.by_comma if decimal == "," else self.by_point
 
 
-def read_numbers(cells: pd.Series) -> Numbers:
-    """Read a column under both decimal marks, with NaN where a cell is missing, infinite or unreadable."""
+def read_numbers(cells: pd.Series, quantity: str = "", unit: str = "") -> Numbers:
+    """Read a column under both decimal marks, with NaN where a cell is missing, infinite or unreadable.
+
+    With `quantity`, a cell in any units of that kind is converted to `unit`.
+    """
+    if cells.dtype.kind == "m" and quantity == DURATION:
+        return _plain(cells.dt.total_seconds().to_numpy() / (size_of(unit, DURATION) or 1), frozenset())
+    return read_plain_numbers(cells) or _read_each_value(cells, quantity, unit)
+
+
+def read_plain_numbers(cells: pd.Series) -> Numbers | None:
+    """Read a column that has a numeric type, or whose texts are as programs write numbers. None for any other."""
+    if isinstance(cells.dtype, pd.StringDtype):
+        return _read_plain_text(cells)
     if pd.api.types.is_numeric_dtype(cells.dtype) and not pd.api.types.is_complex_dtype(cells.dtype):
         return _plain(cells.to_numpy(dtype=np.float64, na_value=np.nan), frozenset())
-    plain = _read_plain_text(cells) if isinstance(cells.dtype, pd.StringDtype) else None
-    return _read_each_value(cells) if plain is None else plain
+    return None
 
 
 def holds_no_numbers(cells: pd.Series) -> bool:
@@ -98,7 +112,7 @@ def holds_no_numbers(cells: pd.Series) -> bool:
 
 def find_run_together(cells: pd.Series) -> NDArray[np.bool_]:
     """Mark the odd cells of a column of numbers that hold two, because the separator between them was lost."""
-    if isinstance(cells.dtype, pd.StringDtype) and cells.str.contains(" ", regex=False).any():
+    if isinstance(cells.dtype, pd.StringDtype) and pc.any(pc.match_substring(pa.array(cells.array), " ")).as_py():
         has_two = cells.str.fullmatch(_TWO_NUMBERS).to_numpy(bool, na_value=False)
         if 0 < has_two.sum() <= _ODD_SHARE * len(cells) and not holds_no_numbers(cells):
             return np.asarray(has_two & read_numbers(cells).unreadable)
@@ -116,7 +130,7 @@ def _plain(values: NDArray[np.float64], marks: frozenset[Decimal]) -> Numbers:
 
 def _read_plain_text(cells: pd.Series) -> Numbers | None:
     """Read a column of plain numbers with Arrow, which is a hundred times faster. None for any other."""
-    texts = pa.array(cells)
+    texts = pa.array(cells.array)
     texts = pc.if_else(pc.equal(texts, ""), None, texts)
     try:
         values = np.asarray(pc.cast(texts, pa.float64()).to_numpy(zero_copy_only=False))
@@ -135,9 +149,9 @@ def _has_decimal_point(texts: pa.Array) -> bool:
     return bool(pc.any(is_certain).as_py())
 
 
-def _read_each_value(cells: pd.Series) -> Numbers:
+def _read_each_value(cells: pd.Series, quantity: str, unit: str) -> Numbers:
     codes, values = distinct_values(cells)
-    parsed = [_read_cell(value) for value in values]
+    parsed = [(_converted(value, quantity, unit) if quantity else None) or _read_cell(value) for value in values]
     unreadable = np.array([cell is None for cell in parsed])
     readings = [cell or _GAP for cell in parsed]
     by_point = np.array([cell.by_point for cell in readings])
@@ -156,7 +170,7 @@ def _read_each_value(cells: pd.Series) -> Numbers:
         unreadable[codes],
         frozenset(marks),
         _first_rows(units, codes),
-        np.array([bool(unit) for unit in units])[codes] if any(units) else None,
+        np.array(units, dtype=object)[codes] if any(units) else None,
     )
 
 
@@ -166,9 +180,26 @@ def _first_rows(units: list[str], codes: NDArray[np.intp]) -> dict[str, int]:
     return {unit: int(np.argmax(codes == code)) for unit, code in islice(first_codes.items(), _MAX_UNITS)}
 
 
+def _converted(value: object, quantity: str, unit: str) -> _Cell | None:
+    """Read a cell in any units of one kind. None if it has none of them."""
+    written = split_terms(text_of(value)[:_LONGEST_NUMBER])
+    if written is None or (written.currency and quantity != MULTIPLE):
+        return None
+    by_point = by_comma = 0.0
+    for term in written.terms:
+        size = size_of(term.unit, quantity)
+        number = _read_cell(term.digits)
+        if size is None or number is None:
+            return None
+        by_point += size * number.by_point
+        by_comma += size * number.by_comma
+    factor = written.sign / (1 if quantity == MULTIPLE else size_of(unit, quantity) or 1)
+    return _Cell(factor * by_point, factor * by_comma, written.currency if quantity == MULTIPLE else unit)
+
+
 def _read_cell(value: object) -> _Cell | None:
     """Read one cell. None if it is neither a number nor a gap."""
-    if isinstance(value, Number | np.bool_) and not isinstance(value, complex):
+    if isinstance(value, Number | np.bool_) and not isinstance(value, complex | np.timedelta64):
         return _Cell(float(value), float(value))  # type: ignore[arg-type]
     text = text_of(value).translate(_OTHER_SIGNS)
     if text.casefold() in NO_VALUE or text.casefold().lstrip("+-") in ("inf", "infinity", "∞"):

@@ -7,7 +7,7 @@ import pandas as pd
 from treetune.inputs.cells import text_of
 from treetune.inputs.columns import Column
 from treetune.inputs.errors import InputError, listing
-from treetune.inputs.guessing import column_like
+from treetune.inputs.guessing.kinds import column_like
 from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.levels import match_levels
 from treetune.inputs.schema import TableSchema

@@ -1,5 +1,6 @@
 """The rows of a table that have a target, both as cells and as arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,7 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from treetune.inputs.dataset import Examples
-from treetune.inputs.errors import unknown_name
+from treetune.inputs.errors import InputError, listing, unknown_name
+from treetune.inputs.files.grid import ExpectedNames
 from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.preparing.prepared import check_labelled
 from treetune.inputs.preparing.roles import read_weights
@@ -50,3 +52,19 @@ def require_column(frame: pd.DataFrame, name: str, what: str) -> str:
     if found is None:
         raise unknown_name(what, name, frame.columns)
     return found
+
+
+def names_of_targets(targets: Sequence[str]) -> ExpectedNames:
+    """Return what the user's targets tell of a training file's header."""
+    return ExpectedNames([part for name in targets for part in (name, *name.split(","))])
+
+
+def find_targets(frame: pd.DataFrame, targets: Sequence[str]) -> list[str]:
+    """Find the columns to predict. A comma separates their names too, unless a column has it."""
+    if not targets:
+        raise InputError(f"Name the column to predict with --target. Columns: {listing([*frame], 25)}.")
+    names = []
+    for target in targets:
+        parts = [target] if find_column(frame, target) else target.split(",")
+        names += [require_column(frame, part, "target column") for part in parts]
+    return list(dict.fromkeys(names))

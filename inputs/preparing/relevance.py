@@ -32,13 +32,16 @@ def relevance(x: NDArray[np.float32], y: NDArray[Any], categorical: list[bool]) 
     targets = target_matrix(y[::stride])
     total = max(float((targets**2).sum()), 1e-30)
     scores = np.zeros(x.shape[1])
+    shares = np.linspace(0, 1, _N_BINS + 1)[1:-1]
     for place, values in enumerate(x[::stride].T):
-        present = values[~np.isnan(values)]
-        if not categorical[place] and len(np.unique(present)) > _N_BINS:
-            edges = np.quantile(present, np.linspace(0, 1, _N_BINS + 1)[1:-1])
-            values = np.where(np.isnan(values), np.nan, np.searchsorted(edges, values))
-        _, groups, counts = np.unique(values, return_inverse=True, return_counts=True)
-        explained = (group_sums(groups, targets, len(counts)) ** 2 / counts[:, None]).sum() / total
-        if len(counts) < len(groups):
-            scores[place] = 1 - (1 - explained) * (len(groups) - 1) / (len(groups) - len(counts))
+        present = np.sort(values[~np.isnan(values)])
+        edges = present[np.diff(present, prepend=np.nan) != 0]
+        if not categorical[place] and len(edges) > _N_BINS:
+            edges = present[(shares * (len(present) - 1)).astype(np.intp)]  # np.quantile would take ten times as long
+        groups = np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))
+        counts = np.bincount(groups)
+        n_groups = np.count_nonzero(counts)
+        explained = (group_sums(groups, targets, len(counts)) ** 2 / np.maximum(counts, 1)[:, None]).sum() / total
+        if n_groups < len(groups):
+            scores[place] = 1 - (1 - explained) * (len(groups) - 1) / (len(groups) - n_groups)
     return np.clip(scores, 0, 1)

@@ -8,10 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from treetune.inputs.cells import as_texts, describe_rows
-from treetune.inputs.columns import Spelling, not_dates_error
+from treetune.inputs.columns import Spelling
 from treetune.inputs.errors import InputError
 from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.dates import holds_dates, read_dates
+from treetune.inputs.parsing.strays import strays_error
 from treetune.inputs.tables import TableSource
 
 _MOST_REPEATS_A_ROW = 4
@@ -55,8 +56,8 @@ def read_times(cells: pd.Series, conventions: Conventions) -> NDArray[np.float64
     if not holds_dates(cells):
         return Spelling().read(cells, conventions, "A time column holds dates or numbers.")
     dates = read_dates(cells)
-    if dates.unreadable.any():
-        raise not_dates_error(str(cells.name), cells[dates.unreadable], "Correct those cells or empty them.")
+    if dates.unreadable.any() and not conventions.takes_strays_for_gaps:
+        raise strays_error(cells[dates.unreadable], "dates", "Correct those cells or empty them.")
     return dates.part("year", conventions.date_order(cells, dates))
 
 

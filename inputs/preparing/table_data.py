@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from treetune.inputs.cells import as_texts, describe_rows
+from treetune.inputs.cells import describe_rows, text_of
 from treetune.inputs.columns import Column, ColumnKind
-from treetune.inputs.dataset import Dataset, Examples
+from treetune.inputs.dataset import Examples
 from treetune.inputs.dialect import NO_HEADER
-from treetune.inputs.errors import InputError, listing
-from treetune.inputs.files.grid import ExpectedNames
-from treetune.inputs.guessing import guess_column
+from treetune.inputs.errors import InputError
+from treetune.inputs.files import progress
+from treetune.inputs.guessing.kinds import guess_column
 from treetune.inputs.monotone import (
     Direction,
     as_ordered,
@@ -28,18 +28,26 @@ from treetune.inputs.monotone import (
 from treetune.inputs.parsing.codes import codes_in
 from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.numbers import find_run_together
+from treetune.inputs.parsing.wide import with_plain_numbers_typed
 from treetune.inputs.preparing.earlier_reading import EarlierReading
-from treetune.inputs.preparing.labelled_rows import LabelledRows, read_labelled_rows, require_column
-from treetune.inputs.preparing.prepared import PreparedData, check_labelled, class_warnings
+from treetune.inputs.preparing.labelled_rows import (
+    LabelledRows,
+    find_targets,
+    names_of_targets,
+    read_labelled_rows,
+    require_column,
+)
+from treetune.inputs.preparing.leaks import leak_warnings
+from treetune.inputs.preparing.prepared import PreparedData, Samples, check_labelled, class_warnings
 from treetune.inputs.preparing.relevance import relevance
 from treetune.inputs.preparing.roles import Roles, as_repeats
+from treetune.inputs.preparing.splits import default_folds
 from treetune.inputs.preparing.table_splits import TableSplit, split_table
 from treetune.inputs.problem import Feature, Problem, Task
 from treetune.inputs.schema import TableSchema, without_gaps
-from treetune.inputs.tables import RawTable, TableSource, find_column, read_table
+from treetune.inputs.tables import RawTable, TableSource, read_table
 from treetune.inputs.targets import infer_target, target_shapes, with_positive
 
-_GIVES_TARGET_AWAY = 0.98
 _RANKING_ROWS = 10_000
 
 
@@ -79,15 +87,18 @@ def prepare_table(
     roles = roles or Roles()
     roles.check(n_folds)
     notes: list[str] = []
-    names = ExpectedNames([part for name in targets for part in (name, *name.split(","))])
-    table = earlier.read(source) if earlier else read_table(source, names)
-    from_text = not isinstance(source, pd.DataFrame)
-    schema, typed, y = _read_training_data(table, from_text, targets, task, kinds or {}, earlier, roles, missing, notes)
+    table = earlier.read(source) if earlier else read_table(source, names_of_targets(targets))
+    schema, typed, y = _read_training_data(table, targets, task, kinds or {}, earlier, roles, missing, notes)
     schema = replace(schema, target=with_positive(schema.target, positive))
     schema, signs = _with_monotone(schema, typed.cells, monotone or {}, notes)
-    emptied = replace(typed, cells=without_gaps(typed.cells, schema.missing))
+    emptied = replace(typed, cells=without_gaps(typed, schema.missing))
     rows = LabelledRows(emptied, Examples(schema.encode(typed, notes), y))
-    split = split_table(rows, schema, roles, n_folds, for_ensemble, seed, notes)
+    validation = (
+        None if roles.validation is None else read_labelled_rows(roles.validation, schema, "validation data", notes)
+    )
+    n_columns = len(schema.used)
+    usual_folds = default_folds(len(y), n_columns, for_ensemble)
+    split = split_table(rows, validation, roles, n_columns, n_folds, usual_folds, seed, notes)
     features = _features(schema, split, signs)
     target = schema.target
     shapes = target_shapes(split.examples.y)
@@ -98,17 +109,17 @@ def prepare_table(
         features,
         texts=schema.texts,
         target_shapes=shapes,
+        target_scales=target.scales,
         positive=positive_or_second(target),
     )
-    notes += _leak_warnings(schema, problem)
+    notes += leak_warnings(schema, problem, split.examples.x, split.examples.y)
     if signs:
         ranked = _ranking_rows(split)
         notes += notes_on_contrary_columns(schema, problem, split.examples.x[ranked], split.examples.y[ranked])
-    dataset = replace(_weighted_dataset(problem, split, roles), positions=_positions(table, typed, len(split.folds)))
+    dataset = replace(split.as_dataset(problem, roles), positions=_positions(table, typed, len(split.folds)))
     test_examples = None if test is None else read_test_table(test, schema, notes, roles.weight)
     notes += class_warnings(schema.target, split.examples, test_examples)
-    sampled = typed.cells.iloc[dataset.sample_rows()]
-    samples = {column.name: as_texts(sampled[column.name]).tolist() for column in schema.inputs}
+    samples = _samples(typed.cells.iloc[dataset.sample_rows()], schema)
     return PreparedData(schema, dataset, test_examples, tuple(dict.fromkeys(notes)), samples)
 
 
@@ -124,7 +135,6 @@ def read_test_table(source: TableSource, schema: TableSchema, notes: list[str], 
 
 def _read_training_data(
     table: RawTable,
-    from_text: bool,
     targets: Sequence[str],
     task: Task | None,
     kinds: Mapping[str, ColumnKind],
@@ -135,20 +145,24 @@ def _read_training_data(
 ) -> tuple[TableSchema, RawTable, NDArray[Any]]:
     """Return the schema, the rows that are kept as they were typed, and their targets."""
     notes += table.notes
+    if table.has_unused_index:
+        notes.append("The index is left out, since it has no name. To use it, name it or make it a column.")
     missing = tuple(dict.fromkeys([*(earlier.schema.missing if earlier else ()), *missing, *table.dialect.missing]))
-    cells = without_gaps(table.cells, missing)
+    cells = without_gaps(table, missing)
     conventions = Conventions(replace(table, cells=cells), notes)
-    target_names = _target_names(cells, targets)
+    target_names = find_targets(cells, targets)
     kinds = _given_kinds(cells, kinds, roles)
 
     verbatim = kinds.get(target_names[0]) == "category"
-    if verbatim and task is None:
-        task = "classification"
-    target = infer_target(cells[target_names], task, from_text, conventions, notes, verbatim)
+    is_number = kinds.get(target_names[0]) == "number"
+    task = task or ("classification" if verbatim else "regression" if is_number else None)
+    target = infer_target(cells[target_names], task, not table.is_typed, conventions, notes, verbatim, is_number)
     target = earlier.target(target, notes) if earlier else target
     y, is_labelled = target.encode(cells[target_names], conventions, trust_saved_mark=True)
     check_labelled(cells.index, is_labelled, "data", notes)
 
+    if not earlier:
+        cells = with_plain_numbers_typed(cells, cells.columns.difference([*kinds, *target_names]))
     is_whole = _whole_rows(cells.drop(columns=[name for name in kinds if kinds[name] != "number"]), notes)
     y = y[is_whole[is_labelled]]
     is_kept = is_labelled & is_whole
@@ -160,13 +174,24 @@ def _read_training_data(
     if earlier:
         columns = tuple(earlier.columns(cells[input_names], conventions, notes))
     else:
-        columns = tuple(guess_column(cells[name], kinds.get(name), conventions, notes) for name in input_names)
+        counted = zip(progress.counting("Reading columns", input_names), cells[input_names].items(), strict=True)
+        columns = tuple(guess_column(own, kinds.get(name), conventions, notes) for name, (_, own) in counted)
     if not (earlier and earlier.is_binding):
-        columns = _with_own_names(_with_codes(columns, table.cells, missing), set(table.cells.columns))
+        columns = _with_own_names(_with_codes(columns, table, missing), set(table.cells.columns))
     schema = TableSchema(columns, target, missing, tuple(cells), table.dialect.header != NO_HEADER)
     if not schema.used:
         raise InputError(" ".join(["No column is left to predict the target from.", *notes]))
     return schema, table, y
+
+
+def _samples(rows: pd.DataFrame, schema: TableSchema) -> Samples:
+    """Return the inputs of a few rows as text."""
+    names = [column.name for column in schema.inputs]
+    cells = rows[names].to_numpy(object)
+    return {
+        name: [text_of(cell) for cell in own]
+        for name, own in zip(names, np.where(pd.isna(cells), "", cells).T, strict=True)
+    }
 
 
 def _positions(whole: RawTable, kept: RawTable, n_rows: int) -> NDArray[np.intp] | None:
@@ -177,11 +202,12 @@ def _positions(whole: RawTable, kept: RawTable, n_rows: int) -> NDArray[np.intp]
     return np.append(whole.cells.index.get_indexer(kept.cells.index), following)
 
 
-def _with_codes(columns: Sequence[Column], typed: pd.DataFrame, missing: Sequence[str]) -> list[Column]:
+def _with_codes(columns: Sequence[Column], typed: RawTable, missing: Sequence[str]) -> list[Column]:
     """Give each number and category the codes that stand in it."""
+    conventions = Conventions(typed, [])
     return [
-        replace(column, codes=codes_in(typed[column.name], missing))
-        if column.kind in ("number", "category")
+        replace(column, codes=codes_in(typed.cells[column.name], missing, conventions))
+        if missing and column.kind in ("number", "category")
         else column
         for column in columns
     ]
@@ -228,17 +254,6 @@ def _with_monotone(
     return replace(schema, columns=tuple(columns)), signs
 
 
-def _target_names(frame: pd.DataFrame, targets: Sequence[str]) -> list[str]:
-    if not targets:
-        raise InputError(f"Name the column to predict with --target. Columns: {listing([*frame], 25)}.")
-    names = []
-    for target in targets:
-        # A comma separates targets, unless it is part of a column's name.
-        parts = [target] if find_column(frame, target) else target.split(",")
-        names += [require_column(frame, part, "target column") for part in parts]
-    return list(dict.fromkeys(names))
-
-
 def _given_kinds(frame: pd.DataFrame, kinds: Mapping[str, ColumnKind], roles: Roles) -> dict[str, ColumnKind]:
     """Return `kinds` under the table's own names. The group and the weight are ignored, unless they are among them."""
     given = {require_column(frame, name, "column"): kind for name, kind in kinds.items()}
@@ -281,23 +296,3 @@ def _features(schema: TableSchema, split: TableSplit, signs: Mapping[int, int]) 
         )
         for place, (column, values, score) in enumerate(zip(schema.used, x.T, scores, strict=True))
     )
-
-
-def _leak_warnings(schema: TableSchema, problem: Problem) -> list[str]:
-    return [
-        f"Column {feature.name!r} gives the target away almost alone. If it is not known at prediction time, "
-        f"leave it out with --column '{column.name}=ignored'."
-        for feature, column in zip(problem.features, schema.sources, strict=True)
-        if feature.relevance >= _GIVES_TARGET_AWAY
-    ]
-
-
-def _weighted_dataset(problem: Problem, split: TableSplit, roles: Roles) -> Dataset:
-    repeats = None if split.weights is None else as_repeats(split.weights, split.examples.y)
-    dataset = Dataset(
-        problem, split.examples, split.folds, repeats=repeats, validation_is_given=roles.validation is not None
-    )
-    for fold in range(dataset.n_folds):
-        if not len(dataset.validation_rows(fold)) or not len(dataset.training_rows(fold)):
-            raise InputError(f"So few rows have a weight that a fold is left without any. Check {roles.weight!r}.")
-    return dataset

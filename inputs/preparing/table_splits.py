@@ -5,22 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from treetune.inputs.dataset import Examples
+from treetune.inputs.dataset import Dataset, Examples
 from treetune.inputs.errors import InputError
 from treetune.inputs.parsing.conventions import Conventions
-from treetune.inputs.preparing.labelled_rows import LabelledRows, read_labelled_rows
+from treetune.inputs.preparing.labelled_rows import LabelledRows
 from treetune.inputs.preparing.prepared import groups_of_copies
-from treetune.inputs.preparing.roles import Roles, read_groups, read_times
+from treetune.inputs.preparing.roles import Roles, as_repeats, read_groups, read_times
 from treetune.inputs.preparing.splits import (
     ALWAYS_TRAINS,
     assign_folds,
-    default_folds,
     duplicate_groups,
     hold_out_the_latest,
     merge_groupings,
     require_rows,
 )
-from treetune.inputs.schema import TableSchema
+from treetune.inputs.problem import Problem
 
 _MANY_COLUMNS = 48
 
@@ -41,27 +40,47 @@ class TableSplit:
     ranks_columns: NDArray[np.bool_]
     weights: NDArray[np.float64] | None
 
+    def as_dataset(self, problem: Problem, roles: Roles) -> Dataset:
+        """Return what trials see, or raise an `InputError` if the weights leave a fold empty."""
+        repeats = None if self.weights is None else as_repeats(self.weights, self.examples.y)
+        dataset = Dataset(
+            problem, self.examples, self.folds, repeats=repeats, validation_is_given=roles.validation is not None
+        )
+        for fold in range(dataset.n_folds):
+            if not len(dataset.validation_rows(fold)) or not len(dataset.training_rows(fold)):
+                raise InputError(f"So few rows have a weight that a fold is left without any. Check {roles.weight!r}.")
+        return dataset
+
 
 def split_table(
     rows: LabelledRows,
-    schema: TableSchema,
+    validation: LabelledRows | None,
     roles: Roles,
+    n_columns: int,
     n_folds: int | None,
-    for_ensemble: bool,
+    usual_folds: int,
     seed: int,
     notes: list[str],
 ) -> TableSplit:
-    """Choose the validation rows: those of a file, the latest, or folds. The arguments are `prepare_table`'s."""
+    """Choose the validation rows: those of a file, the latest, or folds.
+
+    Args:
+        rows: The training table's.
+        validation: Those of the validation file, if there is one.
+        roles: The columns that say how rows are used.
+        n_columns: How many are to be ranked by their relevance.
+        n_folds: How many folds the user wants, if they have said.
+        usual_folds: How many suit the data otherwise.
+        seed: That of the split.
+        notes: Gains a note on rows that do not validate.
+    """
     weights = rows.weights(roles.weight)
-    if roles.validation is not None:
-        validation = read_labelled_rows(roles.validation, schema, "validation data", notes)
+    if validation is not None:
         return _with_validation_file(rows.examples, weights, validation, roles.weight, notes)
     if roles.time is not None:
         times = read_times(rows.column(roles.time, "time column"), Conventions(rows.table, []))
         return _with_holdout(rows.examples, hold_out_the_latest(times), weights, notes)
 
-    n_columns = len(schema.used)
-    usual_folds = default_folds(len(rows.examples.y), n_columns, for_ensemble)
     groups = groups_of_copies(rows.examples, notes)
     if roles.group is not None:
         groups = _with_copies(read_groups(rows.column(roles.group, "group column")), groups)

@@ -86,7 +86,8 @@ class UnfamiliarCount:
         if column.kind == "date":
             return values
         quantiles = self._profile[place].quantiles
-        return f"{values} of {quantiles[0] + column.origin:.12g} to {quantiles[-1] + column.origin:.12g}"
+        least, greatest = ((end + column.origin) * column.spelling.scale for end in (quantiles[0], quantiles[-1]))
+        return f"{values} of {least:.12g} to {greatest:.12g}"
 
 
 def _example(column: Column, table: RawTable, position: int) -> str:

@@ -1,6 +1,5 @@
 """A table as parts of bounded size, which together are what `read_table` gives."""
 
-import gzip
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -8,21 +7,18 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
-import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet
-
 from treetune.inputs import tables
-from treetune.inputs.files.content import GZIP
+from treetune.inputs.dialect import Dialect
 from treetune.inputs.files.grid import ExpectedNames
-from treetune.inputs.files.limits import check_packing_ratio, check_shape
+from treetune.inputs.files.limits import check_packing_ratio
+from treetune.inputs.files.packing import other_archive, unpacker_for
+from treetune.inputs.frames import parquet
 from treetune.inputs.streaming.text_parts import PART_ROWS, text_parts
 from treetune.inputs.tables import OtherParts, RawTable, TableFile, TableSource
 
 WHOLE_BYTES = 2**19
 """A text file up to this size is read in one piece."""
-_PART_CELLS = 1_000_000
-_PARQUET_BUFFER_BYTES = 2**16
+_TELLING_BYTES = 512
 
 
 class TablePart(NamedTuple):
@@ -39,7 +35,7 @@ def read_parts(source: TableSource, names: ExpectedNames) -> Iterator[TablePart]
         InputError: It is no table, is ambiguous, or is over a limit. That may show only in a later part.
     """
     file = TableFile(source) if isinstance(source, str | Path) else source
-    if not isinstance(file, TableFile) or not Path(file.path).expanduser().is_file():
+    if not isinstance(file, TableFile) or not _can_be_read_twice(Path(file.path).expanduser()):
         yield TablePart(tables.read_table(source, names), 1.0)
         return
     read = partial(_file_parts, replace(file, path=Path(file.path).expanduser()), names)
@@ -48,17 +44,26 @@ def read_parts(source: TableSource, names: ExpectedNames) -> Iterator[TablePart]
         yield part._replace(table=replace(part.table, other_parts=other_parts))
 
 
+def _can_be_read_twice(path: Path) -> bool:
+    with tables.as_input_errors(path):
+        return path.is_file() or (path.is_dir() and bool(parquet.parquet_files(path)))
+
+
 def _file_parts(file: TableFile, names: ExpectedNames) -> Iterator[TablePart]:
     path = Path(file.path)
     size = path.stat().st_size
-    with tables.as_input_errors(path), path.open("rb") as raw, ExitStack() as unpacking:
-        is_packed = raw.peek().startswith(GZIP)
-        stream = cast(BinaryIO, unpacking.enter_context(gzip.open(raw)) if is_packed else raw)
-        start = stream.read(4)
+    with tables.as_input_errors(path), ExitStack() as opened:
+        if path.is_dir():
+            yield from _parquet_parts(path, parquet.parquet_files(path), file.dialect)
+            return
+        raw = opened.enter_context(path.open("rb"))
+        unpack = unpacker_for(raw.peek())
+        stream = cast(BinaryIO, opened.enter_context(unpack(raw)) if unpack else raw)
+        start = stream.read(_TELLING_BYTES)
         stream.seek(0)
-        if start == tables.PARQUET and not is_packed:
-            yield from _parquet_parts(path, file)
-        elif size <= WHOLE_BYTES or start in tables.NOT_TEXT:
+        if start.startswith(parquet.PARQUET) and not unpack:
+            yield from _parquet_parts(path, [path], file.dialect)
+        elif size <= WHOLE_BYTES or start.startswith(tables.NOT_TEXT) or other_archive(start):
             yield TablePart(tables.read_table(file, names), 1.0)
         else:
             notes: list[str] = []
@@ -72,23 +77,12 @@ def _file_parts(file: TableFile, names: ExpectedNames) -> Iterator[TablePart]:
                 yield TablePart(replace(table, cells=own), raw.tell() / size if is_open else 1.0)
 
 
-def _parquet_parts(path: Path, file: TableFile) -> Iterator[TablePart]:
-    with pyarrow.parquet.ParquetFile(path, buffer_size=_PARQUET_BUFFER_BYTES, pre_buffer=False) as parquet:
-        n_rows = parquet.metadata.num_rows
-        n_columns = parquet.metadata.num_columns
-        check_shape(1, n_columns, path)
-        batches = parquet.iter_batches(min(PART_ROWS, _PART_CELLS // max(n_columns, 1)), use_threads=False)
-        n_read = 0
-        for batch in batches if n_rows else [pa.RecordBatch.from_pylist([], parquet.schema_arrow)]:
-            cells = tables.arrow_cells(pa.Table.from_batches([batch]))
-            cells = _with_counted_index(cells.set_axis(cells.index + n_read), parquet.schema_arrow)
-            n_read += len(cells)
-            yield TablePart(RawTable(cells, file.dialect, stored=batch), n_read / n_rows if n_rows else 1.0)
-
-
-def _with_counted_index(cells: pd.DataFrame, schema: pa.Schema) -> pd.DataFrame:
-    """Add a named index that pandas has stored as only its start and step, and restores only for a whole file."""
-    for place, index in enumerate((schema.pandas_metadata or {}).get("index_columns", ())):
-        if isinstance(index, dict) and index["name"] is not None and str(index["name"]) not in cells:
-            cells.insert(place, str(index["name"]), index["start"] + index["step"] * (cells.index - 1))
-    return cells
+def _parquet_parts(path: Path, files: list[Path], dialect: Dialect) -> Iterator[TablePart]:
+    """Yield the rows of one file, which is `path`, or of the folder `path`."""
+    n_read = 0
+    for n_files_read, file in enumerate(files):
+        partitions = {} if file == path else parquet.partitions_of(file, path)
+        for frame, batch, share in parquet.batches_of(file, PART_ROWS):
+            table = tables.typed_table(parquet.with_partitions(frame, partitions), dialect, n_read)
+            n_read += len(frame)
+            yield TablePart(replace(table, stored=batch), (n_files_read + share) / len(files))

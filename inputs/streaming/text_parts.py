@@ -96,6 +96,5 @@ def _with_following(records: Iterator[str]) -> Iterator[tuple[str, str]]:
 def _renumbered(grid: Grid, n_head_lines: int, n_skipped: int) -> Grid:
     lines = grid.cells.index
     lines = lines.where(lines <= n_head_lines, lines + n_skipped)
-    return Grid(
-        grid.cells.set_axis(lines), grid.separator, None if grid.widths is None else grid.widths.set_axis(lines)
-    )
+    widths = None if grid.widths is None else grid.widths.set_axis(lines)
+    return Grid(grid.cells.set_axis(lines), grid.separator, widths, lines[grid.is_blank(grid.cells.index)].to_numpy())

@@ -3,6 +3,7 @@
 from typing import Any
 
 from treetune.inputs.columns import Column
+from treetune.inputs.parsing.dates import SEVERAL_OFFSETS, UTC
 from treetune.inputs.parsing.words import READ_CHARACTERS, UNSPACED_SCRIPTS
 from treetune.inputs.schema import ImageSchema, Schema, TableSchema
 from treetune.inputs.targets import Target
@@ -32,10 +33,19 @@ def _describe_input(schema: Schema, takes_words: bool) -> dict[str, Any]:
     if isinstance(schema, ImageSchema):
         channels, height, width = schema.shape
         return {"type": "uint8", "shape": ["batch", height, width, channels]}
-    owners = {column.code_column.name: {"codes_of": column.name} for column in schema.columns if column.codes}
+    owners: dict[str, dict[str, Any]] = {
+        column.code_column.name: {"codes_of": column.name} for column in schema.columns if column.codes
+    }
     owners |= {
         column.features[0].name: {"length_of": column.name} for column in schema.columns if column.kind == "text"
     }
+    for column in schema.columns:
+        if column.kind == "date" and column.zone != UTC:
+            owners |= {part.name: {"zone": column.zone or SEVERAL_OFFSETS} for part in column.features}
+        if column.spelling.quantity and column.spelling.unit:
+            owners[column.features[0].name] = {"unit": column.spelling.unit}
+        if column.spelling.exponent:
+            owners[column.features[0].name] = {"name": column.name, "divide": column.spelling.scale}
     columns = [_describe_column(column) | owners.get(column.name, {}) for column in schema.used]
     described = {"type": "float32", "shape": ["batch", len(columns)], "columns": columns}
     return described | _describe_words(schema) if takes_words else described
@@ -61,4 +71,5 @@ def _describe_output(target: Target) -> dict[str, Any]:
     shape = ["batch", len(target.labels or target.names)]
     if target.labels:
         return {"name": "probabilities", "type": "float64", "shape": shape, "labels": target.labels}
-    return {"name": "values", "type": "float64", "shape": shape, "targets": target.names}
+    scales = {"multiply": target.scales} if target.scales else {}
+    return {"name": "values", "type": "float64", "shape": shape, "targets": target.names, **scales}

@@ -26,7 +26,9 @@ def write_answers(
     """Return any further steps, and the expression of each prediction and then of each probability."""
     outputs = model.outputs
     if model.meaning == "values":
-        return [], list(map(_value, outputs, never_negative))
+        values = list(map(_value, outputs, never_negative))
+        scaled = (enclosed("(", value, f") * {scale!r}") for value, scale in zip(values, target.scales, strict=False))
+        return [], list(scaled) or values
     labels = [_label(label, dialect) for label in target.labels]
     if model.meaning == "log_odds":
         prediction = [f"CASE WHEN {outputs[0]} > {SCORE_TIE} THEN {labels[1]} ELSE {labels[0]} END"]

@@ -121,6 +121,10 @@ class SqlDialect:
         """Take from what `moment` read: year, month, day, hour, minute, second, doy, isodow or days_in_year."""
         raise NotImplementedError
 
+    def without_zone(self, written: str) -> str:
+        """Cut an ISO time off after its seconds or, if it has none, its minutes."""
+        return f"SUBSTR({written}, 1, CASE WHEN SUBSTR({written}, 17, 1) = ':' THEN 19 ELSE 16 END)"
+
 
 class Sqlite(SqlDialect):
     """SQLite, in which a column has no fixed type and a cast never fails."""

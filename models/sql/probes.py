@@ -45,4 +45,4 @@ def _values(column: Column, cuts: Sequence[float], rng: np.random.Generator) -> 
     any_size = rng.choice([-1, 1, 1, 1], 10) * 10 ** rng.uniform(-2, 5, 10)
     # Steps of 2^-25 reach the values that round to a cut, those that just do not, and those halfway.
     near_cuts = np.outer(cuts, 1 + np.arange(-4, 5) * 2.0**-25).ravel()
-    return [float(value + column.origin) for value in (*any_size, *near_cuts)]
+    return [float((value + column.origin) * column.spelling.scale) for value in (*any_size, *near_cuts)]

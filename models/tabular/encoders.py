@@ -56,7 +56,9 @@ class QuantileRanks(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Return the rank of each cell. [B, columns] -> [B, columns]"""
-        return (x[..., None] - self.starts).div_(self.widths).clamp_(0, 1).sum(-1) / self.n_pieces
+        return (x[..., None] - self.starts).div_(self.widths).clamp_min_(0).clamp_max_(1).sum(
+            -1
+        ) / self.n_pieces  # clamp_ has no vmap
 
 
 class CommonValues(nn.Module):

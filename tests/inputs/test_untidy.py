@@ -58,7 +58,7 @@ CELLS = {
     "year first": dated("%Y/%m/%d"),
     "named month": dated("%d-%b-%y"),
     "long date": dated("%A, %B %-d, %Y"),
-    "zoned": dated("%Y-%m-%dT02:00:00+02:00"),
+    "zoned": dated("%Y-%m-%dT00:00:00+02:00"),
     "names": lambda frame: frame.rename(columns=lambda name: f" {name.title()} "),
 }
 LINES = {
@@ -168,8 +168,8 @@ def test_a_point_beside_decimal_commas_is_told_and_then_saved(dialect, value, tm
 
 
 def test_units_must_agree(tmp_path):
-    with pytest.raises(InputError, match="mixes units, as in '1 kg' and '2 g'"):
-        prepare_table(write(tmp_path, x=[f"{n + 1} {'g' if n % 2 else 'kg'}" for n in range(30)]), ["y"])
+    with pytest.raises(InputError, match="mixes units, as in '1 kg' and '2 km'"):
+        prepare_table(write(tmp_path, x=[f"{n + 1} {'km' if n % 2 else 'kg'}" for n in range(30)]), ["y"])
     schema = prepare_table(write(tmp_path, x=["$5", "$7"]), ["y"]).schema
     with pytest.raises(InputError, match=r"is in \$, but has '€5'"):
         schema.encode(schema.read(pd.DataFrame({"x": ["€5"]})))

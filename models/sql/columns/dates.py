@@ -1,5 +1,6 @@
 """A column of dates in SQL, which becomes the numbers of `PARTS`."""
 
+from treetune.inputs.parsing.dates import SEVERAL_OFFSETS, UTC
 from treetune.models.sql.columns.reader import ColumnReader, spellings_with_numbers
 from treetune.models.sql.literals import case, enclosed, number, when
 
@@ -16,6 +17,8 @@ class DateReader(ColumnReader):
         is_gap = self._is_among(self.dialect.lower(text), [*self.dialect.gap_words, *declared, *at_midnight])
         is_time_alone = self.column.date_parts in (("hour",), ("year", "hour"))
         written = f"(CASE WHEN {text} LIKE '__:%' THEN '1970-01-01 ' ELSE '' END || {text})" if is_time_alone else text
+        if self.column.zone != UTC:
+            written = self.dialect.without_zone(written)
         complaint = f"Column {self.column.name} should hold ISO dates, but has: "
         gap = when(enclosed(f"{text} IS NULL OR ", is_gap), "NULL")
         self.reading.parsed.columns[moment] = case([*gap, *self.dialect.moment(written, complaint)])
@@ -26,6 +29,9 @@ class DateReader(ColumnReader):
             self._round(self.aliases[place])
         example = "13:45:00" if is_time_alone else "2024-12-31 or 2024-12-31 13:45:00"
         self._caution(f"must have a date or time type, or be text as in {example}.")
+        if self.column.zone not in (UTC, ""):
+            clock = "local times" if self.column.zone == SEVERAL_OFFSETS else f"the times of {self.column.zone}"
+            self._caution(f"must hold {clock}, since the query reads a time as it is written, without its zone.")
 
     def _part(self, moment: str, part: str) -> str:
         def field(name: str) -> str:

@@ -24,7 +24,13 @@ class NumberReader(ColumnReader):
             self._write_codes(
                 lambda code: self._is_declared_number(text, value, [code]) or self._is_among(text, _words([code]))
             )
-        if self.column.spelling.unit or self.column.spelling.decimal == ",":
+        spelling = self.column.spelling
+        if spelling.quantity or spelling.has_strays:
+            unit = f" in {spelling.unit}" if spelling.unit else ""
+            self._caution(
+                f"had several units or stray words, which the query does not read. Give it plain numbers{unit}."
+            )
+        elif self.column.spelling.unit or self.column.spelling.decimal == ",":
             self._caution(
                 f"was written {self._manner()}. Give it a numeric type, or load it as text with no thousands marks."
             )
@@ -60,7 +66,9 @@ class NumberReader(ColumnReader):
 
     def _write_number(self, text: str, value: str) -> None:
         origin = self.column.origin
-        less_origin = f"{value} - ({number(origin)})" if origin else value
+        spelling = self.column.spelling
+        scaled = f"{value} / {number(spelling.scale)}" if spelling.exponent else value
+        less_origin = f"{scaled} - ({number(origin)})" if origin else scaled
         declared = self._is_declared_number(text, value, self.reading.declared)
         self.reading.known.columns[self.aliases[0]] = case(when(declared, "NULL") if declared else [], less_origin)
         self._round(self.aliases[0])

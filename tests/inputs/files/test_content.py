@@ -2,7 +2,8 @@ import gzip
 
 import pytest
 
-from treetune.inputs.files.content import decode_text, read_bytes
+from treetune.inputs.files.content import decode_text
+from treetune.inputs.files.packing import read_bytes
 
 
 def table(*words):

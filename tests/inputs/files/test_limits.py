@@ -23,7 +23,7 @@ PROGRAM = """
 import json, os, resource, sys
 import openpyxl, psutil
 from treetune.inputs.errors import InputError
-from treetune.inputs.preparing.image_data import prepare_images
+from treetune.inputs.preparing.images.image_data import prepare_images
 from treetune.inputs.preparing.table_data import prepare_table
 from treetune.search.job.spec import make_spec
 

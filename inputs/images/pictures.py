@@ -14,8 +14,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from treetune.inputs.errors import InputError, listing
+from treetune.inputs.files import progress
 from treetune.inputs.files.limits import require_memory
-from treetune.inputs.files.pixels import SUFFIXES, ImageShape, Picture, UnreadableImageError, decode
+from treetune.inputs.frames.parquet import parquet_files
+from treetune.inputs.images.pixels import SUFFIXES, ImageShape, Picture, UnreadableImageError, decode
 
 ImageSource: TypeAlias = str | Picture | NDArray[Any] | Sequence[str | Picture | NDArray[Any]]
 
@@ -41,8 +43,11 @@ class Decoded:
 
 
 def holds_images(source: object) -> bool:
-    """Tell whether `source` is the path of a folder or of an `.npz` archive."""
-    return isinstance(source, str | Path) and (Path(source).expanduser().is_dir() or is_archive(Path(source)))
+    """Tell whether `source` is the path of an `.npz` archive, or of a folder that is not one of Parquet files."""
+    if not isinstance(source, str | Path):
+        return False
+    path = Path(source).expanduser()
+    return is_archive(path) or (path.is_dir() and not parquet_files(path))
 
 
 def is_archive(path: Path) -> bool:
@@ -188,6 +193,7 @@ def decode_all(items: Sequence[Picture] | NDArray[np.uint8], shape: ImageShape) 
         return None
 
     with ThreadPoolExecutor(os.cpu_count()) as threads:  # Pillow decodes without the GIL
-        reasons = list(threads.map(decode_one, range(len(items))))
+        decoding = threads.map(decode_one, range(len(items)))
+        reasons = [next(decoding) for _ in progress.counting("Decoding images", range(len(items)))]
     problems = {place: reason for place, reason in enumerate(reasons) if reason is not None}
     return Decoded(np.delete(x, list(problems), axis=0) if problems else x, problems)

@@ -6,8 +6,8 @@ from PIL import ExifTags, Image
 from support import stripes, write_image_folder
 
 from treetune.inputs.errors import InputError
-from treetune.inputs.files.pixels import UnreadableImageError, decode, peek_shape
-from treetune.inputs.preparing.image_data import prepare_images
+from treetune.inputs.images.pixels import UnreadableImageError, decode, peek_shape
+from treetune.inputs.preparing.images.image_data import prepare_images
 
 GREY = np.tile(np.linspace(0, 255, 16).astype(np.uint8), (16, 1))
 

@@ -1,0 +1,1 @@
+"""Which way to read a column, from how its training cells look."""
