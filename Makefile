@@ -16,7 +16,7 @@ test: install
 	$(BIN)/pytest --numprocesses=2 --dist=loadgroup -m 'not slow'
 
 test-all: test
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest --numprocesses=2 --dist=loadgroup -m slow
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,5 +1,7 @@
 """The command line: which commands there are, and how errors end them."""
 
+import errno
+import io
 import os
 import signal
 import sys
@@ -21,6 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+_CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO, errno.EPIPE)
 _ON_JOBS: list[Command] = [
     search.search,
     search.demo,
@@ -58,6 +61,15 @@ def _follows_an_interrupt(error: BaseException | None) -> bool:
     return error is not None
 
 
+def _run_and_flush() -> None:
+    """Run the command, and write what it has left in the buffer while a failure can still be told."""
+    try:
+        app()
+    finally:
+        if sys.stdout:
+            sys.stdout.flush()
+
+
 def main() -> None:
     """Run the `treetune` command. It exits with status 2 for bad input, and 1 for any other failure."""
     # Being told to end, or losing the terminal, cleans up as Ctrl-C does. A signal that is ignored stays so.
@@ -66,8 +78,10 @@ def main() -> None:
             signal.signal(number, signal.default_int_handler)
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # MLflow's seven take minutes
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a user's text may be more than the locale can spell
     try:
-        app()
+        _run_and_flush()
     except InputError as error:
         complain(error)
         sys.exit(2)
@@ -77,6 +91,11 @@ def main() -> None:
     except Exception as error:
         if _follows_an_interrupt(error):
             sys.exit(128 + signal.SIGINT)
+        if isinstance(error, OSError) and error.errno in _CANNOT_WRITE:
+            if error.errno != errno.EPIPE:
+                complain(f"{error.filename or 'The output'} cannot be written: {error.strerror}.")
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try again as it exits
+            sys.exit(1)
         if not type(error).__module__.startswith(("mlflow", "sqlalchemy", "requests")):
             raise
         complain(f"MLflow could not do that: {error}")

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from pandas.api.types import is_any_real_numeric_dtype
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
@@ -17,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from treetune.arguments import naming_settings
 from treetune.inputs.cells import text_of
 from treetune.inputs.errors import InputError, unknown_name
+from treetune.inputs.frames.conversion import as_pandas, is_frame, with_usual_types
 from treetune.inputs.monotone import Promise
 from treetune.inputs.preparing.splits import MIN_ROWS
 from treetune.inputs.problem import Task
@@ -97,9 +99,9 @@ class _TreeSearch(BaseEstimator):  # type: ignore[misc]
     def _inputs(self, x: ArrayLike, fitting: bool) -> pd.DataFrame:
         """Return `x` as a checked frame. A frame keeps its types, text included, and anything else must be numbers."""
         least = MIN_ROWS if fitting else 1
-        if isinstance(x, pd.DataFrame):
-            validate_data(self, x, reset=fitting, skip_check_array=True)
-            table = x
+        if is_frame(x):
+            table = as_pandas(x)
+            validate_data(self, table, reset=fitting, skip_check_array=True)
         else:
             checks = {"dtype": np.float64, "ensure_all_finite": "allow-nan", "ensure_min_samples": least}
             table = pd.DataFrame(validate_data(self, x, reset=fitting, **checks))
@@ -109,6 +111,9 @@ class _TreeSearch(BaseEstimator):  # type: ignore[misc]
     def _checked_targets(self, y: ArrayLike | None, dtype: Any) -> NDArray[Any]:
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        y = as_pandas(y) if is_frame(y) else y
+        if isinstance(y, pd.Series | pd.DataFrame):
+            y = _plain_targets(y)
         return np.asarray(check_array(y, ensure_2d=False, dtype=dtype, input_name="y", estimator=self))
 
     def reasons(self, X: ArrayLike, n: int = 3) -> pd.DataFrame:  # noqa: N803
@@ -166,7 +171,7 @@ class _TreeSearch(BaseEstimator):  # type: ignore[misc]
         settings: dict[str, Any] = {name: getattr(self, name) for name in _SETTINGS}
         settings["task"] = self._task
         # The caller chose these columns, so none is left out for looking like a row number.
-        numbers = dict.fromkeys(table.select_dtypes("number").columns, "number")
+        numbers = {name: "number" for name, dtype in table.dtypes.items() if is_any_real_numeric_dtype(dtype)}
         settings["columns"] = numbers | dict(self.columns or {})
         state = self.random_state
         settings["seed"] = int(state if isinstance(state, Integral) else check_random_state(state).randint(2**31))
@@ -271,9 +276,16 @@ class TreeSearchRegressor(RegressorMixin, _TreeSearch):  # type: ignore[misc]
         return np.stack(ends, axis=-1).reshape((-1, *self._target_shape, 2))
 
 
+def _plain_targets(y: pd.Series | pd.DataFrame) -> pd.Series | pd.DataFrame:
+    """Give targets pandas' usual types, and durations as seconds."""
+    frame = with_usual_types(pd.DataFrame(y).reset_index(drop=True))
+    frame = frame.apply(lambda cells: cells.dt.total_seconds() if cells.dtype.kind == "m" else cells)
+    return frame if isinstance(y, pd.DataFrame) else frame.iloc[:, 0]
+
+
 def _target_names(y: object, n_targets: int, taken: list[str]) -> list[str]:
     """Name the targets: as the user did where they have names, since explanations show them."""
-    given = list(y.columns) if isinstance(y, pd.DataFrame) else [getattr(y, "name", None)] * n_targets
+    given = list(as_pandas(y).columns) if is_frame(y) else [getattr(y, "name", None)] * n_targets
     names: list[str] = []
     for place, name in enumerate(given):
         text = name if isinstance(name, str) and name else f"y{place if n_targets > 1 else ''}"

@@ -20,7 +20,7 @@ import safetensors.torch
 import torch
 from PIL import Image
 
-from treetune.inputs.preparing.image_data import prepare_images
+from treetune.inputs.preparing.images.image_data import prepare_images
 from treetune.inputs.preparing.table_data import prepare_table
 from treetune.models.metrics import DEFAULT_METRICS
 from treetune.models.registry import FAMILIES, family_of

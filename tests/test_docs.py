@@ -39,6 +39,8 @@ RUN_TOGETHER = {
     "estimators": ["scikit-learn"],
     "modules": ["families"],
 }
+# On a table, the second and the third trial make the scorecard and the readable tree.
+NEED_NO_OWN_PICK = {"searching", "deciding", "images", "gpus", "scikit-learn"}
 RUN_ALONE = "walkthrough"
 PAGES_NOT_RUN = {
     "cluster": "It starts a cluster, as the cluster's own tests do.",
@@ -100,6 +102,7 @@ class Reader:
 
     def follow(self, page):
         """Run a page's examples, and return what each printed. At least one must run."""
+        self._n_trials = 1 if page in NEED_NO_OWN_PICK else 3
         printed = {}
         for example in examples(page):
             if example.kind == "yaml":
@@ -111,7 +114,10 @@ class Reader:
 
     def _run(self, example):
         if example.kind == "python":
-            exec(re.sub(r'budget="\w+"', "trials=5, folds=1", example.text), self.python_names)
+            exec(
+                re.sub(r'budget="\w+"|random_state=0', f"trials={self._n_trials}, folds=1", example.text),
+                self.python_names,
+            )
             return ""
         arguments = example.arguments
         if example.kind == "curl":
@@ -119,7 +125,7 @@ class Reader:
         if arguments[0] == "serve":
             return self._serve(arguments)
         if arguments[0] == "search":
-            return treetune(self.home, *arguments, "--trials=5", "--folds=1").stderr
+            return treetune(self.home, *arguments, f"--trials={self._n_trials}", "--folds=1").stderr
         done = treetune(self.home, *arguments)
         assert done.stdout or done.stderr or "--out" in arguments
         return done.stdout

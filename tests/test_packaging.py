@@ -5,12 +5,14 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
 from support import user_environment
 
 ROOT = Path(__file__).parent.parent
 FOLDERS = ("app", "inputs", "models", "reports", "search", "workers")
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_treetune_alone_and_runs_the_demo_outside_the_checkout(tmp_path, home):
     source, site = tmp_path / "source", tmp_path / "site"
     for folder in FOLDERS:

@@ -25,10 +25,12 @@ def evaluate(
 ) -> None:
     """Score models on labelled data: every metric, their differences with intervals, slices and drift."""
     from treetune.display import printable
+    from treetune.display.progress import showing_reading
     from treetune.search.control.evaluating import evaluate_models
 
     require_page_name(out)
-    evaluation = evaluate_models(models, with_dialect(data, dialect), by or (), metric, cost_ratio, positive)
+    with showing_reading("Evaluating"):
+        evaluation = evaluate_models(models, with_dialect(data, dialect), by or (), metric, cost_ratio, positive)
     if out is not None:
         with writing(out) as file:
             file.write(evaluation.as_html())

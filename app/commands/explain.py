@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -17,11 +17,15 @@ from treetune.commands.common import (
     require_page_name,
     writing,
 )
+from treetune.commands.flags.options import taking
+from treetune.commands.flags.settings import dialect_options, with_dialect
 from treetune.inputs.errors import InputError
 
 
+@taking(dialect=dialect_options)
 def explain(
     model: ModelName,
+    dialect: dict[str, Any],
     data: Annotated[
         str | None, Argument(metavar="[DATA]", help="A table; or an image, a folder of them or an .npz.")
     ] = None,
@@ -42,21 +46,23 @@ def explain(
     """Show how a model decides: as a whole, or for one row or image."""
     from treetune.api import load
     from treetune.display import printable
+    from treetune.display.progress import showing_reading
     from treetune.reports import explanation_page, explanation_text
 
     require_page_name(out)
     if row is not None and data is None:
         raise InputError(f"--row {row} needs the data that the row is in: treetune explain MODEL DATA --row {row}.")
-    explanation = load(model).explain(
-        data,
-        row or 0,
-        member=member,
-        measure=measure,
-        base_score=base_score,
-        points_to_double=points_to_double,
-        base_odds=base_odds,
-        favour=favour,
-    )
+    with showing_reading("Explaining"):
+        explanation = load(model).explain(
+            None if data is None else with_dialect(data, dialect),
+            row or 0,
+            member=member,
+            measure=None if measure is None else with_dialect(measure, dialect),
+            base_score=base_score,
+            points_to_double=points_to_double,
+            base_odds=base_odds,
+            favour=favour,
+        )
     if out is not None:
         page = explanation_page.as_html(explanation)
         with writing(out) as file:

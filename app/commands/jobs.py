@@ -13,7 +13,7 @@ from treetune.commands.flags.addresses import address_options
 from treetune.commands.flags.options import taking
 from treetune.commands.search import show_to_the_end
 from treetune.search.errors import ClusterError
-from treetune.search.system.addresses import is_jobs_api
+from treetune.search.system.addresses import CLUSTER_IS_DOWN, is_jobs_api, is_own_cluster_down
 
 JobName = Annotated[str, Argument(metavar="JOB")]
 
@@ -31,6 +31,8 @@ def jobs(as_json: Annotated[bool, Option("--json", help="Print a JSON list of th
         by_place["cluster"] = cluster_jobs()
     except ClusterError as error:
         complain(f"The cluster's jobs are not listed. {error}", "Warning")
+    if is_own_cluster_down():
+        complain(CLUSTER_IS_DOWN, "Note")
     rows = []
     for place, own in by_place.items():
         rows += [(job.store.read_record().started, place, job.store.status()) for job in own]

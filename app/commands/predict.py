@@ -1,5 +1,6 @@
 """Predictions as CSV or Parquet."""
 
+import io
 import sys
 import warnings
 from collections.abc import Iterator
@@ -68,6 +69,8 @@ def _write(parts: Iterator["pd.DataFrame"], out: Path | None, n_kept: int) -> No
     from treetune.reports.csv_output import write_csv_parts
 
     if out is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # as a file would be, whatever the locale
         write_csv_parts(parts, sys.stdout, n_kept)
     elif out.suffix.lower() in (".parquet", ".pq"):
         from treetune.reports.parquet_output import write_parquet

@@ -25,10 +25,12 @@ def promote(
 ) -> None:
     """Check a model against the version that it would replace, and register it in MLflow's model registry."""
     from treetune.display import printable
+    from treetune.display.progress import showing_reading
     from treetune.search.control.promoting import promote_model
 
     labelled = None if data is None else with_dialect(data, dialect)
-    promotion = promote_model(pick, name, alias, labelled, force, dry_run)
+    with showing_reading("Checking the model"):
+        promotion = promote_model(pick, name, alias, labelled, force, dry_run)
     if promotion.warning:
         complain(promotion.warning, "Warning")
     print(f"{pick} {'would be' if dry_run else 'is'} version {promotion.version} of {name}, at {promotion.model_uri}")

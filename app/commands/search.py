@@ -42,11 +42,13 @@ def submit(
     as_json: Json = False,
 ) -> None:
     """Send a search to a cluster, and print the job's id."""
+    from treetune.display.progress import showing_reading
     from treetune.search.control import starting
 
     if ray and not is_jobs_api(ray):
         raise InputError(f"--address is that of Ray's Jobs API, as in http://HOST:8265, unlike {ray}.")
-    submitted = starting.submit(job.spec(dialect), {}, STARTED)
+    with showing_reading("Submitting the job"):
+        submitted = starting.submit(job.spec(dialect), {}, STARTED)
     hint = f"See 'treetune status {submitted.name}' and 'treetune logs {submitted.name} --follow'."
     if wait:
         try:

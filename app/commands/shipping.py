@@ -58,6 +58,9 @@ def export(
 def serve(
     model: ModelName,
     port: Annotated[int | None, Option(metavar="N", help="Default: 5001, or any free one.")] = None,
+    workers: Annotated[
+        int | None, Option(metavar="N", min=1, help="Processes that answer. Default: one for each core, up to 4.")
+    ] = None,
 ) -> None:
     """Answer JSON and CSV requests over HTTP, on this machine."""
     from treetune.search.control.references import read_model
@@ -66,7 +69,7 @@ def serve(
     try:
         saved = read_model(model)
         print("Starting MLflow's model server...", file=sys.stderr)
-        with serve_model(saved, port) as (address, server, log):
+        with serve_model(saved, port, workers) as (address, server, log):
             print(f"{model} is served at {address}/invocations (Ctrl-C stops it)", flush=True)
             server.wait()
     except KeyboardInterrupt:

@@ -1,6 +1,7 @@
 """A search as it runs and ends, on stderr."""
 
 import time
+from contextlib import ExitStack
 from typing import Self
 
 from rich.console import Group, RenderableType
@@ -9,6 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from treetune.display.console import make_console, printable
+from treetune.display.progress import showing_reading
 from treetune.display.tables import print_results, standings_table, values_table
 from treetune.display.wording import clock, introduction, progress_line, trial_counts
 from treetune.models.registry import family_picks
@@ -38,8 +40,11 @@ class SearchDisplay:
         self._has_introduced = False
         self._has_announced_stop = False
         self._shown_warnings: set[str] = set()
+        self._until_the_job_begins = ExitStack()
 
     def __enter__(self) -> Self:
+        if not self._console.quiet:
+            self._until_the_job_begins.enter_context(showing_reading("Preparing the job"))
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -47,6 +52,7 @@ class SearchDisplay:
 
     def update(self, summary: JobSummary) -> None:
         """Show the job's latest summary, and say once whatever is new in it."""
+        self._until_the_job_begins.close()
         if summary.data.rows and not self._has_introduced:
             self._has_introduced = True
             self._say(introduction(summary))
@@ -106,6 +112,7 @@ class SearchDisplay:
                 self._say(f"Warning: {warning}", "yellow")
 
     def _close_panel(self) -> None:
+        self._until_the_job_begins.close()
         if self._live:
             self._live.stop()
 

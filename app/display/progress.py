@@ -1,34 +1,79 @@
-"""How far a long piece of work has come, on stderr."""
+"""How far a long piece of work has come, on stderr. Work that takes under two seconds shows nothing."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-_SECONDS_BETWEEN_LINES = 10
+from treetune.display.console import make_console, printable
+from treetune.inputs.files.progress import Step, following
+
+_QUIET_SECONDS = 2.0
+_SECONDS_BETWEEN_LINES = 10.0
+_SECONDS_BETWEEN_FRAMES = 0.2
+
+Look = Callable[[], tuple[str, float | None]]
+"""Says what is being done, and what share of it is, if that is known."""
 
 
 @contextmanager
 def showing_progress(what: str, has_a_terminal: bool) -> Iterator[Callable[[float], None]]:
-    """Yield a function that takes the share that is done. It draws a bar, or else a line now and then."""
-    if not has_a_terminal:
-        yield _Lines(what).update
-        return
-    from rich.progress import Progress
+    """Yield a function that takes the share that is done."""
+    done = 0.0
 
-    from treetune.display.console import make_console
+    def hear(share: float) -> None:
+        nonlocal done
+        done = share
 
-    with Progress(console=make_console(), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(what, total=1)
-        yield lambda share: bar.update(task, completed=share)
+    with _showing(lambda: (what, done), has_a_terminal):
+        yield hear
 
 
-class _Lines:
-    def __init__(self, what: str) -> None:
-        self._what = what
-        self._last_line_at = time.monotonic()
+@contextmanager
+def showing_reading(what: str = "Working") -> Iterator[None]:
+    """Show the steps of whatever this thread reads. Before the first, it says `what`."""
+    with following() as step, _showing(lambda: _state_of(step, what), sys.stderr.isatty()):
+        yield
 
-    def update(self, share: float) -> None:
-        if time.monotonic() - self._last_line_at >= _SECONDS_BETWEEN_LINES and share < 1:
-            self._last_line_at = time.monotonic()
-            print(f"{self._what}: {share:.0%}", file=sys.stderr)
+
+def _state_of(step: Step, what: str) -> tuple[str, float | None]:
+    if step.n_items and step.n_done == step.n_items:
+        return what, None
+    return step.name or what, step.n_done / step.n_items if step.n_items else None
+
+
+@contextmanager
+def _showing(look: Look, has_a_terminal: bool) -> Iterator[None]:
+    over = threading.Event()
+    show = _draw_a_bar if has_a_terminal else _print_lines
+    shower = threading.Thread(target=lambda: over.wait(_QUIET_SECONDS) or show(look, over), daemon=True)
+    shower.start()
+    try:
+        yield
+    finally:
+        over.set()
+        shower.join()
+
+
+def _print_lines(look: Look, over: threading.Event) -> None:
+    started = time.monotonic() - _QUIET_SECONDS
+    while not over.is_set():
+        what, share = look()
+        how_far = f"{time.monotonic() - started:.0f} s" if share is None else f"{share:.0%}"
+        print(f"{printable(what)}: {how_far}", file=sys.stderr)
+        over.wait(_SECONDS_BETWEEN_LINES)
+
+
+def _draw_a_bar(look: Look, over: threading.Event) -> None:
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=make_console(), transient=True, redirect_stdout=False) as bar:
+        bar.add_task("", total=None)
+        while not over.is_set():
+            what, share = look()
+            (task,) = bar.tasks
+            task.total = None if share is None else 1
+            bar.update(task.id, description=printable(what), completed=share or 0)
+            over.wait(_SECONDS_BETWEEN_FRAMES)

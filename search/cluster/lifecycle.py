@@ -15,15 +15,21 @@ from filelock import FileLock
 
 from treetune.inputs.errors import InputError
 from treetune.search.cluster import parts
-from treetune.search.cluster.daemons import Daemons
 from treetune.search.cluster.node import own_address
 from treetune.search.cluster.parts import RAY_IS_UP, NodeSize, Part
 from treetune.search.cluster.ray_api import RayApi
 from treetune.search.errors import ClusterError
 from treetune.search.storage.redis_store import RedisJobs
-from treetune.search.system.addresses import Cluster, current_cluster, default_cluster_file, read_cluster_file
+from treetune.search.system.addresses import (
+    Cluster,
+    current_cluster,
+    default_cluster_file,
+    own_cluster_file,
+    read_cluster_file,
+)
+from treetune.search.system.daemons import Daemons
 from treetune.search.system.servers import LOOPBACK, answers, free_port
-from treetune.search.system.workspace import PRIVATE, treetune_home, write_atomically
+from treetune.search.system.workspace import PRIVATE, write_atomically
 
 # By the fields of `Cluster` that hold an address.
 _SCHEMES = {"redis": "redis://", "mlflow": "http://", "ray": "http://", "ray_nodes": ""}
@@ -41,7 +47,7 @@ class _Server:
 
 def local_daemons() -> Daemons:
     """Return the servers that `up` and `join` have started from this `TREETUNE_HOME`."""
-    return Daemons(treetune_home() / "cluster")
+    return Daemons(own_cluster_file().parent)
 
 
 def up(host: str | None, size: NodeSize) -> Cluster:
@@ -53,7 +59,7 @@ def up(host: str | None, size: NodeSize) -> Cluster:
     """
     parts.redis_server()
     with _managing() as daemons:
-        own_file = _own_file(daemons)
+        own_file = own_cluster_file()
         default_file = default_cluster_file()
         before = read_cluster_file(own_file) if own_file.exists() else Cluster()
         if default_file.exists() and read_cluster_file(default_file) != before:
@@ -99,7 +105,7 @@ def down() -> list[str]:
         names = sorted(daemons.all(), key=lambda name: name in ("mlflow", "redis"))  # coordinators end first
         for name in names:
             daemons.stop(name)
-        own_file = _own_file(daemons)
+        own_file = own_cluster_file()
         default_file = default_cluster_file()
         if own_file.exists() and default_file.exists() and own_file.read_bytes() == default_file.read_bytes():
             default_file.unlink()
@@ -114,13 +120,8 @@ def _managing() -> Iterator[Daemons]:
         yield daemons
 
 
-def _own_file(daemons: Daemons) -> Path:
-    """Return the cluster file that outlasts `down`."""
-    return daemons.folder / "addresses.yaml"
-
-
 def _servers(cluster: Cluster, size: NodeSize, daemons: Daemons) -> list[_Server]:
-    configure_head = partial(parts.head_part, cluster, size, _own_file(daemons))
+    configure_head = partial(parts.head_part, cluster, size, own_cluster_file())
     return [
         _Server("redis", partial(parts.redis_part, cluster, daemons.folder), partial(_redis_answers, cluster)),
         _Server("head", configure_head, partial(_ray_answers, cluster, daemons)),

@@ -11,8 +11,9 @@ from treetune.inputs.errors import InputError
 from treetune.search.system.addresses import FILE_VARIABLE, Cluster
 from treetune.search.system.offline import LIGHTER_MLFLOW_SERVER, offline_environment
 from treetune.search.system.processes import short_scratch
+from treetune.search.system.relocation import SQLITE
 from treetune.search.system.workspace import PRIVATE, treetune_home, write_atomically
-from treetune.search.tracking.databases import SQLITE, ensure_runs_database, ensure_users_database
+from treetune.search.tracking.databases import ensure_runs_database, ensure_users_database
 
 RAY_IS_UP = "Ray runtime started"
 

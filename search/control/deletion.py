@@ -1,11 +1,13 @@
 """Freeing what a job takes. Its runs' parameters and scores stay in MLflow, and so does every registered model."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from treetune.inputs.errors import InputError
 from treetune.search.storage.job import Job
 from treetune.search.storage.lease import renewing_lease
+from treetune.search.storage.locks import RequireLock
 from treetune.search.tracking.client import artifacts_at
 from treetune.search.tracking.runs import JobRun
 
@@ -20,21 +22,39 @@ def delete(job: Job) -> list[str]:
 
     What is in MLflow goes first, so that a failure can be tried again.
     """
-    summary = job.status()
-    if not job.store.acquire():
-        raise InputError(f"The job {job.name!r} is {summary.state}. Stop it first, with 'treetune cancel {job.name}'.")
-    kept = []
-    try:
-        with renewing_lease(job.store):
-            run = JobRun(job.store.read_record(), summary.run_id)
-            if summary.run_id and _is_in_mlflow(run):
-                kept = _delete_unregistered_models(run)
-                run.end_leftovers()
-                job.delete_archive(run.client, summary.run_id)
-    except BaseException:
-        job.store.release()
-        raise
-    job.store.delete()
+    with job.store.locking() as require_lock:
+        if not job.store.exists():
+            raise InputError(f"The job {job.name!r} has just been deleted.")
+        summary = job.status()
+        if not job.store.acquire():
+            raise InputError(
+                f"The job {job.name!r} is {summary.state}. Stop it first, with 'treetune cancel {job.name}'."
+            )
+        try:
+            with renewing_lease(job.store):
+                kept = _delete_from_mlflow(job, require_lock)
+        except BaseException:
+            job.store.release()
+            raise
+        job.store.delete()
+    return kept
+
+
+def _delete_from_mlflow(job: Job, require_lock: RequireLock) -> list[str]:
+    summary = job.store.read_summary()
+    run = JobRun(job.store.read_record(), summary.run_id)
+    if not (summary.run_id and _is_in_mlflow(run)):
+        return []
+    require_lock()
+    # From here on nothing may promote it, even should this process be killed.
+    error = f"The job {job.name!r} is partly deleted. Finish that with 'treetune delete {job.name}'."
+    with suppress(OSError):  # a disk that is full is the very reason to delete a job
+        job.store.write_summary(
+            summary.model_copy(update={"state": "failed", "is_partly_deleted": True, "error": error})
+        )
+    kept = _delete_unregistered_models(run)
+    run.end_leftovers()
+    job.delete_archive(run.client, summary.run_id)
     return kept
 
 

@@ -9,7 +9,7 @@ from treetune.search.local.job import LocalJob
 from treetune.search.storage.file_store import FileJobStore, local_job_names
 from treetune.search.storage.job import Job
 from treetune.search.storage.job_store import ACTIVE_STATES
-from treetune.search.system.addresses import current_cluster
+from treetune.search.system.addresses import CLUSTER_IS_DOWN, current_cluster, is_own_cluster_down
 from treetune.search.system.workspace import JobFolder, treetune_home
 
 
@@ -39,6 +39,8 @@ def find_job(name: str) -> Job:
     known = {job.name: job for job in [*local_jobs(), *cluster_jobs()]}
     if name not in known:
         where = f"in {treetune_home()}{' or on the cluster' if current_cluster().redis else ''}"
+        if is_own_cluster_down():
+            raise InputError(f"No job {where} is called {name!r}. {CLUSTER_IS_DOWN}")
         raise unknown_name(f"job {where} called", name, known)
     return known[name]
 
@@ -61,16 +63,18 @@ def resume(
         more_time: A duration to add to its budget.
         more_trials: How many to add to its trials.
     """
-    summary = job.status()
     is_extended = more_time is not None or more_trials is not None
-    if summary.state == "finished" and summary.in_mlflow and not is_extended:
-        return summary
     asked = time.time()
-    if not job.store.acquire():
-        raise InputError(f"The job {job.name!r} is running. See 'treetune logs {job.name} --follow'.")
-    waited_for_lease = time.time() - asked
-    if is_extended:
-        extend(job.store, more_time, more_trials)
+    with job.store.locking():
+        job.store.require_whole()
+        summary = job.status()
+        if summary.state == "finished" and summary.in_mlflow and not is_extended:
+            return summary
+        if not job.store.acquire():
+            raise InputError(f"The job {job.name!r} is running. See 'treetune logs {job.name} --follow'.")
+        waited_for_lease = time.time() - asked
+        if is_extended:
+            extend(job.store, more_time, more_trials)
     job.store.set_cancel(False)
     return job.run_again(started + waited_for_lease, watch, ray_address)
 

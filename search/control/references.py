@@ -68,6 +68,7 @@ def job_with_data(name: str, data_digest: str) -> Job | None:
     """Return the job of that name, if it can be reached and is not another that has since been given the name."""
     try:
         job = find_job(name)
+        job.store.require_whole()
         return job if job.store.read_record().data_digest == data_digest else None
     except (InputError, ClusterError):
         return None

@@ -22,6 +22,7 @@ from treetune.search.planning.judging import positive_warnings, with_tried_funct
 from treetune.search.planning.plan import check_names, make_plan
 from treetune.search.storage.file_store import FileJobStore
 from treetune.search.system.redaction import without_credentials
+from treetune.search.system.relocation import home_store
 from treetune.search.system.workspace import JobFolder, check_name
 from treetune.search.tracking.archive import UPLOADS_EXPERIMENT, digests_of_large_inputs
 from treetune.search.tracking.client import tracking_uri
@@ -64,6 +65,7 @@ def new_record(spec: JobSpec, name: str, started: float) -> JobRecord:
         spec=spec.model_copy(update={"name": name}),
         started=started,
         tracking_uri=without_credentials(tracking_uri()),
+        uses_home_store=tracking_uri() == home_store(),
         user=current_user(),
     )
 

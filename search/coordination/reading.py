@@ -1,31 +1,35 @@
 """Reading a job's data as its settings say."""
 
-from collections.abc import Mapping
-from dataclasses import fields
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from treetune.inputs.dialect import Dialect
 from treetune.inputs.errors import InputError, listing
-from treetune.inputs.files.images import holds_images
+from treetune.inputs.images.listed import columns_of_files, find_image_column, folder_of
+from treetune.inputs.images.pictures import holds_images
 from treetune.inputs.monotone import Promise
 from treetune.inputs.preparing.earlier_reading import EarlierReading
-from treetune.inputs.preparing.image_data import prepare_images
+from treetune.inputs.preparing.images.image_data import prepare_images
+from treetune.inputs.preparing.images.sources import LabelledPictures, from_table
+from treetune.inputs.preparing.labelled_rows import find_targets, names_of_targets, require_column
 from treetune.inputs.preparing.prepared import PreparedData
 from treetune.inputs.preparing.roles import Roles
 from treetune.inputs.preparing.table_data import prepare_table
 from treetune.inputs.problem import Task
 from treetune.inputs.schema import TableSchema, schema_from_json
-from treetune.inputs.tables import TableFile
+from treetune.inputs.tables import TableFile, find_column, read_table
 from treetune.inputs.targets import target_shapes
-from treetune.models.metrics import get_metric
+from treetune.models.metrics import LARGEST_SQUARED, get_metric
 from treetune.models.registry import family_picks
 from treetune.search.job.records import DataSummary, MonotoneSummary
 from treetune.search.job.remote_data import fetch, is_uri
 from treetune.search.job.spec import DATA_KEYS, JobSpec
 from treetune.search.planning.plan import Plan
 
-_TABLE_SETTINGS = ["target", "columns", "monotone", *(field.name for field in (*fields(Dialect), *fields(Roles)))]
+_FOR_INPUT_COLUMNS = ["columns", "monotone"]
+_FOR_TABLES = ["target", "image_column", "group", "time", "weight", *(field.name for field in fields(Dialect))]
 
 
 def local_paths(spec: JobSpec, downloads: Path) -> dict[str, str | Path]:
@@ -45,12 +49,18 @@ def prepare_data(spec: JobSpec, sources: Mapping[str, Any]) -> PreparedData:
     is_binary = spec.positive is not None or spec.cost_ratio is not None
     task = spec.task or (get_metric(spec.metric_name).task if spec.metric_name else None)
     task = task or ("classification" if is_binary else None)
-    has_images = holds_images(sources["data"])
-    if spec.blueprint and has_images != (spec.blueprint.data_schema["kind"] == "image"):
-        takes = "a table, and this data is images" if has_images else "images, and this data is not"
-        raise InputError(f"{spec.blueprint.model} takes {takes}.")
-    prepare = _prepare_images if has_images else _prepare_table
-    prepared = prepare(spec, sources, task)
+    is_for_images = spec.blueprint is not None and spec.blueprint.data_schema["kind"] == "image"
+    if not holds_images(sources["data"]):
+        prepared = _prepare_from_table(spec, sources, task, is_for_images)
+    elif spec.blueprint and not is_for_images:
+        raise InputError(f"{spec.blueprint.model} takes a table, and this data is images.")
+    else:
+        _refuse_settings(
+            spec, [*_FOR_INPUT_COLUMNS, *_FOR_TABLES], "which have no columns. The folder or y_train is the label"
+        )
+        prepared = _prepare_images(spec, sources["data"], sources, task)
+    if spec.metric_name == "mse" and max(prepared.schema.target.scales, default=1) > LARGEST_SQUARED:
+        raise InputError("The target is so large that its squares are no numbers any more. Search by rmse, not mse.")
     if spec.metric_name and prepared.test is not None:
         names = prepared.schema.target.names
         get_metric(spec.metric_name).require_defined(names, target_shapes(prepared.test.y), "test data")
@@ -94,34 +104,65 @@ def describe_monotone(prepared: PreparedData, plan: Plan) -> MonotoneSummary | N
     )
 
 
-def _prepare_images(spec: JobSpec, sources: Mapping[str, Any], task: Task | None) -> PreparedData:
-    for_tables = [name for name in _TABLE_SETTINGS if getattr(spec, name) not in (None, [], {}) or name in sources]
-    if for_tables:
-        raise InputError(
-            f"{listing(for_tables)} cannot be given for images, which have no columns. "
-            "The folder or y_train is the label."
+def _prepare_from_table(
+    spec: JobSpec, sources: Mapping[str, Any], task: Task | None, is_for_images: bool
+) -> PreparedData:
+    """Prepare a table's own columns, or the images that it lists."""
+    tables = {key: _with_dialect(source, spec.dialect) for key, source in sources.items()}
+    if spec.blueprint and not is_for_images:
+        return _prepare_table(spec, tables, task)
+    stored = spec.blueprint.data_schema if spec.blueprint else {}
+    wanted = spec.target or stored.get("target", {}).get("names", [])
+    table = read_table(tables["data"], names_of_targets(wanted))
+    targets = find_targets(table.cells, wanted)
+    files = [name for name in columns_of_files(table) if name not in (*targets, *spec.columns)]
+    others = {find_column(table.cells, name) for name in (*targets, spec.group, spec.time, spec.weight) if name}
+    if spec.image_column:
+        column = require_column(table.cells, spec.image_column, "column for --image-column called")
+    elif is_for_images:
+        column = find_image_column(table, stored.get("column", ""))
+    elif len(files) == 1 and set(table.cells) - others == set(files):
+        (column,) = files
+    else:
+        notes = (
+            f"Column {name!r} names image files. To train on those, give --image-column '{name}'." for name in files
         )
-    test = sources.get("test")
-    if not isinstance(test, str | Path | None):
-        raise InputError("The test data for images is a folder or an .npz archive.")
+        return _prepare_table(spec, tables | {"data": replace(table, notes=(*table.notes, *notes))}, task)
+    _refuse_settings(spec, _FOR_INPUT_COLUMNS, "which are the only input")
+    return _prepare_images(spec, from_table(table, folder_of(tables["data"]), column, targets), tables, task)
+
+
+def _with_dialect(source: Any, dialect: Dialect) -> Any:
+    """Have a table read as the settings say. What they say of its cells holds for a frame too."""
+    if isinstance(source, str | Path):
+        return source if holds_images(source) else TableFile(source, dialect)
+    return replace(read_table(source), dialect=dialect)
+
+
+def _refuse_settings(spec: JobSpec, names: Sequence[str], reason: str) -> None:
+    given = [name for name in names if getattr(spec, name) not in (None, False, [], {})]
+    if given:
+        raise InputError(f"{listing(given)} cannot be given for images, {reason}.")
+
+
+def _prepare_images(
+    spec: JobSpec, source: str | Path | LabelledPictures, sources: Mapping[str, Any], task: Task | None
+) -> PreparedData:
     return prepare_images(
-        sources["data"],
+        source,
         task=task,
-        test=test,
+        test=sources.get("test"),
         positive=spec.positive,
         side=spec.image_size,
+        roles=Roles(sources.get("validation"), spec.group, spec.time, spec.weight),
         n_folds=spec.folds,
         seed=spec.seed,
     )
 
 
-def _prepare_table(spec: JobSpec, sources: Mapping[str, Any], task: Task | None) -> PreparedData:
+def _prepare_table(spec: JobSpec, tables: Mapping[str, Any], task: Task | None) -> PreparedData:
     if spec.image_size:
         raise InputError("--image-size is for images, and this data is a table.")
-    tables = {
-        key: TableFile(source, spec.dialect) if isinstance(source, str | Path) else source
-        for key, source in sources.items()
-    }
     return prepare_table(
         tables["data"],
         spec.target,

@@ -10,7 +10,6 @@ from treetune.inputs.dataset import Examples
 from treetune.inputs.errors import InputError, listing
 from treetune.inputs.monotone import positive_class
 from treetune.inputs.preparing.labelled import read_labelled
-from treetune.inputs.preparing.labelled_rows import read_labelled_rows
 from treetune.inputs.profiles.drift import drift_of
 from treetune.inputs.schema import TableSchema
 from treetune.inputs.tables import RawTable, TableSource
@@ -32,13 +31,13 @@ class Answered:
 
     Args:
         model: Whose they are.
-        table: The rows' cells. Images have none.
+        table: The rows' cells. Of a folder of images, only their class.
         examples: The rows, as that model encodes them.
         predicted: Probabilities or values.
     """
 
     model: NamedModel
-    table: RawTable | None
+    table: RawTable
     examples: Examples
     predicted: Array
 
@@ -107,17 +106,12 @@ class Evaluator:
 
     def _answer(self, model: NamedModel, data: TableSource) -> Answered:
         schema = model.saved.schema
-        table = None
-        if isinstance(schema, TableSchema):
-            rows = read_labelled_rows(data, schema, "data", self._notes)
-            table = rows.table
-            examples = rows.examples
-        else:
-            examples = read_labelled(data, schema)
+        rows = read_labelled(data, schema, self._notes)
+        examples = rows.examples
         n_new = int((examples.y < 0).sum()) if schema.target.labels else 0
         if n_new:
             self._notes.append(f"{n_new:,} rows have a class that {model.name} does not know, and count as wrong.")
-        return Answered(model, table, examples, Predictor(model.saved).predict_encoded(examples.x))
+        return Answered(model, rows.table, examples, Predictor(model.saved).predict_encoded(examples.x))
 
     def _figures(self, own: Sequence[Metric], metrics: Sequence[Sequence[Metric]], rows: Array) -> Array:
         """Return each model's error on some rows, and then its scores."""
@@ -155,11 +149,10 @@ class Evaluator:
     def _slices(self, column: str, own: Sequence[Metric]) -> list[Slice]:
         first = self.answered[0]
         schema = first.model.saved.schema
-        if first.table is None or not isinstance(schema, TableSchema):
-            raise InputError("--by names a table's column, and these models take images. Leave it out.")
+        missing = (*(schema.missing if isinstance(schema, TableSchema) else ()), *first.table.dialect.missing)
         errors = partial(self._figures, own, [()] * len(own))
         slices = []
-        for value, rows in slices_by(first.table, column, (*schema.missing, *first.table.dialect.missing)).items():
+        for value, rows in slices_by(first.table, column, missing).items():
             resampled = Resampled.of(errors, rows, self._n_outputs) if own[1:] else None
             differences = [resampled.difference(place, 0) for place in range(1, len(own))] if resampled else []
             figures = errors(rows)[:, 0].tolist()

@@ -5,12 +5,12 @@ import pandas as pd
 
 from treetune.inputs.cells import as_texts
 from treetune.inputs.errors import InputError
+from treetune.inputs.parsing.codes import without_codes
 from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.dates import holds_dates, read_dates
 from treetune.inputs.parsing.levels import count_levels, match_levels, sort_levels
 from treetune.inputs.parsing.numbers import read_numbers
 from treetune.inputs.preparing.labelled_rows import require_column
-from treetune.inputs.schema import without_gaps
 from treetune.inputs.tables import RawTable
 from treetune.models.metrics import Array
 
@@ -29,8 +29,10 @@ def slices_by(table: RawTable, name: str, missing: tuple[str, ...]) -> dict[str,
         name: The column.
         missing: What stands for a gap in it.
     """
-    cells = without_gaps(table.cells[[require_column(table.cells, name, "column for --by called")]], missing).iloc[:, 0]
     conventions = Conventions(table, [])
+    cells = without_codes(
+        table.cells[require_column(table.cells, name, "column for --by called")], missing, conventions
+    )
     numbers = read_numbers(cells)
     if holds_dates(cells):
         labels = _periods(cells, conventions)

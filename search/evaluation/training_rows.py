@@ -7,6 +7,7 @@ import numpy as np
 
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.inputs.preparing.splits import duplicate_groups
+from treetune.search.errors import ClusterError
 from treetune.search.evaluation.named_model import NamedModel
 
 _BEYOND_CHANCE = 4.0  # standard deviations
@@ -23,9 +24,13 @@ def overlap_with_training(model: NamedModel, examples: Examples) -> Overlap | No
     """Compare rows that the model's schema has encoded with its job's, or return None if that job is gone."""
     if model.job is None:
         return None
-    with model.job.files() as folder:
-        own = Dataset.load(folder.dataset).examples
-        groups = duplicate_groups(Examples(np.concatenate([own.x, examples.x]), np.concatenate([own.y, examples.y])))
+    try:
+        with model.job.files() as folder:
+            own = Dataset.load(folder.dataset).examples
+            both = Examples(np.concatenate([own.x, examples.x]), np.concatenate([own.y, examples.y]))
+    except (FileNotFoundError, ClusterError):  # it is being deleted
+        return None
+    groups = duplicate_groups(both)
     copies = np.bincount(groups[: len(own.y)], minlength=groups.max() + 1)
     n_seen = int(np.count_nonzero(copies[groups[len(own.y) :]]))
     # Where few kinds of row exist, a new one is as likely to be known as a training row is to have a copy.

@@ -213,6 +213,8 @@ class JobRecord(BaseModel):
     backbones: dict[str, BackboneCost] = {}
     uploads: dict[str, str] = {}
     """On a cluster: the digests of the job's large files, by their paths in its folder."""
+    uses_home_store: bool | None = None
+    """Whether `tracking_uri` was the store of its own home, and so moves with that. An earlier release did not say."""
     user: str = ""
     """The login of whoever started it."""
     earlier_picks: dict[str, Pick] = {}
@@ -245,6 +247,7 @@ class JobSummary(BaseModel):
     budget: float | None
     metric: str = ""
     cost_ratio: float | None = None
+    is_partly_deleted: bool = False
     refit_of: str | None = None
     """The model whose architecture the job trains, if it is a refit."""
     trials: TrialCounts = TrialCounts()

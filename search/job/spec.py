@@ -224,6 +224,16 @@ class JobSpec(_PickSwitches, BaseModel):
         str | None,
         Setting("The column that says how much each row counts.", "COL", manual=_VALIDATION_ROWS, for_refit=True),
     ] = None
+    image_column: Annotated[
+        str | None,
+        Setting(
+            "The table's column of image files, on which to train.",
+            "COL",
+            "the only column beside the target, if it names images",
+            "images.md#a-table-of-files",
+            for_refit=True,
+        ),
+    ] = None
     image_size: Annotated[
         Annotated[int, Field(ge=4, le=2048)] | None,
         Setting("The side of the square to which images are brought.", "PIXELS", "from the images", "images.md"),
@@ -318,6 +328,14 @@ class JobSpec(_PickSwitches, BaseModel):
         _Texts,
         Setting("Values that stand for a gap, such as -200.", "VALUE", manual=_THE_FILE, repeats=True, group="file"),
     ] = []
+    strays_as_gaps: Annotated[
+        bool,
+        Setting(
+            "Read every stray word among numbers or dates as a gap, with a warning.",
+            manual="tables.md#stray-words",
+            group="file",
+        ),
+    ] = False
 
     blueprint: Blueprint | None = None
     """What the job trains in place of a search, if it is a refit. It is no setting."""

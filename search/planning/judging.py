@@ -1,6 +1,7 @@
 """What a job's trials are judged by: its metric, with the positive class and the costs."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -41,7 +42,7 @@ def metric_for(metric: str | MetricFunction | None, cost_ratio: float | None, pr
         named = get_metric(metric or (COST if cost_ratio else DEFAULT_METRICS[problem.task]))
     if named.task != problem.task:
         raise InputError(f"The metric {named.name} is for {named.task}, and this task is {problem.task}.")
-    return named.about(problem.positive, cost_ratio)
+    return replace(named.about(problem.positive, cost_ratio), scales=problem.target_scales)
 
 
 def positive_warnings(spec: JobSpec, metric: Metric, dataset: Dataset) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from treetune.inputs.cells import as_texts
-from treetune.inputs.preparing.image_data import as_base64
+from treetune.inputs.preparing.images.image_data import as_base64
 from treetune.inputs.preparing.prepared import IMAGE_COLUMN, Samples
 from treetune.inputs.schema import TableSchema
 from treetune.models.explain.provenance import Provenance

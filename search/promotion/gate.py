@@ -17,6 +17,7 @@ from treetune.search.evaluation.records import Difference, EvaluationSummary
 from treetune.search.evaluation.scoring import Evaluator
 from treetune.search.job.metric_function import MetricFunction
 from treetune.search.job.records import Scores
+from treetune.search.results.margins import standard_deviation
 
 if TYPE_CHECKING:
     from treetune.inputs.tables import TableSource
@@ -161,7 +162,7 @@ def _difference_by_blocks(value: float, model: SavedModel, champion: SavedModel)
     new, old = (np.array((each.provenance or {}).get("block_errors", ())) for each in (model, champion))
     if len(new) != len(old) or len(new) < 2:
         return None
-    margin = float(stdtrit(len(new) - 1, 0.975) * (new - old).std(ddof=1) / np.sqrt(len(new)))
+    margin = float(stdtrit(len(new) - 1, 0.975) * standard_deviation(new - old) / np.sqrt(len(new)))
     return Difference.within(value, value - margin, value + margin)
 
 

@@ -29,7 +29,7 @@ class JobPick:
     def require_exists(self) -> None:
         """Raise an `InputError` that names the choices, unless the job has this model."""
         name = self.job.name
-        summary = self.job.store.status()
+        summary = self.job.store.require_whole()
         if self.is_trial:
             numbers = list(map(str, self._study().complete_numbers())) if summary.trials.complete else []
             if self.pick not in numbers:

@@ -14,8 +14,10 @@ from treetune.search.job.records import GUESSING
 from treetune.search.promotion.candidates import Candidate
 from treetune.search.promotion.digest import model_digest
 from treetune.search.promotion.gate import check_no_worse, check_schema
+from treetune.search.promotion.name_lock import locking_name
 from treetune.search.promotion.replay import replay
 from treetune.search.storage.job import Job
+from treetune.search.storage.locks import RequireLock
 from treetune.search.system.workspace import check_name
 from treetune.search.tracking.client import open_client
 from treetune.search.tracking.downloads import download_model
@@ -61,6 +63,7 @@ def promote(
     force: bool = False,
     dry_run: bool = False,
     job_with_data: Callable[[str, str], Job | None] = lambda name, data_digest: None,
+    require_job_lock: RequireLock = lambda: None,
 ) -> Promotion:
     """Register a model, and point an alias at it.
 
@@ -72,16 +75,38 @@ def promote(
         force: Lifts that comparison, but never the replay.
         dry_run: Stops after the comparison, with nothing written.
         job_with_data: Finds the job of the version that has the alias, to look for its training rows in `data`.
+        require_job_lock: Is called before anything is written, if the caller has locked the model's job.
     """
     _check_names(name, alias)
+    with locking_name(candidate.client.tracking_uri, name) as require_name_lock:
+        planned, tags = _checked(candidate, name, alias, data, force, job_with_data)
+        digest = tags[_DIGEST]
+        if dry_run or planned.version:
+            version = planned.version or _version_to_be(candidate.client, name, digest)
+            return replace(planned, version=version, is_dry_run=dry_run)
+        logged = _replayed(candidate, name, digest)
+        require_job_lock()
+        require_name_lock()
+        return _register(candidate.client, planned, logged, tags, force)
+
+
+def _checked(
+    candidate: Candidate,
+    name: str,
+    alias: str,
+    data: "TableSource | None",
+    force: bool,
+    job_with_data: Callable[[str, str], Job | None],
+) -> tuple[Promotion, dict[str, str]]:
+    """Compare a model with the champion. Return what is planned, with a version only if it is that, and its tags."""
     client = candidate.client
     digest = model_digest(candidate.model.saved)
     warnings = [f"{candidate.model.name} {GUESSING}, on its validation rows."] if candidate.is_guessing else []
     tags = {**candidate.tags, _DIGEST: digest, **({"treetune.warning": warnings[0]} if warnings else {})}
     champion = _version_with_alias(client, name, alias)
-    planned = Promotion(name, 0, alias, _number(champion), warning=" ".join(warnings) or None, is_dry_run=dry_run)
+    planned = Promotion(name, 0, alias, _number(champion), warning=" ".join(warnings) or None)
     if champion is not None and champion.tags.get(_DIGEST) == digest:
-        return replace(planned, version=int(champion.version))
+        return replace(planned, version=int(champion.version)), tags
     if champion is not None and not force:
         title = f"version {champion.version} of {name}"
         job = (
@@ -94,35 +119,46 @@ def promote(
         comparison = check_no_worse(candidate.model, tags, holder, champion.tags, candidate.metric, data)
         warning = " ".join([*warnings, *comparison.warnings]) or None
         planned = replace(planned, comparison=comparison.text, difference=comparison.difference, warning=warning)
-    if dry_run:
-        return replace(planned, version=_version_to_be(client, name, digest))
-    version = _replayed_version(candidate, name, tags)
+    return planned, tags
 
+
+def _register(client: "MlflowClient", planned: Promotion, logged: Any, tags: dict[str, str], force: bool) -> Promotion:
+    """Make the version if need be, and move the alias. Killed between any two writes, it leaves a sound registry."""
+    name = planned.name
+    alias = planned.alias
     previous = _number(_version_with_alias(client, name, alias))
-    if previous != planned.previous and not force:
+    if previous != planned.previous and not force:  # by MLflow's own means, or from a machine without our lock
         raise InputError(f"Someone else has moved {name}@{alias} meanwhile. Promote again, to compare with theirs.")
+    version = _version_holding(client, name, tags[_DIGEST])
+    if version is None:
+        if _registered(client, name) is None:
+            client.create_registered_model(name)
+        # Given the models:/ URI as its source, the registry would look it up in MLflow's global store.
+        version = client.create_model_version(
+            name, logged.artifact_location, logged.source_run_id, tags, model_id=logged.model_id
+        )
     if previous is not None:
-        _write_history(client, name, alias, [*_history(client, name, alias), previous])
-    client.set_registered_model_alias(name, alias, version)
-    return replace(planned, version=int(version), previous=previous)
+        _write_history(client, name, alias, [*_history(client, name, alias, previous), previous])
+    client.set_registered_model_alias(name, alias, str(version.version))
+    return replace(planned, version=int(version.version), previous=previous)
 
 
 def rollback(name: str, alias: str = DEFAULT_ALIAS) -> Promotion:
     """Give the alias back to the version that had it before. Each call goes one further back."""
     _check_names(name, alias)
     client = open_client()
-    if _registered(client, name) is None:
-        raise unknown_name("registered model", name, [model.name for model in client.search_registered_models()])
-    current = _number(_version_with_alias(client, name, alias))
-    existing = {int(version.version) for version in client.search_model_versions(f"name = '{name}'")}
-    earlier = [version for version in _history(client, name, alias) if version in existing]
-    while earlier and earlier[-1] == current:
-        earlier.pop()
-    if not earlier:
-        raise InputError(f"No earlier version of {name} has been its {alias}, so there is nothing to go back to.")
-    restored = earlier.pop()
-    client.set_registered_model_alias(name, alias, str(restored))
-    _write_history(client, name, alias, earlier)
+    with locking_name(client.tracking_uri, name) as require_lock:
+        if _registered(client, name) is None:
+            raise unknown_name("registered model", name, [model.name for model in client.search_registered_models()])
+        current = _number(_version_with_alias(client, name, alias))
+        earlier = _history(client, name, alias, current)
+        if not earlier:
+            raise InputError(f"No earlier version of {name} has been its {alias}, so there is nothing to go back to.")
+        restored = earlier.pop()
+        require_lock()
+        _write_history(client, name, alias, [*earlier, restored])  # without what a killed command may have left
+        client.set_registered_model_alias(name, alias, str(restored))
+        _write_history(client, name, alias, earlier)
     return Promotion(name, restored, alias, current)
 
 
@@ -135,23 +171,18 @@ def _version_to_be(client: "MlflowClient", name: str, digest: str) -> int:
     return _number(_version_holding(client, name, digest)) or max(numbers, default=0) + 1
 
 
-def _replayed_version(candidate: Candidate, name: str, tags: dict[str, str]) -> str:
-    """Return the version of `name` that holds this model, once it has passed the replay. It is made if need be."""
+def _replayed(candidate: Candidate, name: str, digest: str) -> Any:
+    """Replay the version of `name` that holds this model. If none does, replay and return its logged model."""
     client = candidate.client
-    saved = candidate.model.saved
-    same = _version_holding(client, name, tags[_DIGEST])
+    same = _version_holding(client, name, digest)
     if same:
-        replay(client, client.get_model_version_download_uri(name, same.version), saved, *candidate.examples())
-        return str(same.version)
-    logged = client.get_logged_model(candidate.logged_uri().removeprefix("models:/"))
-    replay(client, logged.artifact_location, saved, *candidate.examples())
-    if _registered(client, name) is None:
-        client.create_registered_model(name)
-    # Given the models:/ URI as its source, the registry would look it up in MLflow's global store.
-    created = client.create_model_version(
-        name, logged.artifact_location, logged.source_run_id, tags, model_id=logged.model_id
-    )
-    return str(created.version)
+        logged = None
+        location = client.get_model_version_download_uri(name, same.version)
+    else:
+        logged = client.get_logged_model(candidate.logged_uri().removeprefix("models:/"))
+        location = logged.artifact_location
+    replay(client, location, candidate.model.saved, *candidate.examples())
+    return logged
 
 
 def _number(version: Any) -> int | None:
@@ -181,9 +212,17 @@ def _read_version(client: "MlflowClient", name: str, version: str, title: str) -
         raise InputError(f"{title} cannot be read as a treetune model, to compare with. Use --force.") from error
 
 
-def _history(client: "MlflowClient", name: str, alias: str) -> list[int]:
-    """Return the versions that had the alias before its present one, oldest first."""
-    return list(json.loads(client.get_registered_model(name).tags.get(f"treetune.before.{alias}", "[]")))
+def _history(client: "MlflowClient", name: str, alias: str, current: int | None) -> list[int]:
+    """Return the versions that had the alias before `current` and still exist, oldest first.
+
+    A command that was killed between its two writes leaves `current` at the end, where it does not count.
+    """
+    existing = {int(version.version) for version in client.search_model_versions(f"name = '{name}'")}
+    stored = json.loads(client.get_registered_model(name).tags.get(f"treetune.before.{alias}", "[]"))
+    earlier = [version for version in stored if version in existing]
+    while earlier and earlier[-1] == current:
+        earlier.pop()
+    return earlier
 
 
 def _write_history(client: "MlflowClient", name: str, alias: str, versions: list[int]) -> None:

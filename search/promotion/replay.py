@@ -48,6 +48,7 @@ def replay(
     with tempfile.TemporaryDirectory() as scratch:
         model = download_artifacts(client, location, Path(scratch))
         answers = _answers_of_a_fresh_process(model, samples, columns, Path(scratch))
+    expected = target.decode(expected)
     scale = 1.0 if target.labels else np.ptp(expected, axis=0) + 1e-3 * np.abs(expected).max(axis=0)
     tolerance = scale * (_BACKBONE_TOLERANCE if saved.backbones else _TOLERANCE)
     differences = np.abs(answers - expected)

@@ -29,11 +29,16 @@ class Errors:
         if not self.overall < other.overall:
             return 0.0
         totals = other.by_block + self.by_block
-        wildness = np.maximum(totals / max(_WILD * float(np.median(totals)), 1e-100), 1)
+        wildness = np.maximum(totals / max(_WILD * float(np.median(totals)), 1e-100 * totals.max(), 1e-300), 1)
         gains = (other.by_block - self.by_block) / wildness
         gain = float(gains.mean())
-        spread = float(gains.std(ddof=1)) if len(gains) > 1 else 0.0
+        spread = standard_deviation(gains)
         return gain * math.sqrt(len(gains)) / spread if spread else math.inf
+
+
+def standard_deviation(errors: Array) -> float:
+    """Return that of a sample, or 0 for one value. Nothing is squared, so errors of any size will do."""
+    return math.hypot(*(errors - errors.mean())) / math.sqrt(max(len(errors) - 1, 1))
 
 
 class Blocks:

@@ -8,6 +8,7 @@ import numpy as np
 
 from treetune.inputs.dataset import Dataset
 from treetune.models.metrics import Array, Metric
+from treetune.search.results.margins import standard_deviation
 
 _MOST_BLOCKS = 100
 _LEAST_BLOCKS = 10
@@ -20,12 +21,12 @@ class Estimate:
 
     Args:
         by_seed: Each trial's figure on all validation rows.
-        row_variance: The variance of their mean from the sample of rows.
+        row_error: The standard error of their mean from the sample of rows.
         without_blocks: Their mean with each block of rows left out in turn, if the rows' predictions are known.
     """
 
     by_seed: Array
-    row_variance: float
+    row_error: float
     without_blocks: Array | None = None
 
     @property
@@ -37,21 +38,20 @@ class Estimate:
     def std_error(self) -> float:
         """Of `mean`. One seed shows nothing of how training varies, and then it is that of the rows alone."""
         n_seeds = len(self.by_seed)
-        seed_variance = float(self.by_seed.var(ddof=1)) / n_seeds if n_seeds > 1 else 0.0
-        return math.sqrt(self.row_variance + seed_variance)
+        return math.hypot(self.row_error, standard_deviation(self.by_seed) / math.sqrt(n_seeds))
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         """Pair the two by seed and, if both allow it, by row. Otherwise their rows count as independent."""
         by_seed = self.by_seed - other.by_seed
         if self.without_blocks is None or other.without_blocks is None:
-            return Estimate(by_seed, self.row_variance + other.row_variance)
+            return Estimate(by_seed, math.hypot(self.row_error, other.row_error))
         return jackknifed(by_seed, [self.without_blocks - other.without_blocks])
 
 
 def jackknifed(by_seed: Sequence[float] | Array, without_blocks: Sequence[Array]) -> Estimate:
     """Estimate a figure from each trial's own, and from what `ValidationRows.errors_without_blocks` gave for it."""
     mean = np.mean(without_blocks, axis=0)
-    return Estimate(np.asarray(by_seed), float((len(mean) - 1) * mean.var()), mean)
+    return Estimate(np.asarray(by_seed), (len(mean) - 1) * standard_deviation(mean) / math.sqrt(len(mean)), mean)
 
 
 class ValidationRows:
@@ -83,4 +83,4 @@ class ValidationRows:
     def share(self, by_seed: Sequence[float]) -> Estimate:
         """Estimate a share of the rows, such as an accuracy, whose variance is the binomial one."""
         mean = float(np.mean(by_seed))
-        return Estimate(np.asarray(by_seed), mean * (1 - mean) / self._effective_count)
+        return Estimate(np.asarray(by_seed), math.sqrt(mean * (1 - mean) / self._effective_count))

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,17 +11,22 @@ from treetune.inputs.errors import InputError
 from treetune.models.saved import SavedModel
 from treetune.search.errors import ClusterError
 from treetune.search.system.offline import offline_environment
-from treetune.search.system.processes import end_session, start_session
-from treetune.search.system.servers import LOOPBACK, answers, free_port, wait_until
+from treetune.search.system.processes import SCRATCH_VARIABLE, end_session, start_tethered
+from treetune.search.system.servers import LOOPBACK, START_SECONDS, answers, free_port, wait_until
 from treetune.search.system.workspace import treetune_home
 from treetune.search.tracking.logged_models import package_model
 
 _DEFAULT_PORT = 5001  # `treetune ui` takes 5000
+_MOST_USUAL_WORKERS = 4
 
 
 @contextlib.contextmanager
-def serve_model(saved: SavedModel, wanted_port: int | None) -> Iterator[tuple[str, "Popen[bytes]", Path]]:
+def serve_model(
+    saved: SavedModel, wanted_port: int | None, n_workers: int | None = None
+) -> Iterator[tuple[str, "Popen[bytes]", Path]]:
     """Serve a model for as long as the block runs. Without `wanted_port`, a free one is found.
+
+    Each of `n_workers` processes holds the model. By default there is one for each core, up to four.
 
     Yields:
         The address, once it answers; the server's process; and its log.
@@ -34,13 +38,15 @@ def serve_model(saved: SavedModel, wanted_port: int | None) -> Iterator[tuple[st
     log_file.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="treetune") as scratch:
         model = package_model(saved, Path(scratch))
-        arguments = ["models", "serve", "--model-uri", str(model), "--env-manager", "local"]
-        arguments += ["--host", LOOPBACK, "--port", str(port)]
-        environment = offline_environment()
-        # MLflow starts uvicorn by name, and this environment need not have been activated.
-        environment["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+        from treetune.search.tracking.mlflow_internals import model_application  # only now is MLflow kept offline
+
+        arguments = ["--host", LOOPBACK, "--port", str(port), "--workers", str(n_workers or _usual_workers())]
+        arguments += ["--no-access-log", f"--timeout-worker-healthcheck={START_SECONDS}"]
+        application, settings = model_application(model)
+        # With more threads than one, a worker spends its time on handing small products between them.
+        environment = offline_environment() | settings | {"OMP_NUM_THREADS": "1", SCRATCH_VARIABLE: scratch}
         with log_file.open("wb") as log:
-            server = start_session("mlflow", arguments, environment, log, Path(scratch))
+            server = start_tethered("uvicorn", [*arguments, application], environment, log, Path(scratch))
         try:
             if not wait_until(lambda: answers(port), lambda: server.poll() is None):
                 from treetune.models.predictor import Predictor
@@ -51,3 +57,7 @@ def serve_model(saved: SavedModel, wanted_port: int | None) -> Iterator[tuple[st
         finally:
             end_session(server.pid)
             server.communicate()
+
+
+def _usual_workers() -> int:
+    return min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1, _MOST_USUAL_WORKERS)

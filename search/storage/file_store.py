@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import psutil
@@ -11,17 +12,20 @@ from filelock import FileLock
 
 from treetune.search.job.records import JobRecord, JobSummary
 from treetune.search.storage.job_store import Document, JobStore
+from treetune.search.storage.locks import RequireLock, file_lock, home_locks
 from treetune.search.system.processes import birth
+from treetune.search.system.relocation import adopt_home_store, home_store, may_be_a_former_home_store, was_home_store
 from treetune.search.system.workspace import JobFolder, jobs_folder, write_atomically
 
 _FILES = {"record": "job.json", "summary": "summary.json"}
+_DELETED = ".deleted-"
 _RESERVE_BYTES = 2**20
 _FULL_DISK_BYTES = 8 * _RESERVE_BYTES
 
 
 def local_job_names() -> list[str]:
     """List the names of the jobs under `TREETUNE_HOME`."""
-    return sorted(path.parent.name for path in jobs_folder().glob(f"*/{_FILES['summary']}"))
+    return sorted(path.parent.name for path in jobs_folder().glob(f"[!.]*/{_FILES['summary']}"))
 
 
 class FileJobStore(JobStore):
@@ -45,7 +49,13 @@ class FileJobStore(JobStore):
         self.write_summary(summary)
 
     def delete(self) -> None:
-        shutil.rmtree(self.folder.path)
+        # Renamed first, so that a process which is killed leaves either the job or none of it.
+        self.folder.path.rename(self.folder.path.with_name(f"{_DELETED}{self.token}"))
+        for deleted in self.folder.path.parent.glob(f"{_DELETED}*"):
+            shutil.rmtree(deleted, ignore_errors=True)
+
+    def locking(self) -> AbstractContextManager[RequireLock]:
+        return file_lock(home_locks() / f"job-{self.name}", f"the job {self.name!r}")
 
     def acquire(self) -> bool:
         with self._locked():
@@ -83,6 +93,16 @@ class FileJobStore(JobStore):
                 f"The disk is full, under {self.folder.path}. Free some space, "
                 f"and go on with 'treetune resume {self.name}'."
             )
+        return summary
+
+    def read_record(self) -> JobRecord:
+        """Return the record, with the home's store where that now is."""
+        record = super().read_record()
+        return record.model_copy(update={"tracking_uri": self._present_store(record.tracking_uri)})
+
+    def read_summary(self) -> JobSummary:
+        summary = super().read_summary()
+        summary.tracking_uri = self._present_store(summary.tracking_uri)
         return summary
 
     def read_journal(self) -> list[str]:
@@ -132,6 +152,17 @@ class FileJobStore(JobStore):
                 self._reserve.unlink()
                 write_atomically(self.folder.path / _FILES[document], text)
             raise
+
+    def _present_store(self, recorded: str) -> str:
+        if not may_be_a_former_home_store(recorded):
+            return recorded
+        has_moved = super().read_record().uses_home_store
+        if has_moved is None:
+            has_moved = was_home_store(recorded, self.name, super().read_summary().run_id)
+        if not has_moved:
+            return recorded
+        adopt_home_store()  # the caller may open it by MLflow's own means
+        return home_store()
 
     def _locked(self) -> FileLock:
         return FileLock(self._lease.with_suffix(".lock"))

@@ -3,11 +3,13 @@
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Literal
 
 from treetune.inputs.errors import InputError
 from treetune.search.errors import LeaseLostError
 from treetune.search.job.records import JOB_FORMAT_VERSION, JobRecord, JobSummary
+from treetune.search.storage.locks import RequireLock
 
 Document = Literal["record", "summary"]
 ACTIVE_STATES = ("queued", "running")
@@ -35,6 +37,10 @@ class JobStore(ABC):
     @abstractmethod
     def delete(self) -> None:
         """Remove all that is stored, which frees the name."""
+
+    @abstractmethod
+    def locking(self) -> AbstractContextManager[RequireLock]:
+        """Wait until no other command promotes, deletes or resumes the job, and keep them from it meanwhile."""
 
     @abstractmethod
     def acquire(self) -> bool:
@@ -115,6 +121,15 @@ class JobStore(ABC):
                 f"The coordinator ended before the job did. See 'treetune logs {self.name}', "
                 f"and go on with 'treetune resume {self.name}'."
             )
+        return summary
+
+    def require_whole(self) -> JobSummary:
+        """Return the status, or raise an `InputError` if the job has been deleted, wholly or in part."""
+        if not self.exists():
+            raise InputError(f"The job {self.name!r} has just been deleted.")
+        summary = self.status()
+        if summary.is_partly_deleted:
+            raise InputError(str(summary.error))
         return summary
 
     def _lease_lost_error(self) -> LeaseLostError:

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 from typing import Any
 
@@ -15,6 +16,8 @@ from treetune.search.errors import ClusterError, ClusterLoginError
 from treetune.search.job.capacity import Demand
 from treetune.search.job.records import JobRecord, JobSummary
 from treetune.search.storage.job_store import Document, JobStore
+from treetune.search.storage.locks import RequireLock
+from treetune.search.storage.redis_locks import renewed_lock
 from treetune.search.system.addresses import Cluster
 from treetune.search.system.redaction import brief, without_credentials
 from treetune.search.system.workspace import check_name, name_taken
@@ -47,6 +50,11 @@ redis.call('HSET', KEYS[1], 'owner', ARGV[1], 'record', ARGV[4], 'summary', ARGV
 redis.call('SET', KEYS[2], ARGV[1], 'EX', ARGV[2])
 redis.call('SADD', KEYS[3], ARGV[3])
 return 1
+"""
+_DELETE = """
+redis.call('SREM', KEYS[1], ARGV[1])
+redis.call('HDEL', KEYS[2], ARGV[1])
+return redis.call('DEL', unpack(KEYS, 3))
 """
 
 
@@ -87,6 +95,12 @@ class RedisJobs:
             fault = "does not answer" if _is_away(error) else "refused"
             raise ClusterError(f"Redis at {where} {fault}: {brief(error)}") from None
 
+    def locking(self, key: str, what: str) -> AbstractContextManager[RequireLock]:
+        """Hold the cluster's lock `key`, which messages say is on `what`."""
+        self.call("PING")  # which says why Redis cannot be reached
+        lock = self._client.lock(f"treetune:lock:{key}", LEASE_SECONDS, _RETRY_SECONDS, thread_local=False)
+        return renewed_lock(lock, what)
+
     def names(self) -> list[str]:
         """List the jobs' names."""
         return sorted(name.decode() for name in self.call("SMEMBERS", _JOBS))
@@ -121,9 +135,10 @@ class RedisJobStore(JobStore):
             raise name_taken(self.name, "on the cluster")
 
     def delete(self) -> None:
-        self._call("SREM", _JOBS, self.name)
-        self._call("HDEL", _QUEUE, self.name)
-        self._call("DEL", self._key, self._lease, self._journal, self._log)
+        self._call("EVAL", _DELETE, 6, _JOBS, _QUEUE, self._key, self._lease, self._journal, self._log, self.name)
+
+    def locking(self) -> AbstractContextManager[RequireLock]:
+        return self.jobs.locking(f"job:{self.name}", f"the job {self.name!r}")
 
     def acquire(self) -> bool:
         ms_left = float("inf")

@@ -16,6 +16,7 @@ from treetune.search.system.variables import VARIABLES as VARIABLES
 from treetune.search.system.workspace import treetune_home
 
 PARTS = ("ray", "redis", "mlflow")
+CLUSTER_IS_DOWN = "This home's cluster is down. Its jobs and models are back after 'treetune cluster up'."
 _FLAGS = {"ray": "--address", "redis": "--redis", "mlflow": "--mlflow"}
 _SCHEMES = {"ray": ("http", "https"), "redis": ("redis", "rediss", "unix"), "mlflow": ("http", "https")}
 
@@ -124,6 +125,16 @@ def default_cluster_file() -> Path:
     return treetune_home() / "cluster.yaml"
 
 
+def own_cluster_file() -> Path:
+    """Return the file of the cluster that was started from this home. It outlasts `cluster down`."""
+    return treetune_home() / "cluster" / "addresses.yaml"
+
+
+def is_own_cluster_down() -> bool:
+    """Tell whether this home has had a cluster, and no cluster is in use now."""
+    return own_cluster_file().exists() and not current_cluster().redis
+
+
 def read_cluster_file(path: Path) -> Cluster:
     """Read a file of addresses and secrets, or raise an `InputError` that quotes none of its values."""
     try:
@@ -144,7 +155,19 @@ def read_cluster_file(path: Path) -> Cluster:
 def _from_file(flagged: Path | None) -> dict[str, str]:
     named = flagged or os.environ.get(FILE_VARIABLE)
     path = Path(named).expanduser() if named else default_cluster_file()
-    return asdict(read_cluster_file(path)) if named or path.exists() else {}
+    return asdict(read_cluster_file(path)) if named or (path.exists() and not _is_the_originals(path)) else {}
+
+
+def _is_the_originals(default_file: Path) -> bool:
+    """Tell whether this home is a copy of one whose cluster is up, and the file names that cluster."""
+    from treetune.search.system.daemons import Daemons
+
+    own_file = own_cluster_file()
+    return (
+        own_file.exists()
+        and own_file.read_bytes() == default_file.read_bytes()
+        and Daemons(own_file.parent).are_copied()
+    )
 
 
 def _merged(sources: Sequence[Mapping[str, str | None]]) -> Cluster:

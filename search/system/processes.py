@@ -12,6 +12,7 @@ from typing import IO
 
 import psutil
 
+SCRATCH_VARIABLE = "TREETUNE_SCRATCH"
 _KILL_SECONDS = 5.0
 _LONGEST_TEMP_PATH = 20
 
@@ -45,6 +46,16 @@ def start_session(
         stderr=output,
         start_new_session=True,
     )
+
+
+def start_tethered(
+    module: str, arguments: Sequence[str], environment: Mapping[str, str], output: IO[bytes], folder: Path
+) -> "subprocess.Popen[bytes]":
+    """Do as `start_session`, for a session that ends when this process does.
+
+    It then also removes the folder that `environment` may name as `SCRATCH_VARIABLE`.
+    """
+    return start_session("treetune.search.system.tethered", [module, *arguments], environment, output, folder)
 
 
 def birth(process: psutil.Process) -> float:

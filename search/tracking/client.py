@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 from treetune.inputs.errors import InputError
 from treetune.search.system.addresses import VARIABLES, current_cluster
 from treetune.search.system.redaction import without_credentials
-from treetune.search.system.workspace import treetune_home
-from treetune.search.tracking.databases import SQLITE, ensure_runs_database, quiet_client
+from treetune.search.system.relocation import SQLITE, adopt_home_store, home_artifacts, home_database, home_store
+from treetune.search.tracking.databases import ensure_runs_database, quiet_client
 from treetune.search.tracking.logins import Login
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class _LoggedIn:
 
 def tracking_uri() -> str:
     """Return where new runs go: the cluster's MLflow, or else a SQLite file under `TREETUNE_HOME`."""
-    uri = current_cluster().mlflow or f"{SQLITE}{treetune_home() / 'mlflow.db'}"
+    uri = current_cluster().mlflow or home_store()
     if uri.startswith(SQLITE):
         return f"{SQLITE}{Path(uri.removeprefix(SQLITE)).absolute()}"
     if urlsplit(uri).scheme in ("", "file") and uri != "databricks":
@@ -64,7 +64,10 @@ def open_client(uri: str | None = None) -> "MlflowClient":
         uri = tracking_uri()
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")  # stdout is for results
     if uri.startswith(SQLITE):
-        ensure_runs_database(Path(uri.removeprefix(SQLITE).partition("?")[0]).resolve())
+        database = Path(uri.removeprefix(SQLITE).partition("?")[0]).resolve()
+        ensure_runs_database(database)
+        if database == home_database():
+            adopt_home_store()
     # Where no server is named, a login is for the one that this call uses.
     login = Login(replace(cluster, mlflow=cluster.mlflow or uri))
     is_own_store = uri == login.cluster.mlflow or login.is_for(uri)
@@ -77,7 +80,7 @@ def ensure_experiment(client: "MlflowClient", name: str) -> str:
 
     if client.get_experiment_by_name(name) is None:
         # A server chooses its own place. With a bare database, MLflow would write to the current folder.
-        place = (treetune_home() / "artifacts").as_uri() if is_database(client.tracking_uri) else None
+        place = home_artifacts().as_uri() if is_database(client.tracking_uri) else None
         try:
             client.create_experiment(name, place)
         except MlflowException as error:

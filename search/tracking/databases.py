@@ -12,11 +12,10 @@ from filelock import FileLock
 
 from treetune.search.errors import ClusterError
 from treetune.search.system.offline import keep_mlflow_offline, offline_environment
+from treetune.search.system.relocation import SQLITE
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-
-SQLITE = "sqlite:///"
 
 
 def quiet_client(uri: str) -> "MlflowClient":

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from treetune.inputs.errors import InputError
 from treetune.models.saved import SavedModel
+from treetune.search.system.addresses import CLUSTER_IS_DOWN, is_own_cluster_down
 from treetune.search.system.redaction import without_credentials
 from treetune.search.system.workspace import check_name
 from treetune.search.tracking.client import download_artifacts
@@ -23,9 +24,10 @@ def download_model(client: "MlflowClient", uri: str) -> SavedModel:
         try:
             folder = download_artifacts(client, _location(client, uri), Path(scratch))
         except MlflowException as error:
+            remedy = "Check the name, or register a model with 'treetune promote JOB --as NAME'."
             raise InputError(
                 f"{uri} cannot be had from {without_credentials(client.tracking_uri)}: {error.message.rstrip('.')}. "
-                "Check the name, or register a model with 'treetune promote JOB --as NAME'."
+                + (CLUSTER_IS_DOWN if is_own_cluster_down() else remedy)
             ) from error
         return SavedModel.read(saved_model_folder(folder))
 

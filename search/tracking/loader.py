@@ -5,6 +5,7 @@ predictor alone, and it does without the three private names of MLflow's below s
 """
 
 import base64
+import io
 import os
 import sys
 import warnings
@@ -59,7 +60,9 @@ class TreetuneModel:
 
         try:
             if self.predictor.takes_images:  # whose cells are too long for the sniffing of separators
-                return pd.read_csv(csv_input, dtype=str, na_filter=False)
+                return pd.read_csv(
+                    io.StringIO(csv_input.read().strip("\r\n")), dtype=str, na_filter=False, skip_blank_lines=False
+                )
             return read_text_table(csv_input.read(), "The request", self.predictor.schema.names).cells
         except ValueError as error:
             raise _bad_request(error) from error
@@ -129,5 +132,6 @@ def _load_pyfunc(data_path: str) -> TreetuneModel:
         # has no hook. This process serves no other model.
         setattr(server, _SERVER_CSV_PARSER, model.parse_csv)
         # Python would remember the text of every request's warning, to show each only once.
-        warnings.filterwarnings("always", message=".* values that training never saw")
+        warnings.filterwarnings("always", category=UserWarning)
+        getattr(model.predictor, "share_passes", lambda: None)()  # an earlier treetune has none
     return model

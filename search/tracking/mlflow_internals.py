@@ -9,6 +9,7 @@ import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from mlflow.store.artifact import artifact_repo
@@ -47,6 +48,16 @@ def artifact_repository(location: str, tracking_uri: str) -> ArtifactRepository:
 def list_installed_files() -> None:
     """Have MLflow make, and keep, the list of every installed file that it needs to save a model."""
     warn_dependency_requirement_mismatches(["mlflow"])
+
+
+def model_application(model: Path) -> tuple[str, dict[str, str]]:
+    """Name the ASGI application that `mlflow models serve` runs, and the variables by which it serves `model`.
+
+    That command itself stays between, as one more process with all of MLflow in it.
+    """
+    from mlflow.pyfunc import scoring_server
+
+    return f"{scoring_server.__name__}.app:app", {scoring_server._SERVER_MODEL_PATH: model.as_uri()}
 
 
 def silence_database_notes() -> None:

@@ -9,6 +9,7 @@ import treetune
 QUICK = {"families": "treenet", "trials": 2, "folds": 1, "set": {"treenet.epochs": 30}, "progress": False}
 
 
+@pytest.mark.slow
 def test_a_search_on_a_frame_honours_the_tracking_uri_and_leaves_the_users_state_alone(tmp_path, home, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///relative.db")
@@ -27,6 +28,7 @@ def test_a_search_on_a_frame_honours_the_tracking_uri_and_leaves_the_users_state
     assert result.load("single").predict(rows.head(3)).shape == (3, 2)
 
 
+@pytest.mark.slow
 def test_the_picks_survive_an_mlflow_that_refuses_every_write(tmp_path, monkeypatch):
     (tmp_path / "broken.db").write_text("not a database, but long enough to be taken for one" * 10)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/broken.db")

@@ -7,6 +7,7 @@ from support import tiny_backbone, treetune, write_image_folder
 from treetune import load
 
 
+@pytest.mark.slow
 def test_trials_share_one_frozen_backbone_and_the_pick_explains_itself_without_it(tmp_path, home):
     write_image_folder(tmp_path / "data/train", 60)
     test = write_image_folder(tmp_path / "data/test", 15, seed=1)

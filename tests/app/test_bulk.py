@@ -1,11 +1,13 @@
 """`predict` on files: the ids, the formats, and an output that is whole or absent."""
 
 import io
+import subprocess
+from pathlib import Path
 
 import pandas as pd
 import pytest
 from made_up_models import Inventor, as_predictor
-from support import customers, prepared, treetune
+from support import TREETUNE, customers, prepared, treetune, user_environment
 
 IDS = ["007", "-12", "=A1", "1e5", "9007199254740993", "", "NA", "a,b"]
 
@@ -46,3 +48,27 @@ def test_what_the_model_cannot_give_is_refused_before_any_output(folder, home, f
     done = treetune(home, "predict", "card", "rows.csv", flag, cwd=folder, expect=2)
     assert message in done.stderr
     assert not done.stdout
+
+
+@pytest.mark.parametrize("n_rows", [1, 5000])
+def test_an_output_that_cannot_be_written_is_one_message(n_rows, folder, home):
+    customers(n_rows=400).sample(n_rows, replace=True, random_state=0).to_csv(folder / "few.csv", index=False)
+    with Path("/dev/full").open("w") as full:
+        command = [TREETUNE, "predict", "card", "few.csv"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, cwd=folder, env=user_environment(home))
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (
+        1,
+        b"Error: The output cannot be written: No space left on device.",
+    )
+
+
+def test_predictions_are_utf8_whatever_the_locale(folder, home):
+    customers(n_rows=3).assign(id="é日").to_csv(folder / "few.csv", index=False)
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    printed = treetune(home, "predict", "card", "few.csv", "--keep=id", cwd=folder, **ascii_only).stdout
+    assert printed.count("é日,") == 3
+
+
+def test_an_unknown_inference_is_refused_beside_heads_too(folder, home):
+    done = treetune(home, "predict", "card", "rows.csv", "--heads", "--inference=nonsense", cwd=folder, expect=2)
+    assert ("nonsense" in done.stderr, done.stdout) == (True, "")

@@ -1,7 +1,10 @@
 import subprocess
 import sys
 
-from treetune.display import SearchDisplay, print_jobs, print_status, printable
+from support import wait_for
+
+from treetune.display import SearchDisplay, print_jobs, print_status, printable, progress
+from treetune.inputs.files.progress import counting
 from treetune.models.base.family import FamilyPick
 from treetune.models.registry import FAMILIES
 from treetune.search.job.records import DataSummary, FamilyStanding, JobSummary, Pick, Scores
@@ -89,3 +92,14 @@ def test_an_empty_list_of_jobs_says_so(capsys):
 def test_the_display_and_the_families_load_without_numpy():
     code = "import sys, treetune.display; assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-P", "-c", code], check=True)
+
+
+def test_a_long_read_says_how_far_it_is_and_a_short_one_nothing(capsys, monkeypatch):
+    with progress.showing_reading():
+        list(counting("Reading columns", range(4)))
+    assert not capsys.readouterr().err
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0.01)
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0.01)
+    with progress.showing_reading():
+        for number in counting("Reading columns", range(2)):
+            wait_for(lambda share=number * 50: f"Reading columns: {share}%" in capsys.readouterr().err, seconds=30)

@@ -114,6 +114,7 @@ def test_a_fit_in_the_process_loads_neither_ray_nor_mlflow():
     assert "study" not in done.stderr
 
 
+@pytest.mark.slow
 def test_the_ray_backend_leaves_an_ordinary_job(home):
     x, y = split("several")
     model = TreeSearchRegressor(**TINY, backend="ray").fit(x, y)

@@ -16,6 +16,7 @@ def plan_of(**settings):
     return make_plan(make_spec(settings), problem)
 
 
+@pytest.mark.slow
 def test_every_pick_of_a_search_is_monotone_and_the_output_says_so(home, tmp_path):
     wavy_table("binary").to_csv(tmp_path / "loans.csv", index=False)
     flags = "--target status --missing -9 --monotone debt=up --monotone age=down --trials 6 --folds 2 --name loans"

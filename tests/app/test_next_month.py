@@ -12,6 +12,8 @@ from support import treetune as command
 import treetune
 from treetune.search.tracking.client import open_client
 
+pytestmark = pytest.mark.slow
+
 PINS = ["--set=treenet.epochs=15", "--set=treenet.width=16"]
 
 

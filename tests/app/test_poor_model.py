@@ -20,6 +20,7 @@ def noise():
     return pd.DataFrame(rng.normal(size=(300, 4))).add_prefix("x").assign(y=rng.choice(["a", "b"], 300))
 
 
+@pytest.mark.slow
 def test_a_model_that_only_guesses_is_neither_offered_nor_promoted_quietly(home, tmp_path, monkeypatch):
     noise().to_csv(table := tmp_path / "noise.csv", index=False)
     search = ["--target=y", "--families=ant", "--set=ant.linear=true", "--trials=1", "--name=noise", "--json"]

@@ -22,6 +22,8 @@ from support import (
 
 from treetune.search.tracking.client import open_client
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def long_search(home, tmp_path):

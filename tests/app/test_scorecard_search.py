@@ -7,6 +7,7 @@ from treetune import TreeSearchRegressor, load
 from treetune.models.metrics import log_loss
 
 
+@pytest.mark.slow
 def test_a_search_for_a_scorecard_ships_one_card_of_all_rows(home, tmp_path):
     customers().to_csv(tmp_path / "train.csv", index=False)
     test = customers(seed=1)

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 from importlib.metadata import packages_distributions
 from pathlib import Path
@@ -88,7 +89,9 @@ def test_serve_answers_as_predict_does_on_loopback_until_it_is_stopped(table, ho
         {"instances": records},
         {"inputs": {name: [record[name] for record in records] for name in table.rows}},
     ]
-    process = start(home, "serve", table.model, PATH="/usr/bin:/bin", MLFLOW_TRACKING_PASSWORD="not-for-the-server")
+    process = start(
+        home, "serve", table.model, "--workers=1", PATH="/usr/bin:/bin", MLFLOW_TRACKING_PASSWORD="not-for-the-server"
+    )
     try:
         port = int(re.search(r"127\.0\.0\.1:(\d+)", process.stdout.readline())[1])
         for request in requests:
@@ -97,6 +100,14 @@ def test_serve_answers_as_predict_does_on_loopback_until_it_is_stopped(table, ho
         assert (status, "Column 'age' should hold numbers" in message) == (400, True)
         assert "missing inputs ['plan']" in ask(port, table.rows.drop(columns="plan").to_csv(index=False))[1]
         assert ask(port, "")[0] == ask(port, {"inputs": str(table.file)})[0] == 400
+
+        header, *lines = table.rows.drop(columns="review").assign(review="fine").to_csv(index=False).splitlines()
+        gaps = "," * header.count(",")
+        spaced = ask(port, "\n".join([header, gaps, lines[0], gaps, lines[1], gaps]))
+        pd.testing.assert_frame_equal(spaced[1::2].reset_index(drop=True), ask(port, "\n".join([header, *lines[:2]])))
+        with ThreadPoolExecutor(16) as clients:
+            one_by_one = clients.map(lambda record: ask(port, {"dataframe_records": [record]}), records)
+        pd.testing.assert_frame_equal(pd.concat(one_by_one, ignore_index=True), expected, rtol=1e-4)
 
         children = psutil.Process(process.pid).children(recursive=True)
         assert all(child.environ().items() >= MLFLOW_OFF.items() for child in children)
@@ -109,6 +120,20 @@ def test_serve_answers_as_predict_does_on_loopback_until_it_is_stopped(table, ho
     assert not still_alive(children)
 
 
+@pytest.mark.slow
+def test_a_server_of_several_workers_ends_with_its_command_even_if_that_is_killed(table, home):
+    process = start(home, "serve", table.model, "--workers=2")
+    port = int(re.search(r"127\.0\.0\.1:(\d+)", process.stdout.readline())[1])
+    assert len(ask(port, table.file.read_text())) == len(table.rows)
+    children = psutil.Process(process.pid).children(recursive=True)
+    scratch = Path(children[0].cwd())
+    process.kill()
+    process.communicate()
+    wait_for(lambda: not still_alive(children) and not scratch.exists(), seconds=30)
+    assert free_port([port]) == port
+
+
+@pytest.mark.slow
 def test_plain_mlflow_serves_an_exported_model_of_images(tmp_path):
     data = prepared("images", n_rows=30)
     export_model(saved_model(data, run_trial(data, "treenet", SMALL | {"depth": 1})), tmp_path / "model")

@@ -226,7 +226,6 @@ def test_the_link_of_ui_opens_on_the_runs_with_the_least_error_first(page, job):
         by_row = cells.evaluate_all(
             "cells => cells.map(cell => [+cell.parentNode.getAttribute('row-index'), parseFloat(cell.innerText)])"
         )
-        page.screenshot(path="/tmp/team/ui.png")
     finally:
         server.terminate()
         server.communicate(timeout=60)

@@ -1,8 +1,6 @@
 """What the stored homes, clusters and estimators were made from, and how a test gets a copy of one."""
 
-import contextlib
 import json
-import sqlite3
 import tarfile
 from pathlib import Path
 
@@ -36,19 +34,6 @@ def stored_answers(release, holder):
 def unpack(archive, folder):
     with tarfile.open(archive) as tar:
         tar.extractall(folder, filter="data")
-
-
-def unpack_home(release, home):
-    """The release stored absolute paths, so they are rewritten as if the home had been made where it now is."""
-    unpack(release / "home.tar.xz", home)
-    made_in = str(MADE_IN / "home")
-    for file in home.glob("jobs/*/*.json"):
-        file.write_text(file.read_text().replace(made_in, str(home)))
-    with contextlib.closing(sqlite3.connect(home / "mlflow.db")) as database:
-        script = "\n".join(database.iterdump())
-    (home / "mlflow.db").unlink()
-    with contextlib.closing(sqlite3.connect(home / "mlflow.db")) as database:
-        database.executescript(script.replace(made_in, str(home)))
 
 
 def restore_redis(release, call):

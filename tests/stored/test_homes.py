@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from holdings import RELEASES, answers_of, dated_customers, new_rows, stored_answers, unpack_home
+from holdings import RELEASES, answers_of, dated_customers, new_rows, stored_answers, unpack
 from ledger import audit, complete_trials
 from sklearn.base import clone
 
@@ -21,7 +21,7 @@ def assert_alike(answers, stored):
 @pytest.fixture
 def answers(release, home):
     """Those of the release's home, which is now the test's own."""
-    unpack_home(release, home)
+    unpack(release / "home.tar.xz", home)
     return stored_answers(release, "home")
 
 
@@ -59,6 +59,7 @@ def test_a_pick_that_the_release_logged_is_promoted(answers):
     assert_alike(answers_of(treetune.load("models:/churn/3")), answers["january:readable"])
 
 
+@pytest.mark.slow
 def test_a_job_whose_coordinator_was_killed_is_resumed(answers):
     assert treetune.status("unfinished").state == "interrupted"
     finished_earlier = complete_trials("unfinished")

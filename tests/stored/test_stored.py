@@ -39,6 +39,7 @@ def test_a_model_names_no_module_so_code_may_move(folder):
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+@pytest.mark.slow
 def test_a_job_opens_and_is_resumed_to_its_end(release, home):
     shutil.copytree(release / "jobs", home / "jobs")
     for name in ("job.json", "summary.json"):

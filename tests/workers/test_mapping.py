@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 from without_coordinator import run_scenarios
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def seen():

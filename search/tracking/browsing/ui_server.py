@@ -7,7 +7,7 @@ from subprocess import Popen
 from treetune.inputs.errors import InputError
 from treetune.search.errors import ClusterError
 from treetune.search.system.offline import LIGHTER_MLFLOW_SERVER, offline_environment
-from treetune.search.system.processes import end_session, start_session
+from treetune.search.system.processes import end_session, start_tethered
 from treetune.search.system.servers import LOOPBACK, answers, free_port, wait_until
 from treetune.search.system.workspace import treetune_home
 from treetune.search.tracking.client import open_client
@@ -32,7 +32,7 @@ def serve_ui(uri: str, wanted_port: int | None) -> Iterator[tuple[str, "Popen[by
     environment = offline_environment() | LIGHTER_MLFLOW_SERVER
     environment["MLFLOW_BACKEND_STORE_URI"] = uri  # not an argument, since it may hold a password
     with (home / "ui.log").open("wb") as log:
-        server = start_session("mlflow", arguments, environment, log, home)
+        server = start_tethered("mlflow", arguments, environment, log, home)
     try:
         if not wait_until(lambda: answers(port), lambda: server.poll() is None):
             raise ClusterError(f"MLflow's server did not start. Its log is {home / 'ui.log'}.")

@@ -6,7 +6,7 @@ import psutil
 import pytest
 from support import customers, require_redis, still_alive, treetune
 
-from treetune.search.cluster.daemons import Daemons
+from treetune.search.system.daemons import Daemons
 
 
 class LocalCluster(SimpleNamespace):

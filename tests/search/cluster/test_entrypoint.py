@@ -43,6 +43,7 @@ def jobs(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("fate", "status"), [("broken", "FAILED"), ("replaced", "RUNNING")])
+@pytest.mark.slow
 def test_a_failing_coordinator_ends_the_run_unless_another_has_taken_over(jobs, fate, status):
     record = new_record(make_spec({"target": "y"}), "job", 0.0)
     run = JobRun(record)

@@ -18,6 +18,7 @@ from treetune.search.system.servers import wait_until
 from treetune.search.system.workspace import write_atomically
 
 _GRACE_SECONDS = 5.0
+_BIRTH_JITTER = 0.02
 _BOOT_TIME_JITTER = 30.0  # it is worked out from the clock, which may be set
 
 
@@ -35,10 +36,19 @@ class Daemon:
         """Say whether the first process still runs."""
         return any(process.pid == self.pid for process in self.processes())
 
+    def runs_outside(self, folder: Path) -> bool:
+        """Say whether the first process still runs, and was not started in `folder`."""
+        try:
+            process = psutil.Process(self.pid)
+            is_same = abs(birth(process) - self.born) <= _BIRTH_JITTER and process.status() != psutil.STATUS_ZOMBIE
+            return is_same and not Path(process.cwd()).is_relative_to(folder.resolve())
+        except psutil.Error:
+            return False
+
     def processes(self) -> list[psutil.Process]:
         """List its processes, also once the first is dead. While any is left, no other can get its id."""
         with contextlib.suppress(psutil.NoSuchProcess):
-            if abs(birth(psutil.Process(self.pid)) - self.born) > 0.02:
+            if abs(birth(psutil.Process(self.pid)) - self.born) > _BIRTH_JITTER:
                 return []
         return session_members(self.pid) if abs(psutil.boot_time() - self.booted) < _BOOT_TIME_JITTER else []
 
@@ -70,7 +80,14 @@ class Daemons:
     folder: Path
 
     def all(self) -> dict[str, Daemon]:
-        """Return them by name, alive or not."""
+        """Return them by name, alive or not. In a copy of the folder, those that run in the original are left out."""
+        return {name: daemon for name, daemon in self._recorded().items() if not daemon.runs_outside(self.folder)}
+
+    def are_copied(self) -> bool:
+        """Say whether any was started from another folder, of which this is a copy."""
+        return any(daemon.runs_outside(self.folder) for daemon in self._recorded().values())
+
+    def _recorded(self) -> dict[str, Daemon]:
         return {path.stem: Daemon(**json.loads(path.read_text())) for path in sorted(self.folder.glob("*.pid"))}
 
     def is_alive(self, name: str) -> bool:
