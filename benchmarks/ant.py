@@ -14,7 +14,7 @@ from swept import Swept, sweep
 
 import treetune
 from treetune.inputs.dataset import Examples
-from treetune.inputs.preparing.image_data import prepare_images
+from treetune.inputs.preparing.images.image_data import prepare_images
 from treetune.inputs.preparing.prepared import PreparedData
 from treetune.inputs.preparing.table_data import prepare_table
 from treetune.models.metrics import accuracy, mse

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from swept import sweep
 
 import treetune
-from treetune.inputs.preparing.image_data import prepare_images
+from treetune.inputs.preparing.images.image_data import prepare_images
 from treetune.inputs.preparing.prepared import PreparedData
 from treetune.models.explanation import Card, Vertex
 from treetune.models.metrics import accuracy

@@ -9,7 +9,7 @@ from harness import print_header, print_row
 from swept import Swept, sweep
 
 from treetune.inputs.dataset import Examples
-from treetune.inputs.preparing.image_data import prepare_images
+from treetune.inputs.preparing.images.image_data import prepare_images
 from treetune.models.metrics import accuracy, oracle_accuracy
 
 BASE = {"heads": 4, "depth": 3, "width": 16, "share_depth": 1, "dropout": 0.0, "augment": "none", "epochs": 6}
