@@ -4,6 +4,7 @@ import contextlib
 import ipaddress
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -161,7 +162,10 @@ def treetune(home, *arguments, expect=0, **options):
     process = start(home, *arguments, **options)
     stdout, stderr = process.communicate(timeout=600)
     assert process.returncode == expect, stderr
-    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+    without_progress = re.sub(
+        r"^[A-Z]\w+ing[^\n:]*: \d+(%| s)\n", "", stderr, flags=re.MULTILINE
+    )  # it goes by the clock
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, without_progress)
 
 
 def wait_for(condition, seconds=300):

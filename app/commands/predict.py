@@ -50,6 +50,7 @@ def predict(
     saved = read_model(model)
     from treetune.models.predictor import Predictor
 
+    predictor = Predictor(saved)
     kept = list(dict.fromkeys(keep or ()))
     extras = {
         "threshold": threshold,
@@ -60,7 +61,7 @@ def predict(
     }
     has_a_terminal = sys.stderr.isatty() and (out is not None or not sys.stdout.isatty())
     with warnings.catch_warnings(record=True) as caught, showing_progress("Predicting", has_a_terminal) as show:
-        _write(Predictor(saved).predict_parts(source, inference, on_progress=show, keep=kept, **extras), out, len(kept))
+        _write(predictor.predict_parts(source, inference, on_progress=show, keep=kept, **extras), out, len(kept))
     for warning in caught:
         complain(warning.message, "Warning")
 

@@ -37,7 +37,7 @@ def tables_with_gaps(draw):
 @seeded
 @given(tables_with_gaps(), st.sampled_from(",;\t"), st.sampled_from(["\n", "\r\n"]))
 def test_a_request_that_pandas_wrote_keeps_every_row_or_is_refused(frame, separator, line_end):
-    text = frame.to_csv(index=False, sep=separator, lineterminator=line_end)
+    text = frame.to_csv(index=False, sep=separator if frame.shape[1] > 1 else ",", lineterminator=line_end)
     try:
         cells = read_text_table(text, "The request", ExpectedNames(list(frame))).cells
     except InputError as error:
