@@ -163,7 +163,7 @@ def treetune(home, *arguments, expect=0, **options):
     stdout, stderr = process.communicate(timeout=600)
     assert process.returncode == expect, stderr
     without_progress = re.sub(
-        r"^[A-Z]\w+ing[^\n:]*: \d+(%| s)\n", "", stderr, flags=re.MULTILINE
+        r"^[A-Z]\w+ing[^\n:]*(: \d+%|(?<=csv)\.\.\.)\n", "", stderr, flags=re.MULTILINE
     )  # it goes by the clock
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, without_progress)
 

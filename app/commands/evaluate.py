@@ -29,7 +29,7 @@ def evaluate(
     from treetune.search.control.evaluating import evaluate_models
 
     require_page_name(out)
-    with showing_reading("Evaluating"):
+    with showing_reading():
         evaluation = evaluate_models(models, with_dialect(data, dialect), by or (), metric, cost_ratio, positive)
     if out is not None:
         with writing(out) as file:

@@ -52,7 +52,7 @@ def explain(
     require_page_name(out)
     if row is not None and data is None:
         raise InputError(f"--row {row} needs the data that the row is in: treetune explain MODEL DATA --row {row}.")
-    with showing_reading("Explaining"):
+    with showing_reading():
         explanation = load(model).explain(
             None if data is None else with_dialect(data, dialect),
             row or 0,

@@ -29,7 +29,7 @@ def promote(
     from treetune.search.control.promoting import promote_model
 
     labelled = None if data is None else with_dialect(data, dialect)
-    with showing_reading("Checking the model"):
+    with showing_reading():
         promotion = promote_model(pick, name, alias, labelled, force, dry_run)
     if promotion.warning:
         complain(promotion.warning, "Warning")

@@ -47,7 +47,7 @@ def submit(
 
     if ray and not is_jobs_api(ray):
         raise InputError(f"--address is that of Ray's Jobs API, as in http://HOST:8265, unlike {ray}.")
-    with showing_reading("Submitting the job"):
+    with showing_reading():
         submitted = starting.submit(job.spec(dialect), {}, STARTED)
     hint = f"See 'treetune status {submitted.name}' and 'treetune logs {submitted.name} --follow'."
     if wait:

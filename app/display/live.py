@@ -44,7 +44,7 @@ class SearchDisplay:
 
     def __enter__(self) -> Self:
         if not self._console.quiet:
-            self._until_the_job_begins.enter_context(showing_reading("Preparing the job"))
+            self._until_the_job_begins.enter_context(showing_reading())
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -13,41 +13,41 @@ _QUIET_SECONDS = 2.0
 _SECONDS_BETWEEN_LINES = 10.0
 _SECONDS_BETWEEN_FRAMES = 0.2
 
-Look = Callable[[], tuple[str, float | None]]
-"""Says what is being done, and what share of it is, if that is known."""
+Look = Callable[[], tuple[str, float | None] | None]
+"""Says what is being done and what share of it is, if that is known; or None if there is nothing to show."""
 
 
 @contextmanager
 def showing_progress(what: str, has_a_terminal: bool) -> Iterator[Callable[[float], None]]:
     """Yield a function that takes the share that is done."""
     done = 0.0
+    shown_from = time.monotonic() + _QUIET_SECONDS
 
     def hear(share: float) -> None:
         nonlocal done
         done = share
 
-    with _showing(lambda: (what, done), has_a_terminal):
+    with _showing(lambda: (what, done) if time.monotonic() > shown_from else None, has_a_terminal):
         yield hear
 
 
 @contextmanager
-def showing_reading(what: str = "Working") -> Iterator[None]:
-    """Show the steps of whatever this thread reads. Before the first, it says `what`."""
-    with following() as step, _showing(lambda: _state_of(step, what), sys.stderr.isatty()):
+def showing_reading() -> Iterator[None]:
+    """Show the steps of whatever this thread reads."""
+    with following() as step, _showing(lambda: _state_of(step), sys.stderr.isatty()):
         yield
 
 
-def _state_of(step: Step, what: str) -> tuple[str, float | None]:
-    if step.n_items and step.n_done == step.n_items:
-        return what, None
-    return step.name or what, step.n_done / step.n_items if step.n_items else None
+def _state_of(step: Step) -> tuple[str, float | None] | None:
+    if time.monotonic() < step.reading_since + _QUIET_SECONDS or 0 < step.n_items == step.n_done:
+        return None
+    return step.name, step.n_done / step.n_items if step.n_items else None
 
 
 @contextmanager
 def _showing(look: Look, has_a_terminal: bool) -> Iterator[None]:
     over = threading.Event()
-    show = _draw_a_bar if has_a_terminal else _print_lines
-    shower = threading.Thread(target=lambda: over.wait(_QUIET_SECONDS) or show(look, over), daemon=True)
+    shower = threading.Thread(target=_draw_a_bar if has_a_terminal else _print_lines, args=[look, over], daemon=True)
     shower.start()
     try:
         yield
@@ -57,23 +57,26 @@ def _showing(look: Look, has_a_terminal: bool) -> Iterator[None]:
 
 
 def _print_lines(look: Look, over: threading.Event) -> None:
-    started = time.monotonic() - _QUIET_SECONDS
-    while not over.is_set():
-        what, share = look()
-        how_far = f"{time.monotonic() - started:.0f} s" if share is None else f"{share:.0%}"
-        print(f"{printable(what)}: {how_far}", file=sys.stderr)
-        over.wait(_SECONDS_BETWEEN_LINES)
+    while not over.wait(_SECONDS_BETWEEN_FRAMES):
+        if state := look():
+            what, share = state
+            print(printable(what) + ("..." if share is None else f": {share:.0%}"), file=sys.stderr)
+            over.wait(_SECONDS_BETWEEN_LINES)
 
 
 def _draw_a_bar(look: Look, over: threading.Event) -> None:
+    while not look():
+        if over.wait(_SECONDS_BETWEEN_FRAMES):
+            return
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     with Progress(*columns, console=make_console(), transient=True, redirect_stdout=False) as bar:
         bar.add_task("", total=None)
+        (task,) = bar.tasks
         while not over.is_set():
-            what, share = look()
-            (task,) = bar.tasks
-            task.total = None if share is None else 1
-            bar.update(task.id, description=printable(what), completed=share or 0)
+            if state := look():
+                what, share = state
+                task.total = None if share is None else 1
+                bar.update(task.id, description=printable(what), completed=share or 0)
             over.wait(_SECONDS_BETWEEN_FRAMES)

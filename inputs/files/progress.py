@@ -1,5 +1,7 @@
 """What the reader is doing just now, for a display that looks from another thread."""
 
+import math
+import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -16,6 +18,8 @@ class Step:
     name: str = ""
     n_done: int = 0
     n_items: int = 0
+    reading_since: float = math.inf
+    """When the first step began, by `time.monotonic`."""
 
 
 _step: ContextVar[Step | None] = ContextVar("step", default=None)
@@ -35,6 +39,7 @@ def following() -> Iterator[Step]:
 def begin(name: str, n_items: int = 0) -> Step:
     """Tell whoever follows that a step begins."""
     step = _step.get() or Step()
+    step.reading_since = min(step.reading_since, time.monotonic())
     step.name = name
     step.n_done = 0
     step.n_items = n_items

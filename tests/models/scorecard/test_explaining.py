@@ -120,7 +120,8 @@ def test_a_rows_points_add_up_to_its_answer(kind):
         (cell,) = [cell for cell in term["cells"] if cell["bins"] == reached["bins"]]
         assert cell["points"] == reached["points"]
     assert (points["terms"][1]["values"], points["terms"][1]["labels"]) == (["the code -999"], ['code "-999"'])
-    assert explanation.tables[1].rows[-1][1] == "Total"
+    summed = next(table for table in explanation.tables if not table.title.startswith("Reasons"))
+    assert summed.rows[-1][1] == "Total"
 
 
 @pytest.mark.parametrize("favour", ["no", "yes"])
