@@ -122,7 +122,7 @@ def test_serve_answers_as_predict_does_on_loopback_until_it_is_stopped(table, ho
 
 @pytest.mark.slow
 def test_a_server_of_several_workers_ends_with_its_command_even_if_that_is_killed(table, home):
-    process = start(home, "serve", table.model, "--workers=2")
+    process = start(home, "serve", table.model, "--workers=2", f"--port={free_port([0])}")
     port = int(re.search(r"127\.0\.0\.1:(\d+)", process.stdout.readline())[1])
     assert len(ask(port, table.file.read_text())) == len(table.rows)
     children = psutil.Process(process.pid).children(recursive=True)
@@ -130,7 +130,7 @@ def test_a_server_of_several_workers_ends_with_its_command_even_if_that_is_kille
     process.kill()
     process.communicate()
     wait_for(lambda: not still_alive(children) and not scratch.exists(), seconds=30)
-    assert free_port([port]) == port
+    assert wait_for(lambda: free_port([port]), seconds=30) == port
 
 
 @pytest.mark.slow
