@@ -39,7 +39,7 @@ RUN_TOGETHER = {
     "estimators": ["scikit-learn"],
     "modules": ["families"],
 }
-# On a table, the second and the third trial make the scorecard and the readable tree.
+# On a table, it takes five trials to make the scorecard and the readable tree too.
 NEED_NO_OWN_PICK = {"searching", "deciding", "images", "gpus", "scikit-learn"}
 RUN_ALONE = "walkthrough"
 PAGES_NOT_RUN = {
@@ -102,7 +102,7 @@ class Reader:
 
     def follow(self, page):
         """Run a page's examples, and return what each printed. At least one must run."""
-        self._n_trials = 1 if page in NEED_NO_OWN_PICK else 3
+        self._n_trials = 1 if page in NEED_NO_OWN_PICK else 5
         printed = {}
         for example in examples(page):
             if example.kind == "yaml":
@@ -115,7 +115,9 @@ class Reader:
     def _run(self, example):
         if example.kind == "python":
             exec(
-                re.sub(r'budget="\w+"|random_state=0', f"trials={self._n_trials}, folds=1", example.text),
+                re.sub(
+                    r'budget="\w+"|(?<=Classifier\()random_state=0', f"trials={self._n_trials}, folds=1", example.text
+                ),
                 self.python_names,
             )
             return ""
