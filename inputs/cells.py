@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from treetune.inputs.errors import listing
 
+TEXT = pd.StringDtype("pyarrow", np.nan)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*")
 _PADDING = " \t\n\r\u200b\ufeff"
 _ODD_SPACES = str.maketrans("\u00a0\u202f\u2009", "   ")

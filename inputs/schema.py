@@ -96,6 +96,7 @@ class TableSchema:
         typed = with_plain_numbers_typed(typed, numbers)
         notes = [] if notes is None else notes
         conventions = Conventions(table, notes)
+        missing = self._missing_in(table)
         trust_saved_mark = self._mixes_marks
         texts = {text.feature: text for text in self.texts}
         n_slots = sum(text.n_slots for text in texts.values())
@@ -106,7 +107,7 @@ class TableSchema:
         columns = zip(progress.counting("Encoding columns", self.inputs), typed.items(), strict=True)
         for column, (_, as_typed) in columns:
             mark = column.spelling.decimal
-            column_cells = without_codes(as_typed, self._missing_in(table), conventions, mark)
+            column_cells = without_codes(as_typed, missing, conventions, mark)
             if column.kind == "number":
                 column_cells = _without_run_together(column_cells, notes)
             features = column.encode(column_cells, conventions, trust_saved_mark)

@@ -123,7 +123,7 @@ class _Rows:
             is_gaps = self.is_empty & (places <= np.flatnonzero(~self._is_blank)[-1])
         else:
             is_gaps = self.is_empty & ~self._is_blank
-        filled_rows = np.flatnonzero(~self.is_empty)
+        filled_rows = self._filled_rows
         following = filled_rows[np.minimum(np.searchsorted(filled_rows, places), len(filled_rows) - 1)]
         for place in np.unique(following[is_gaps & skipped[following] & (following > places)]):
             if self._has_one_cell[place] and not _FENCE.fullmatch(self._text(place)):

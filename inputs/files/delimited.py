@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 from numpy.typing import NDArray
 
+from treetune.inputs.cells import TEXT
 from treetune.inputs.errors import InputError
 from treetune.inputs.files.grid import ExpectedNames, Grid, is_wide
 from treetune.inputs.files.limits import MAX_COLUMNS, check_not_mostly_empty, check_shape, check_table_fits
@@ -24,7 +25,6 @@ _SNIFFED_ROWS = 60
 _SNIFFED_CHARACTERS = 1_000_000
 _AGREEING_ROWS = 0.7
 _LONGEST_CELL = 2**24
-_TEXT = pd.StringDtype("pyarrow", np.nan)
 
 
 class _Fit(NamedTuple):
@@ -160,7 +160,7 @@ def _split_even(text: str, separator: str, width: int) -> pd.DataFrame | None:
     if is_wide(table.num_rows, width):  # pandas holds objects as one block, and Arrow's text as one for each column
         joined = pa.chunked_array([chunk for column in table.columns for chunk in column.chunks])
         return pd.DataFrame(joined.to_numpy().reshape(width, -1).T, dtype=object)
-    return table.to_pandas(types_mapper=lambda _: _TEXT).set_axis(range(width), axis="columns")
+    return table.to_pandas(types_mapper=lambda _: TEXT).set_axis(range(width), axis="columns")
 
 
 def _split_ragged(text: str, separator: str, first_line: int, source: object) -> Grid:
@@ -178,5 +178,5 @@ def _split_ragged(text: str, separator: str, first_line: int, source: object) ->
     if lines[-1] - lines[-2] > 1 and text.count('"') % 2:
         raise InputError(f"{source} has a quotation mark on line {lines[-2]} that is never closed. Close or remove it.")
     index = pd.Index(lines[:-1], name="line")
-    cells = pd.DataFrame([row + [""] * (width - len(row)) for row in rows], index=index, dtype=_TEXT)
+    cells = pd.DataFrame([row + [""] * (width - len(row)) for row in rows], index=index, dtype=TEXT)
     return Grid(cells, separator, pd.Series(list(map(len, rows)), index=index))

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-TEXT = pd.StringDtype("pyarrow", np.nan)
+from treetune.inputs.cells import TEXT
+
 _CONTAINERS = (list, tuple, set, frozenset, dict, np.ndarray, bytes)
 _SAMPLED_CELLS = 200
 _WHOLE_NUMBERS = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}

@@ -10,9 +10,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
+from treetune.inputs.cells import TEXT
 from treetune.inputs.errors import InputError, listing
 from treetune.inputs.files.limits import check_packing_ratio, check_shape, check_table_fits
-from treetune.inputs.frames.conversion import TEXT, as_plain_text, from_arrow
+from treetune.inputs.frames.conversion import as_plain_text, from_arrow
 
 PARQUET = b"PAR1"
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"

@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from treetune.inputs.cells import TEXT
 from treetune.inputs.files.grid import is_wide
-from treetune.inputs.frames.conversion import TEXT
 
 _PLAIN = r"^(-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d\d?)?)?$"
 _SURE_POINT = r"^-?0\.|\d{4}\.|\.(\d\d?|\d{4,})$"

@@ -56,9 +56,8 @@ class QuantileRanks(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Return the rank of each cell. [B, columns] -> [B, columns]"""
-        return (x[..., None] - self.starts).div_(self.widths).clamp_min_(0).clamp_max_(1).sum(
-            -1
-        ) / self.n_pieces  # clamp_ has no vmap
+        covered = (x[..., None] - self.starts).div_(self.widths).clamp_min_(0).clamp_max_(1)  # clamp_ has no vmap
+        return covered.sum(-1) / self.n_pieces
 
 
 class CommonValues(nn.Module):

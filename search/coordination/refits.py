@@ -90,9 +90,8 @@ class Refits:
         if plan.refit:
             return plan.refit.shares(complete)
         y = self._dataset.validation_targets()
-        return select_picks(complete, self._stored.predictions, y, self._dataset.n_folds, plan.metric, plan.limits)[
-            "best"
-        ].shares
+        picks = select_picks(complete, self._stored.predictions, y, self._dataset.n_folds, plan.metric, plan.limits)
+        return picks["best"].shares
 
     def _lacking(self, records: Iterable[TrialRecord]) -> list[TrialRecord]:
         distinct = {record.number: record for record in records}.values()
