@@ -32,7 +32,9 @@ $(VENV)/.installed: pyproject.toml setup.py
 	$(PIP) install $(EDITABLE) '.[dev]'
 	touch $@
 
+# Compiled here, or with PYTHONDONTWRITEBYTECODE set each of the tests' many processes would do it again.
 $(LINKED): $(VENV)/.installed
 	$(PIP) install --no-deps $(EDITABLE) .
+	$(BIN)/python -m compileall -q build/__editable__.*
 	rm -f $(VENV)/.linked-*
 	touch $@
