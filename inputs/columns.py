@@ -20,7 +20,7 @@ from treetune.inputs.parsing.words import match_words, text_lengths
 
 ColumnKind = Literal["number", "category", "date", "text", "ignored"]
 
-_FLOAT32_LIMIT = 1e30
+FLOAT32_LIMIT = 1e30
 _AS_GAPS = "give --strays-as-gaps to read them as gaps. One that stands for a gap can be given as --missing."
 
 
@@ -189,7 +189,7 @@ class Column:
             return [text_lengths(cells)]
         if self.kind == "number":
             numbers = self.spelling.read(cells, conventions, f"Correct those cells, or {_AS_GAPS}", trust_saved_mark)
-            return [np.clip(numbers - self.origin, -_FLOAT32_LIMIT, _FLOAT32_LIMIT)]
+            return [np.clip(numbers - self.origin, -FLOAT32_LIMIT, FLOAT32_LIMIT)]
         dates = read_dates(cells)
         if self.spelling.has_strays or conventions.takes_strays_for_gaps:
             without_strays(cells, dates.unreadable, "dates", conventions.notes)
@@ -207,6 +207,11 @@ class Column:
     def encode_words(self, cells: pd.Series) -> NDArray[np.float32]:
         """Return each cell's places in `words`, as [rows, word_slots] with NaN in the slots that it leaves empty."""
         return match_words(cells, self._word_codes, self.word_slots)
+
+    @cached_property
+    def level_codes(self) -> dict[str, int]:
+        """Each level's place in `levels`."""
+        return {level: code for code, level in enumerate(self.levels)}
 
     @cached_property
     def _word_codes(self) -> dict[str, int]:

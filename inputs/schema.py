@@ -18,6 +18,7 @@ from treetune.inputs.parsing.codes import match_codes, notes_on_respelled_codes,
 from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.numbers import find_run_together
 from treetune.inputs.parsing.wide import with_plain_numbers_typed
+from treetune.inputs.plain_columns import encode_plain_columns
 from treetune.inputs.problem import Text
 from treetune.inputs.tables import RawTable, TableSource, find_column, read_table
 from treetune.inputs.targets import Target
@@ -103,9 +104,14 @@ class TableSchema:
         if n_slots:  # the table's own cells were counted as it was read
             check_words_fit(len(typed), len(self.used) + n_slots)
         matrix = np.empty((len(typed), len(self.used) + n_slots), dtype=np.float32)
+        plain = {} if missing else encode_plain_columns(typed, self.inputs)
         place = 0
-        columns = zip(progress.counting("Encoding columns", self.inputs), typed.items(), strict=True)
-        for column, (_, as_typed) in columns:
+        for number, column in enumerate(progress.counting("Encoding columns", self.inputs)):
+            if number in plain:
+                matrix[:, place] = plain[number]
+                place += 1
+                continue
+            as_typed = typed.iloc[:, number]
             mark = column.spelling.decimal
             column_cells = without_codes(as_typed, missing, conventions, mark)
             if column.kind == "number":

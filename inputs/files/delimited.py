@@ -59,6 +59,8 @@ def split(text: str, separator: str | None, names: ExpectedNames, source: object
     text = _without_comma_padding(text, separator)
 
     head = list(islice(_rows(text[:_SNIFFED_CHARACTERS], separator), _SNIFFED_ROWS))
+    if len(text) > _SNIFFED_CHARACTERS and 1 < len(head) < _SNIFFED_ROWS:
+        head.pop()  # it was cut off
     width = max(map(len, head), default=1)
     check_shape(1, width, source)
     check_table_fits(text.count(separator) // max(width - 1, 1), width, source)
@@ -178,5 +180,6 @@ def _split_ragged(text: str, separator: str, first_line: int, source: object) ->
     if lines[-1] - lines[-2] > 1 and text.count('"') % 2:
         raise InputError(f"{source} has a quotation mark on line {lines[-2]} that is never closed. Close or remove it.")
     index = pd.Index(lines[:-1], name="line")
-    cells = pd.DataFrame([row + [""] * (width - len(row)) for row in rows], index=index, dtype=TEXT)
+    dtype = object if is_wide(len(rows), width) else TEXT
+    cells = pd.DataFrame([row + [""] * (width - len(row)) for row in rows], index=index, dtype=dtype)
     return Grid(cells, separator, pd.Series(list(map(len, rows)), index=index))
