@@ -38,15 +38,16 @@ def serve_model(
     log_file.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="treetune") as scratch:
         model = package_model(saved, Path(scratch))
-        from treetune.search.tracking.mlflow_internals import model_application  # only now is MLflow kept offline
+        from treetune.search.tracking.mlflow_internals import serving_variables  # only now is MLflow kept offline
 
         arguments = ["--host", LOOPBACK, "--port", str(port), "--workers", str(n_workers or _usual_workers())]
         arguments += ["--no-access-log", f"--timeout-worker-healthcheck={START_SECONDS}"]
-        application, settings = model_application(model)
+        arguments += ["--factory", "treetune.search.shipping.served:application"]
+        settings = serving_variables(model)
         # With more threads than one, a worker spends its time on handing small products between them.
         environment = offline_environment() | settings | {"OMP_NUM_THREADS": "1", SCRATCH_VARIABLE: scratch}
         with log_file.open("wb") as log:
-            server = start_tethered("uvicorn", [*arguments, application], environment, log, Path(scratch))
+            server = start_tethered("uvicorn", arguments, environment, log, Path(scratch))
         try:
             if not wait_until(lambda: answers(port), lambda: server.poll() is None):
                 from treetune.models.predictor import Predictor

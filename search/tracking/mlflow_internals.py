@@ -6,6 +6,7 @@ puts in two hooks that do nothing outside `sending`.
 
 import contextlib
 import logging
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
@@ -50,14 +51,25 @@ def list_installed_files() -> None:
     warn_dependency_requirement_mismatches(["mlflow"])
 
 
-def model_application(model: Path) -> tuple[str, dict[str, str]]:
-    """Name the ASGI application that `mlflow models serve` runs, and the variables by which it serves `model`.
-
-    That command itself stays between, as one more process with all of MLflow in it.
-    """
+def serving_variables(model: Path) -> dict[str, str]:
+    """Return the variables by which `mlflow models serve` tells its workers which model to serve."""
     from mlflow.pyfunc import scoring_server
 
-    return f"{scoring_server.__name__}.app:app", {scoring_server._SERVER_MODEL_PATH: model.as_uri()}
+    return {scoring_server._SERVER_MODEL_PATH: model.as_uri()}
+
+
+def load_served_model() -> Any:
+    """Load the model that `serving_variables` name, as such a worker does."""
+    from mlflow.pyfunc import scoring_server
+
+    return scoring_server.load_model_with_mlflow_config(os.environ[scoring_server._SERVER_MODEL_PATH])
+
+
+def model_application(model: Any) -> Any:
+    """Return the ASGI application of such a worker. That command would stay between, as one more large process."""
+    from mlflow.pyfunc import scoring_server
+
+    return scoring_server.init(model)
 
 
 def silence_database_notes() -> None:
