@@ -24,7 +24,7 @@ from treetune.inputs.guessing.spellings import (
 )
 from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.parsing.dates import PARTS, count_dates, read_dates
-from treetune.inputs.parsing.levels import count_levels, merging_note, sort_levels
+from treetune.inputs.parsing.levels import count_levels, find_lookalikes, merging_note, sort_levels
 from treetune.inputs.parsing.numbers import read_numbers
 from treetune.inputs.parsing.strays import find_strays, strays_error, usual_unit
 from treetune.inputs.parsing.words import count_spoken_words, distinct_texts, find_vocabulary, words_of
@@ -65,6 +65,7 @@ def guess_column(cells: pd.Series, kind: ColumnKind | None, conventions: Convent
     if kind == "date" or n_dates > (1 if forgives else 9) * n_others:
         return _date_column(cells, conventions, forgives, notes)
     reading = read_in_its_units(cells, is_guess)
+    forgives |= bool(reading and reading.quantity)  # many amounts such as 19M and 800k are no codes
     if is_guess and (reading is None or are_codes(reading.numbers, forgives)):
         return _with_doubts(_category_column(cells, notes), cells, n_dates / max(n_dates + n_others, 1), notes)
     if is_guess and (padded := padded_code(cells)):
@@ -202,6 +203,8 @@ def _category_column(cells: pd.Series, notes: list[str], verbatim: bool = False)
             return _left_out(name, "nearly every row has its own value, like an id", notes, keep_as="category")
     if merged:
         notes.append(merging_note(name, merged))
+    if not verbatim and (pair := find_lookalikes(counts)):
+        notes.append(f"In {name!r}, {pair[0]!r} and {pair[1]!r} are read as two values. If they are one, correct them.")
     if len(counts) > MAX_CATEGORIES:
         notes.append(f"Column {name!r} keeps its {MAX_CATEGORIES:,} commonest values of {len(counts):,}.")
     commonest = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_CATEGORIES]

@@ -1,6 +1,8 @@
 """The values of a category or a class target, and matching cells to them."""
 
+import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -57,6 +59,16 @@ def _group_spellings(counts: Counter[str]) -> list[list[str]]:
     for text in sorted(counts, key=lambda text: (-counts[text], text)):
         groups[meaning(text)].append(text)
     return list(groups.values())
+
+
+def find_lookalikes(levels: Iterable[str]) -> tuple[str, str] | None:
+    """Return two levels that differ only by a closing mark or by the width of their letters, if there are any."""
+    seen: dict[str, str] = {}
+    for level in levels:
+        bare = unicodedata.normalize("NFKC", level).rstrip(".,;")
+        if seen.setdefault(bare, level) != level:
+            return seen[bare], level
+    return None
 
 
 def sort_levels(levels: list[str]) -> tuple[str, ...]:

@@ -175,3 +175,18 @@ def test_a_wide_table_that_is_read_all_at_once_reads_as_column_by_column(monkeyp
         apart.warnings,
         apart.dataset.digest(),
     )
+
+
+@pytest.mark.parametrize("one_in", [5, 50])
+def test_a_word_among_converted_amounts_is_a_gap_with_a_warning(one_in):
+    data = read([f"{n}{'kM'[n % 2]}" if n % one_in else "Varies" for n in COUNTS])
+    expected = np.where(COUNTS % one_in, COUNTS * np.where(COUNTS % 2, 1e6, 1e3), np.nan)
+    np.testing.assert_allclose(values_of(data), expected, rtol=1e-6)
+    assert any("'x'" in warning and "Varies" in warning for warning in data.warnings)
+
+
+@pytest.mark.parametrize("lookalike", ["car.", "\uff43\uff41\uff52"])
+def test_categories_that_look_alike_are_pointed_out(lookalike):
+    data = read([lookalike, *["car", "home", "school"] * 33])
+    assert len(data.schema.columns[0].levels) == 4
+    assert any(f"{lookalike!r} and 'car' are read as two values" in warning for warning in data.warnings)
