@@ -14,13 +14,15 @@ from treetune.inputs.profiles.references import N_REFERENCES, reference_rows
 from treetune.models.answers.effects import owners_of
 from treetune.models.answers.shapley import shapley_effects
 from treetune.models.metrics import get_metric
+from treetune.models.predictor import Predictor
+from treetune.models.reading import Reader
 
 COVERAGES = (0.8, 0.9, 0.95)
 EXPLAINED_ROWS = 20
 MORE_REFERENCES = 8  # times as many, for the values that the product's are compared with
 
 
-def coverage_cells(model: treetune.Predictor, test: Path, actual: np.ndarray) -> list[str]:
+def coverage_cells(model: Predictor, test: Path, actual: np.ndarray) -> list[str]:
     """The share covered at each level; and at 90%, that of the narrowest and widest fifths, and their widths' ratio."""
     intervals = {level: model.predict_frame(test, interval=level) for level in COVERAGES}
     covered = {level: ((ends.lower <= actual) & (actual <= ends.upper)).to_numpy() for level, ends in intervals.items()}
@@ -30,10 +32,8 @@ def coverage_cells(model: treetune.Predictor, test: Path, actual: np.ndarray) ->
     return [*(f"{rows.mean():.1%}" for rows in shares), f"{widths[widest].mean() / widths[narrowest].mean():.1f}"]
 
 
-def reason_cells(model: treetune.Predictor, rows: pd.DataFrame) -> list[object]:
+def reason_cells(model: Predictor, rows: pd.DataFrame) -> list[object]:
     """A row's time, how often its first reason is that of a longer estimate, and how far the effects are from those."""
-    from treetune.models.reading import Reader
-
     started = time.perf_counter()
     model.predict_frame(rows, reasons=3)
     milliseconds = 1000 * (time.perf_counter() - started) / len(rows)
