@@ -189,4 +189,4 @@ def test_a_word_among_converted_amounts_is_a_gap_with_a_warning(one_in):
 def test_categories_that_look_alike_are_pointed_out(lookalike):
     data = read([lookalike, *["car", "home", "school"] * 33])
     assert len(data.schema.columns[0].levels) == 4
-    assert any(f"{lookalike!r} and 'car' are read as two values" in warning for warning in data.warnings)
+    assert any(f"'car' and {lookalike!r} are read as two values" in warning for warning in data.warnings)
