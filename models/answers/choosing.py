@@ -11,6 +11,7 @@ _STEP = 0.02  # in log-odds, like the next
 _REACH = 16.0
 _N_BINS = 2 * round(_REACH / _STEP)
 _DIGITS = 3
+_EXPECTED_ROWS = 10
 _EXPONENTS = (0.0, 0.25, 0.5, 0.75, 1.0, 1.25)
 
 
@@ -30,7 +31,8 @@ def best_threshold(
     """Return the threshold of the highest merit, with few digits. Of several that tie, it is the middle one.
 
     Each row is first blurred along the log-odds, the more so the rarer a class is. The sharp optimum would lie right
-    beside some row of the rare class, and follow that row's luck.
+    beside some row of the rare class, and follow that row's luck. For the same reason a few made-up rows of each class
+    are added, which lie where the probabilities expect that class.
 
     Args:
         is_positive: Each row's truth.
@@ -41,7 +43,11 @@ def best_threshold(
     bins = np.clip((np.log(clipped / (1 - clipped)) + _REACH) / _STEP, 0, _N_BINS - 1).astype(np.intp)
     n_rare = max(min(is_positive.sum(), (~is_positive).sum()), 1)
     width = n_rare ** (-1 / 3) / _STEP
-    misses, rejections = (_rows_below(bins[rows], width) for rows in (is_positive, ~is_positive))
+    trust = _EXPECTED_ROWS / (_EXPECTED_ROWS + n_rare)
+    misses, rejections = (
+        _rows_below(bins, (1 - trust) * rows + trust * rows.sum() * chances / chances.sum(), width)
+        for rows, chances in ((is_positive, clipped), (~is_positive, 1 - clipped))
+    )
     merits = merit(Outcomes(is_positive.sum() - misses, misses, (~is_positive).sum() - rejections, rejections))
     tied = np.flatnonzero(merits >= merits.max() - 1e-9)
     log_odds = (tied[len(tied) // 2] + 1) * _STEP - _REACH
@@ -49,11 +55,11 @@ def best_threshold(
     return smaller if log_odds <= 0 else round(1 - smaller, 12)
 
 
-def _rows_below(bins: NDArray[np.intp], width: float) -> NDArray[np.float64]:
+def _rows_below(bins: NDArray[np.intp], weights: NDArray[Any], width: float) -> NDArray[np.float64]:
     """Count the blurred rows below each bin's upper edge."""
     reach = math.ceil(4 * width)
     kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / width) ** 2)
-    blurred = np.convolve(np.bincount(bins, minlength=_N_BINS), kernel / kernel.sum())
+    blurred = np.convolve(np.bincount(bins, weights, minlength=_N_BINS), kernel / kernel.sum())
     return np.asarray(blurred.cumsum()[reach:-reach])
 
 

@@ -99,3 +99,15 @@ def test_a_threshold_that_cannot_be_one_is_refused(card):
     data = with_codes(loans("multiclass"), ["grade"])
     with pytest.raises(InputError, match="has 4 classes"):
         as_predictor(data, Inventor(data).card()).predict(loans(), threshold=0.5)
+
+
+def test_with_a_dozen_positives_the_threshold_stays_near_the_one_that_true_probabilities_ask_for():
+    rng = np.random.default_rng(0)
+    y = (np.arange(12_000) < 12).astype(int)
+    distances = []
+    for _ in range(20):
+        log_odds = 3.5 * (rng.normal(size=len(y)) + 3.5 * y) - 3.5**2 / 2 + np.log(0.001)
+        positive = 1 / (1 + np.exp(-log_odds))
+        threshold = get_metric("balanced_accuracy").decision_for(y, np.column_stack([1 - positive, positive])).threshold
+        distances.append(abs(np.log(threshold / 0.001)))
+    assert np.median(distances) < 1
