@@ -14,6 +14,7 @@ from treetune.commands.flags.addresses import address_options
 from treetune.commands.flags.options import Command, taking
 from treetune.inputs.errors import InputError
 from treetune.search.errors import ClusterError, ExportError, ReplayError
+from treetune.search.system.processes import require_posix
 
 app = typer.Typer(
     help="Architecture search for neural trees.",
@@ -70,8 +71,8 @@ def _run_and_flush() -> None:
             sys.stdout.flush()
 
 
-def main() -> None:
-    """Run the `treetune` command. It exits with status 2 for bad input, and 1 for any other failure."""
+def _prepare_process() -> None:
+    require_posix()
     # Being told to end, or losing the terminal, cleans up as Ctrl-C does. A signal that is ignored stays so.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
@@ -80,7 +81,12 @@ def main() -> None:
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # MLflow's seven take minutes
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a user's text may be more than the locale can spell
+
+
+def main() -> None:
+    """Run the `treetune` command. It exits with status 2 for bad input, and 1 for any other failure."""
     try:
+        _prepare_process()
         _run_and_flush()
     except InputError as error:
         complain(error)

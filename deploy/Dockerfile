@@ -21,4 +21,6 @@ ENV RAY_USAGE_STATS_ENABLED=0 \
     RAY_USAGE_STATS_REPORT_URL=off \
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# torch would send some products to Triton, which needs a C compiler.
+ENV TORCH_DISABLE_NATIVE_JIT=1
 CMD ["treetune", "--help"]

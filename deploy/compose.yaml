@@ -3,16 +3,17 @@ name: treetune
 
 x-node: &node
   image: treetune:cpu
-  build: {context: .., dockerfile: deploy/Dockerfile, args: {TORCH: cpu}}
   init: true
   restart: unless-stopped
-  shm_size: 4gb # Ray's object store
+  # A limit, not a reservation. Ray sizes its object store up to 10 GB whatever is there, and then puts it on disk.
+  shm_size: 11gb
   environment: &token
     RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?run deploy/make-secrets}
 
 x-worker: &worker
   <<: *node
-  command: [treetune-ray, start, --block, "--address=head:6379"]
+  # Each would otherwise claim all of the host's cores.
+  command: [treetune-ray, start, --block, "--address=head:6379", "--num-cpus=${TREETUNE_WORKER_CPUS:-2}"]
   depends_on:
     head: {condition: service_healthy}
 
@@ -38,8 +39,9 @@ services:
       PGPASSWORD: ${POSTGRES_PASSWORD:?run deploy/make-secrets}
       MLFLOW_AUTH_ADMIN_PASSWORD: ${MLFLOW_TRACKING_PASSWORD:?run deploy/make-secrets}
       MLFLOW_FLASK_SERVER_SECRET_KEY: ${MLFLOW_SECRET_KEY:?run deploy/make-secrets}
-      MLFLOW_SERVER_ALLOWED_HOSTS: mlflow:5000,localhost:*,127.0.0.1:*,${TREETUNE_HOST:-127.0.0.1}:*
-    ports: ["${TREETUNE_HOST:-127.0.0.1}:5000:5000"]
+      MLFLOW_SERVER_ALLOWED_HOSTS: mlflow:5000,localhost:*,127.0.0.1:*,${TREETUNE_HOST:-127.0.0.1}:*,${TREETUNE_HOST_NAME:-mlflow}:*
+      MLFLOW_SERVER_CORS_ALLOWED_ORIGINS: http://${TREETUNE_HOST:-127.0.0.1}:*,http://${TREETUNE_HOST_NAME:-mlflow}:*
+    ports: ["${TREETUNE_HOST:-127.0.0.1}:${TREETUNE_MLFLOW_PORT:-5000}:5000"]
     volumes: ["artifacts:/srv/mlflow/artifacts"]
     depends_on:
       postgres: {condition: service_healthy}
@@ -70,6 +72,8 @@ services:
 
   head:
     <<: *node
+    # Only one service may build an image: some versions of Compose fail on a second.
+    build: {context: .., dockerfile: deploy/Dockerfile, args: {TORCH: cpu}}
     # Coordinators run here, and no trials.
     command: [treetune-ray, start, --block, --head, --num-cpus=0, --port=6379, --dashboard-host=0.0.0.0]
     environment:
@@ -86,12 +90,15 @@ services:
       redis: {condition: service_healthy}
     healthcheck: {test: [CMD, treetune, cluster, status, "--address=http://127.0.0.1:8265"], interval: 30s, start_period: 2m}
 
-  worker: *worker
+  worker:
+    <<: *worker
+    pull_policy: never # the head builds it
 
   gpu-worker:
     <<: *worker
     profiles: [gpu]
     image: treetune:cuda
+    command: [treetune-ray, start, --block, "--address=head:6379", "--num-cpus=${TREETUNE_GPU_WORKER_CPUS:-4}"]
     build: {context: .., dockerfile: deploy/Dockerfile, args: {TORCH: cu130}}
     deploy:
       resources:

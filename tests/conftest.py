@@ -1,5 +1,7 @@
 import json
 import os
+import shutil
+import socket
 from types import SimpleNamespace
 
 import pytest
@@ -22,7 +24,7 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("TREETUNE_HOME", str(tmp_path / "home"))
-    for variable in (*VARIABLES.values(), FILE_VARIABLE):
+    for variable in (*VARIABLES.values(), FILE_VARIABLE, "MLFLOW_EXPERIMENT_NAME"):
         monkeypatch.setenv(variable, "")  # so that whatever the test sets is taken back
         monkeypatch.delenv(variable)
     torch.set_num_threads(1)
@@ -73,3 +75,16 @@ def image_search(tmp_path_factory):
     pins = [f"--set=ant.{pin}" for pin in ("width=8", "growth_epochs=4", "epochs=15", "max_levels=2")]
     done = treetune(home, "search", folder, "--families=ant", "--trials=1", *pins, "--name=stripes", "--json")
     return SimpleNamespace(folder=folder, home=home, stderr=done.stderr, result=json.loads(done.stdout))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    if chromium is None:
+        pytest.skip("chromium is not on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    # MLflow's UI names CDNs.
+    only_loopback = f"--host-resolver-rules=MAP {socket.gethostname()} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", only_loopback])

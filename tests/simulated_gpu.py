@@ -133,6 +133,7 @@ class SimulatedGPU:
             "memory_allocated": lambda where: self.allocated,
             "max_memory_allocated": lambda where: self.peak,
             "Event": self._event,
+            "get_device_name": lambda index: "a simulated GPU",
         }
         idle = ("set_device", "reset_peak_memory_stats", "empty_cache", "current_stream", "synchronize")
         with (

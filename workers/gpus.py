@@ -25,15 +25,21 @@ def reserved_device(gpus: float) -> Device:
     process would stay on its first GPU. The process is therefore shown all of the node's, and picks by index.
     """
     reserved = ray.get_runtime_context().get_accelerator_ids().get("GPU")
+    of_the_node = show_all_gpus()
+    if not reserved:
+        return Device()
+    index = int(reserved[0]) if of_the_node is None else of_the_node.index(reserved[0])
+    return Device.find(gpus, index)
+
+
+def show_all_gpus() -> list[str] | None:
+    """Undo Ray's narrowing of CUDA_VISIBLE_DEVICES, and return the GPUs that it then names, if it is set."""
     of_the_node = ray_internals.visible_gpus_of_node()
     if of_the_node is None:
         os.environ.pop(_VISIBLE, None)
     else:
         os.environ[_VISIBLE] = ",".join(of_the_node)
-    if not reserved:
-        return Device()
-    index = int(reserved[0]) if of_the_node is None else of_the_node.index(reserved[0])
-    return Device.find(gpus, index)
+    return of_the_node
 
 
 def run_task(device: Device, work: Callable[[], T], drop_cache: Callable[[], object]) -> T:

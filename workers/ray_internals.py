@@ -61,11 +61,23 @@ def replace_worker_script(script: Path) -> Path:
     return own_script
 
 
-def start_local_ray(n_cpus: int | None, scratch: Path) -> None:
+def count_gpus() -> int:
+    """Count the GPUs that Ray would offer on this machine, of whichever maker."""
+    from ray._private.accelerators import get_accelerator_manager_for_resource
+
+    manager = get_accelerator_manager_for_resource("GPU")
+    if manager is None:
+        return 0
+    n_found: int = manager.get_current_node_num_accelerators()
+    visible = manager.get_current_process_visible_accelerator_ids()
+    return n_found if visible is None else min(n_found, len(visible))
+
+
+def start_local_ray(n_cpus: int | None, n_gpus: int, scratch: Path) -> None:
     """Start a Ray of one node that keeps its files in `scratch`, and connect to it. With None it takes all cores."""
     import ray
 
-    ray.init(address="local", num_cpus=n_cpus, include_dashboard=False, _temp_dir=str(scratch))
+    ray.init(address="local", num_cpus=n_cpus, num_gpus=n_gpus, include_dashboard=False, _temp_dir=str(scratch))
 
 
 def run_command_line() -> None:

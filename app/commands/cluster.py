@@ -92,13 +92,13 @@ def down() -> None:
 
 @taking(ray=address_options)
 def doctor() -> None:
-    """Check this machine and each part of the cluster, and say what to do."""
+    """Check this machine and each part of the cluster, try each family on each kind of worker, and say what to do."""
     from treetune.search.cluster import health
     from treetune.search.system.addresses import current_cluster
 
     cluster = current_cluster()
     check = health.cluster_findings if cluster.ray or cluster.redis else health.findings_without_a_cluster
-    _report(chain(health.machine_findings(), check(cluster)))
+    _report(chain(health.machine_findings(), check(cluster), health.trial_findings(cluster)))
 
 
 def _report(findings: Iterable["Finding"]) -> None:

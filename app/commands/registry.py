@@ -61,14 +61,13 @@ def ui(
     from treetune.search.system.redaction import without_credentials
     from treetune.search.tracking.browsing.runs_view import store_runs_view
     from treetune.search.tracking.browsing.ui_server import serve_ui
-    from treetune.search.tracking.client import is_database, open_client, tracking_uri
-    from treetune.search.tracking.runs import EXPERIMENT
+    from treetune.search.tracking.client import EXPERIMENT, default_experiment, is_database, open_client, tracking_uri
 
     record = None if job is None else find_job(job).store.read_record()
     records = [record] if record else [each.store.read_record() for each in local_jobs()]
     latest = max(records, key=lambda each: each.started, default=None)
     if record or experiment is None:
-        experiment = (latest and latest.spec.experiment) or EXPERIMENT
+        experiment = (latest.spec.experiment or EXPERIMENT) if latest else default_experiment()
     is_elsewhere = record is not None and record.tracking_uri != without_credentials(tracking_uri())
     uri = record.tracking_uri if record and is_elsewhere else tracking_uri()
     view = store_runs_view(open_client(uri), experiment, record)

@@ -1,4 +1,4 @@
-# Needs the KubeRay operator, 1.1 or newer, and the secret `treetune`; see docs/deploying.md.
+# Needs the KubeRay operator, 1.5 or newer, and the secret `treetune`. Sizes and images come from values.yaml.
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:
@@ -10,25 +10,27 @@ spec:
   rayVersion: 2.61.0
   enableInTreeAutoscaling: true
   autoscalerOptions:
+    version: v2 # the first that can add a worker by its label, as `treetune doctor` asks
     idleTimeoutSeconds: 300
     env:
-      - &mode {name: RAY_AUTH_MODE, value: token}
-      - &token {name: RAY_AUTH_TOKEN, valueFrom: {secretKeyRef: {name: treetune, key: RAY_AUTH_TOKEN}}}
+      - {name: RAY_AUTH_MODE, value: token}
+      - {name: RAY_AUTH_TOKEN, valueFrom: {secretKeyRef: {name: treetune, key: RAY_AUTH_TOKEN}}}
   headGroupSpec:
-    rayStartParams:
-      num-cpus: "0"
-      # What the workers below can grow to. A job that asks for a GPU then waits for one, and is not refused.
-      labels: treetune-max-cpus=16,treetune-max-gpus=4
+    rayStartParams: {num-cpus: "0"}
+    # What each pool of workers can grow to. A job then waits for them, and is not refused.
+    labels:
+      treetune-pool.cpu.nodes: "4"
+      treetune-pool.cpu.cpus: "8"
     template:
       spec:
-        securityContext: &unprivileged {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
+        securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
         containers:
           - name: head
             image: treetune:cpu
-            command: &start [bash, -c, 'ulimit -n "$(ulimit -Hn)"; eval "exec treetune-$KUBERAY_GEN_RAY_START_CMD"']
+            command: [bash, -c, 'ulimit -n "$(ulimit -Hn)"; eval "exec treetune-$KUBERAY_GEN_RAY_START_CMD"']
             env:
-              - *mode
-              - *token
+              - {name: RAY_AUTH_MODE, value: token}
+              - {name: RAY_AUTH_TOKEN, valueFrom: {secretKeyRef: {name: treetune, key: RAY_AUTH_TOKEN}}}
               - {name: TREETUNE_REDIS_URL, value: "redis://treetune-redis:6379"}
               - name: TREETUNE_REDIS_PASSWORD
                 valueFrom: {secretKeyRef: {name: treetune, key: TREETUNE_REDIS_PASSWORD}}
@@ -43,19 +45,21 @@ spec:
               requests: {cpu: "2", memory: 8Gi}
               limits: {cpu: "4", memory: 8Gi}
   workerGroupSpecs:
-    - groupName: gpu
+    - groupName: cpu
       replicas: 0
       minReplicas: 0
       maxReplicas: 4
       rayStartParams: {}
+      labels: {treetune-pool: cpu}
       template:
         spec:
-          securityContext: *unprivileged
-          tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
+          securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
           containers:
             - name: worker
-              image: treetune:cuda
-              command: *start
-              env: [*mode, *token]
+              image: treetune:cpu
+              command: [bash, -c, 'ulimit -n "$(ulimit -Hn)"; eval "exec treetune-$KUBERAY_GEN_RAY_START_CMD"']
+              env:
+                - {name: RAY_AUTH_MODE, value: token}
+                - {name: RAY_AUTH_TOKEN, valueFrom: {secretKeyRef: {name: treetune, key: RAY_AUTH_TOKEN}}}
               resources:
-                limits: {cpu: "4", memory: 16Gi, nvidia.com/gpu: "1"}
+                limits: {cpu: "8", memory: 16Gi}

@@ -86,6 +86,7 @@ spec:
             - name: MLFLOW_FLASK_SERVER_SECRET_KEY
               valueFrom: {secretKeyRef: {name: treetune, key: MLFLOW_SECRET_KEY}}
             - {name: MLFLOW_SERVER_ALLOWED_HOSTS, value: "treetune-mlflow:5000,localhost:*,127.0.0.1:*"}
+            - {name: MLFLOW_SERVER_CORS_ALLOWED_ORIGINS, value: "http://treetune-mlflow:5000"}
           readinessProbe: {httpGet: {path: /health, port: 5000}}
           resources: {requests: {cpu: 500m, memory: 2Gi}}
           volumeMounts: [{name: artifacts, mountPath: /srv/mlflow/artifacts}]

@@ -1,8 +1,7 @@
 """The largest inputs that are read. Each limit is checked before the memory is spent."""
 
-import psutil
-
 from treetune.inputs.errors import InputError
+from treetune.inputs.files.memory import memory_limit
 
 MAX_FILE_BYTES = 4 * 2**30
 MAX_COLUMNS = 20_000
@@ -19,7 +18,7 @@ _BYTES_A_CELL = 8  # while a table is read; 4 afterwards
 
 def require_memory(n_bytes: int, what: object, remedy: str) -> None:
     """Refuse `what` if its `n_bytes` are too much for this machine. The message ends with `remedy`."""
-    limit = _MEMORY_SHARE * psutil.virtual_memory().total
+    limit = _MEMORY_SHARE * memory_limit()
     if n_bytes > limit:
         raise InputError(f"{what} would take {n_bytes / 1e9:.1f} GB, and {limit / 1e9:.1f} GB fit here. {remedy}")
 

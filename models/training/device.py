@@ -11,13 +11,16 @@ from typing import Self, TypeVar
 import torch
 from torch import Tensor, nn
 
+from treetune.models.training.cuda.support import gpu_fault, use_stock_kernels
+
 T = TypeVar("T")
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 CPU = torch.device("cpu")
 MAX_HALVINGS = 4
 _HOST_CACHE_BYTES = 256 * 2**20
-_USABLE_SHARE = 0.9  # CUDA's own context takes memory that torch does not count
+_USABLE_SHARE = 0.95
+_CONTEXT_BYTES = 600 * 2**20  # of each process, which torch does not count
 _DATA_SHARE = 0.5  # the rest is for weights and activations
 _GPU_CHUNK_FACTOR = 4
 _STEPS_AHEAD = 2
@@ -46,17 +49,17 @@ class Device:
     def find(cls, share: float = 1.0, index: int = 0) -> Self:
         """Take `share` of the GPU of that index, and hold this process to it.
 
-        Return the CPU if the share is 0 or there is no such GPU.
+        Return the CPU if the share is 0, or torch cannot compute on that GPU.
         """
-        if share <= 0 or not torch.cuda.is_available() or index >= torch.cuda.device_count():
+        if share <= 0 or gpu_fault(index):
             return cls()
-        fraction = _USABLE_SHARE * min(share, 1.0)
+        total_memory = torch.cuda.get_device_properties(index).total_memory
+        fraction = min(share, 1.0) * _USABLE_SHARE
+        fraction = max(fraction - _CONTEXT_BYTES / total_memory, fraction / 2)
         torch.cuda.set_device(index)
         torch.cuda.set_per_process_memory_fraction(fraction, index)
         torch.cuda.reset_peak_memory_stats(index)
-        # Training uses bfloat16 anyway. Scores and frozen features must be those that a CPU gives later.
-        torch.backends.cudnn.allow_tf32 = False
-        total_memory = torch.cuda.get_device_properties(index).total_memory
+        use_stock_kernels()
         return cls(torch.device("cuda", index), int(fraction * total_memory))
 
     @property

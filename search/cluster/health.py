@@ -8,18 +8,22 @@ from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from typing import Literal
+from urllib.parse import urlsplit
 
 import requests
 
 from treetune.inputs.errors import InputError
 from treetune.search.cluster.lifecycle import local_daemons
 from treetune.search.cluster.ray_api import RayApi
+from treetune.search.cluster.rehearsals import rehearse_on_cluster
 from treetune.search.errors import ClusterError, ClusterLoginError
-from treetune.search.storage.redis_store import RedisJobs
+from treetune.search.storage.redis_store import IN_CLUSTER_MODE, IS_A_REPLICA, RedisJobs
 from treetune.search.system.addresses import Cluster
 from treetune.search.system.redaction import brief, without_credentials
 from treetune.search.system.workspace import treetune_home
-from treetune.search.tracking.client import open_client, tracking_uri
+from treetune.search.tracking.access import check_access
+from treetune.search.tracking.client import default_experiment, open_client, tracking_uri
+from treetune.workers.checking.rehearsal import Rehearsal, rehearse
 
 _LOW_DISK_BYTES = 10**9
 _CLOCK_SKEW_SECONDS = 2.0
@@ -64,6 +68,19 @@ def findings_without_a_cluster(cluster: Cluster) -> Iterator[Finding]:
         yield Finding("redis", "warning", "'cluster up' needs redis-server. Install it: 'apt install redis-server'.")
 
 
+def trial_findings(cluster: Cluster) -> Iterator[Finding]:
+    """Run a tiny trial of each family on every kind of worker or, without a cluster, on this machine."""
+    try:
+        for kind, rehearsal in rehearse_on_cluster(RayApi(cluster)) if cluster.ray else _rehearse_here():
+            where = f"{kind} workers, on {rehearsal.device}" if kind else f"On {rehearsal.device}"
+            for fault in rehearsal.faults:
+                yield Finding("trials", "failed", f"{where}: {fault}")
+            if not rehearsal.faults:
+                yield Finding("trials", "ok", f"{where}: {', '.join(rehearsal.families)}")
+    except (ClusterError, InputError) as error:
+        yield Finding("trials", "failed", brief(error))
+
+
 def daemon_findings() -> Iterator[Finding]:
     """Check that the servers which were started from this `TREETUNE_HOME` still run."""
     daemons = local_daemons()
@@ -84,6 +101,13 @@ def _checked(part: str, check: Callable[[], _Observations], remedy: str) -> Iter
         yield Finding(part, "failed", brief(error) if has_remedy else f"{brief(error)} {remedy}")
 
 
+def _rehearse_here() -> Iterator[tuple[str, Rehearsal]]:
+    from treetune.models.training.cuda.support import count_usable_gpus
+
+    for gpu in [None, *range(count_usable_gpus())]:
+        yield "", rehearse(gpu)
+
+
 def _storage() -> _Observations:
     home = treetune_home()
     home.mkdir(parents=True, exist_ok=True)
@@ -99,12 +123,14 @@ def _storage() -> _Observations:
 def _gpus() -> _Observations:
     import torch
 
-    names = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
-    if names:
-        yield True, ", ".join(names)
-    elif shutil.which("nvidia-smi"):
-        yield False, "NVIDIA's tools are installed, but torch sees no GPU. Check the driver and CUDA_VISIBLE_DEVICES."
-    else:
+    from treetune.models.training.cuda.support import count_usable_gpus, gpu_fault
+
+    n_usable = count_usable_gpus()
+    if n_usable:
+        yield True, ", ".join(map(torch.cuda.get_device_name, range(n_usable)))
+    if n_usable < torch.cuda.device_count() or (not n_usable and shutil.which("nvidia-smi")):
+        yield False, f"A GPU will not be used: {gpu_fault(n_usable)}"
+    elif not n_usable:
         yield True, "None on this machine."
 
 
@@ -123,7 +149,12 @@ def _ray(cluster: Cluster) -> _Observations:
 def _redis(cluster: Cluster) -> _Observations:
     jobs = RedisJobs(cluster, patience=0)
     info = jobs.call("INFO")
-    yield True, f"{without_credentials(cluster.redis)}, with {len(jobs.names())} jobs"
+    where = without_credentials(cluster.redis)
+    if info.get("cluster_enabled"):
+        raise InputError(f"Redis at {where} {IN_CLUSTER_MODE}")
+    if info.get("role") == "slave":
+        raise InputError(f"Redis at {where} {IS_A_REPLICA}")
+    yield True, f"{where}, with {len(jobs.names())} jobs"
     if not info.get("aof_enabled"):
         yield False, "A restart would lose jobs. Set 'appendonly yes' in its configuration."
     if info.get("maxmemory") and info.get("maxmemory_policy") != "noeviction":
@@ -149,16 +180,24 @@ def _mlflow_server(cluster: Cluster) -> _Observations:
         raise InputError(f"MLflow at {where} refuses. Add that host to its MLFLOW_SERVER_ALLOWED_HOSTS.")
     if not runs.ok:
         raise ClusterError(f"MLflow at {where} answers with status {runs.status_code}.")
+    check_access(cluster.mlflow, default_experiment())
     yield True, where
+    if _ask_mlflow(cluster, "mlflow/experiments/search", as_the_ui=True).status_code == 403:
+        yield False, "Its UI will show no runs at this address. Add it to MLFLOW_SERVER_CORS_ALLOWED_ORIGINS there."
     if artifacts.status_code >= 500 or artifacts.status_code == 404:
         yield False, "It does not proxy artifacts, so every machine must reach their store. See --serve-artifacts."
 
 
-def _ask_mlflow(cluster: Cluster, path: str) -> requests.Response:
+def _ask_mlflow(cluster: Cluster, path: str, as_the_ui: bool = False) -> requests.Response:
     """Ask without MLflow's client, which would retry and hide the status."""
     login = (cluster.mlflow_username, cluster.mlflow_password) if cluster.mlflow_password else None
     headers = {"Authorization": f"Bearer {cluster.mlflow_token}"} if cluster.mlflow_token else {}
-    return requests.get(f"{cluster.mlflow.rstrip('/')}/api/2.0/{path}", auth=login, headers=headers, timeout=10)
+    url = f"{cluster.mlflow.rstrip('/')}/api/2.0/{path}"
+    if not as_the_ui:
+        return requests.get(url, auth=login, headers=headers, timeout=10)
+    address = urlsplit(without_credentials(url))
+    headers["Origin"] = f"{address.scheme}://{address.netloc}"
+    return requests.post(url, json={"max_results": 1}, auth=login, headers=headers, timeout=10)
 
 
 def _mlflow_database() -> _Observations:

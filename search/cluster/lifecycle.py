@@ -65,7 +65,7 @@ def up(host: str | None, size: NodeSize) -> Cluster:
         if default_file.exists() and read_cluster_file(default_file) != before:
             raise InputError(f"{default_file} names another cluster. Move it away, or set another TREETUNE_HOME.")
         cluster = _assign(before, host, daemons)
-        servers = _servers(cluster, size, daemons)
+        servers = _servers(cluster, host, size, daemons)
         missing = [server for server in servers if not daemons.is_alive(server.name)]
         write_atomically(own_file, cluster.as_yaml(), PRIVATE)
         write_atomically(default_file, cluster.as_yaml(), PRIVATE)
@@ -120,13 +120,14 @@ def _managing() -> Iterator[Daemons]:
         yield daemons
 
 
-def _servers(cluster: Cluster, size: NodeSize, daemons: Daemons) -> list[_Server]:
+def _servers(cluster: Cluster, host: str | None, size: NodeSize, daemons: Daemons) -> list[_Server]:
     configure_head = partial(parts.head_part, cluster, size, own_cluster_file())
+    configure_mlflow = partial(parts.mlflow_part, cluster, daemons.folder, host)
     return [
         _Server("redis", partial(parts.redis_part, cluster, daemons.folder), partial(_redis_answers, cluster)),
         _Server("head", configure_head, partial(_ray_answers, cluster, daemons)),
         # Last, so that Ray starts while its databases are made.
-        _Server("mlflow", partial(parts.mlflow_part, cluster, daemons.folder), partial(_mlflow_answers, cluster)),
+        _Server("mlflow", configure_mlflow, partial(_mlflow_answers, cluster)),
     ]
 
 

@@ -1,6 +1,7 @@
 """`treetune-ray`: Ray's own command line, without the defaults that contact other hosts."""
 
 import os
+import shlex
 import socket
 import sys
 from importlib.metadata import version
@@ -10,14 +11,20 @@ from treetune.search.system.offline import offline_environment, private_home_for
 from treetune.search.system.processes import short_scratch
 from treetune.search.system.servers import LOOPBACK
 from treetune.workers import ray_internals
+from treetune.workers.checking.gpu_census import take_gpu_census
 
 PYTHON_VARIABLE = "TREETUNE_PYTHON"
 """In a node's environment: the interpreter that has treetune, which a job's coordinator must run on."""
 VERSION_LABEL = "treetune-version"
+"""Among a node's labels: the version of treetune that started it."""
 PROTOCOL_LABEL = "treetune-protocol"
 # Nodes send each other pickles, which name modules. Count up when a class that a trial is sent or returns moves.
 _PROTOCOL = 2
-"""Among a node's labels: the version of treetune that started it."""
+
+
+def module_command(module: str, *arguments: str) -> str:
+    """Return the shell command by which a node runs one of treetune's modules."""
+    return f'"${{{PYTHON_VARIABLE}:-python}}" -P -m {shlex.join([module, *arguments])}'
 
 
 def own_address(towards: str) -> str:
@@ -40,7 +47,7 @@ def main() -> None:
 
 
 def _prepare_start(arguments: list[str]) -> None:
-    """Give the node a private home, its address, and a label with treetune's version."""
+    """Give the node a private home, its address, the GPUs that work, and a label with treetune's version."""
     given_scratch = _option(arguments, "--temp-dir")
     scratch = Path(given_scratch) if given_scratch else short_scratch()
     os.environ["HOME"] = str(private_home_for_ray(scratch))
@@ -51,6 +58,11 @@ def _prepare_start(arguments: list[str]) -> None:
     if given_labels:
         labels = f"{given_labels},{labels}"
     sys.argv += [f"--node-ip-address={address}", f"--labels={labels}"]  # the last of each counts
+    if _option(arguments, "--num-gpus") is None:
+        gpus = take_gpu_census()
+        sys.argv.append(f"--num-gpus={gpus.n_usable}")
+        if gpus.warning:
+            print(f"Warning: {gpus.warning}", file=sys.stderr)
     ray_internals.fix_node_address(address or LOOPBACK)
     ray_internals.skip_client_server()
 

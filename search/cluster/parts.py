@@ -2,6 +2,7 @@
 
 import secrets
 import shutil
+import socket
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from treetune.search.system.offline import LIGHTER_MLFLOW_SERVER, offline_enviro
 from treetune.search.system.processes import short_scratch
 from treetune.search.system.relocation import SQLITE
 from treetune.search.system.workspace import PRIVATE, treetune_home, write_atomically
-from treetune.search.tracking.databases import ensure_runs_database, ensure_users_database
+from treetune.search.tracking.databases import ensure_runs_database, ensure_users_database, keep_current
 
 RAY_IS_UP = "Ray runtime started"
 
@@ -61,11 +62,15 @@ def redis_part(cluster: Cluster, folder: Path) -> Part:
     return Part([redis_server(), str(folder / "redis.conf")], _environment())
 
 
-def mlflow_part(cluster: Cluster, folder: Path) -> Part:
-    """Configure an MLflow server that keeps its data in `folder`. It asks for a login if `cluster` has one."""
+def mlflow_part(cluster: Cluster, folder: Path, name: str | None = None) -> Part:
+    """Configure an MLflow server that keeps its data in `folder`. It asks for a login if `cluster` has one.
+
+    It answers at its address, and by this machine's name and the further `name`.
+    """
     address = urlsplit(cluster.mlflow)
     runs = folder / "mlflow.db"
     ensure_runs_database(runs)
+    keep_current(runs)
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers=1"]
     command += [f"--host={address.hostname}", f"--port={address.port}"]
     command += [f"--backend-store-uri={SQLITE}{runs}", f"--artifacts-destination={folder / 'artifacts'}"]
@@ -75,8 +80,15 @@ def mlflow_part(cluster: Cluster, folder: Path) -> Part:
         environment |= {
             "MLFLOW_AUTH_CONFIG_PATH": str(_write_login_settings(cluster, folder)),
             "MLFLOW_FLASK_SERVER_SECRET_KEY": secrets.token_hex(32),
-            "MLFLOW_SERVER_ALLOWED_HOSTS": f"{address.hostname},{address.netloc}",
         }
+        names = dict.fromkeys(filter(None, (address.hostname, socket.gethostname().lower(), name and name.lower())))
+        places = [f"{known}:{address.port}" for known in names]
+        allowed = {
+            "MLFLOW_SERVER_ALLOWED_HOSTS": [*names, *places],
+            "MLFLOW_SERVER_CORS_ALLOWED_ORIGINS": [f"http://{place}" for place in places],  # or the UI gets 403
+        }
+        for variable, own in allowed.items():
+            environment[variable] = ",".join(filter(None, [*own, environment.get(variable)]))
     return Part(command, environment)
 
 
@@ -97,7 +109,7 @@ def _write_login_settings(cluster: Cluster, folder: Path) -> Path:
     users = folder / "mlflow-users.db"
     ensure_users_database(users)
     settings = {
-        "default_permission": "READ",
+        "default_permission": "EDIT",  # with READ, only whoever made an experiment could log to it
         "database_uri": f"{SQLITE}{users}",
         "admin_username": cluster.mlflow_username,
         "admin_password": cluster.mlflow_password,

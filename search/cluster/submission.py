@@ -1,13 +1,12 @@
 """The user's side of a cluster job: sending it, sending it again, and following it."""
 
 import contextlib
-import shlex
 import tempfile
 import time
 from pathlib import Path
 
 from treetune.inputs.errors import InputError
-from treetune.search.cluster.node import PYTHON_VARIABLE
+from treetune.search.cluster.node import module_command
 from treetune.search.cluster.ray_api import RayApi
 from treetune.search.errors import ClusterError
 from treetune.search.job.capacity import Demand, check_satisfiable
@@ -20,7 +19,9 @@ from treetune.search.storage.redis_store import RedisJobs, RedisJobStore
 from treetune.search.system.addresses import current_cluster
 from treetune.search.system.redaction import without_credentials
 from treetune.search.system.workspace import JobFolder, name_taken
-from treetune.search.tracking.archive import JobArchive
+from treetune.search.tracking.access import check_access
+from treetune.search.tracking.archive import UPLOADS_EXPERIMENT, JobArchive
+from treetune.search.tracking.client import EXPERIMENT
 
 _POLL_SECONDS = 0.5
 _LEASE_GRACE_SECONDS = 5.0  # when Redis comes back, a live coordinator renews its lease within this
@@ -51,6 +52,7 @@ def submit(spec: JobSpec, frames: Frames, started: float, address: str | None = 
     from treetune.search.tracking.runs import JobRun
 
     job = new_record(spec, store.name, started)
+    check_access(job.tracking_uri, job.spec.experiment or EXPERIMENT, UPLOADS_EXPERIMENT)
     with tempfile.TemporaryDirectory() as scratch:
         folder = JobFolder(Path(scratch))
         if _is_read_by_the_cluster(spec, frames):
@@ -147,7 +149,7 @@ def _submission_id(store: RedisJobStore) -> str:
 def _start_coordinator(store: RedisJobStore, ray: RayApi) -> None:
     cluster = store.jobs.cluster
     arguments = [store.name, store.token, without_credentials(cluster.redis), without_credentials(cluster.mlflow)]
-    entrypoint = f'"${{{PYTHON_VARIABLE}:-python}}" -P -m treetune.search.cluster.entrypoint {shlex.join(arguments)}'
+    entrypoint = module_command("treetune.search.cluster.entrypoint", *arguments)
     store.join_queue(Demand.of(store.read_record().spec, store.read_summary().data.input_kind))
     store.hand_over()
     ray.submit(_submission_id(store), entrypoint, store.name)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from treetune.inputs.errors import InputError
+from treetune.search.promotion.registry import REGISTERED_ELSEWHERE
 from treetune.search.storage.job import Job
 from treetune.search.storage.lease import renewing_lease
 from treetune.search.storage.locks import RequireLock
@@ -85,6 +86,9 @@ def _delete_unregistered_models(run: JobRun) -> list[str]:
         if users or may_use_any:
             continue
         for logged in client.search_logged_models([run.experiment_id], f"model_id = '{output.model_id}'"):
+            if REGISTERED_ELSEWHERE in logged.tags:
+                kept.append(f"{logged.tags[REGISTERED_ELSEWHERE]} in another registry")
+                continue
             artifacts_at(client, logged.artifact_location).delete_artifacts()
             client.delete_logged_model(output.model_id)
     return kept

@@ -24,8 +24,9 @@ from treetune.search.storage.file_store import FileJobStore
 from treetune.search.system.redaction import without_credentials
 from treetune.search.system.relocation import home_store
 from treetune.search.system.workspace import JobFolder, check_name
+from treetune.search.tracking.access import check_access
 from treetune.search.tracking.archive import UPLOADS_EXPERIMENT, digests_of_large_inputs
-from treetune.search.tracking.client import tracking_uri
+from treetune.search.tracking.client import EXPERIMENT, default_experiment, tracking_uri
 from treetune.search.tracking.runs import current_user
 
 
@@ -56,6 +57,8 @@ class JobDraft:
 def new_record(spec: JobSpec, name: str, started: float) -> JobRecord:
     """Check what can be checked without the data, and return the record of a job whose data is still unread."""
     check_names(spec)
+    if spec.experiment is None and default_experiment() != EXPERIMENT:
+        spec = spec.model_copy(update={"experiment": default_experiment()})
     if spec.experiment == UPLOADS_EXPERIMENT:
         raise InputError(f"The experiment {UPLOADS_EXPERIMENT} holds a cluster's data. Choose another --experiment.")
     if spec.promote_as is not None:
@@ -134,7 +137,9 @@ def draft_job(job: JobRecord, frames: Frames | None = None, nodes: Sequence[Node
 
 def create_local_job(folder: JobFolder, spec: JobSpec, frames: Frames, started: float) -> FileJobStore:
     """Draft a job and store it in `folder`, whole or not at all. The caller then has the lease."""
-    draft = draft_job(new_record(spec, folder.name, started), frames)
+    record = new_record(spec, folder.name, started)
+    check_access(record.tracking_uri, record.spec.experiment or EXPERIMENT)
+    draft = draft_job(record, frames)
     draft.summary.state = "running"
     draft.summary.seconds = round(time.time() - started, 1)
     store = FileJobStore(folder)

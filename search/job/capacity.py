@@ -1,7 +1,8 @@
 """How many trials of a job fit on a cluster's nodes, beside the jobs that are ahead of it."""
 
 import math
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,10 @@ Lanes = Counter[float]
 
 # A network for a table leaves most of a GPU idle.
 _DEFAULT_SHARES: dict[InputKind, float] = {"table": 0.25, "image": 1.0}
-# On the head of a cluster with an autoscaler: what its workers can grow to.
+POOL_LABEL = "treetune-pool"
+"""Among the labels of a worker that an autoscaler added: the name of its pool."""
+# On the head of such a cluster: what each pool can grow to or, failing that, all workers together.
+_POOL_SIZE = re.compile(rf"{POOL_LABEL}\.(.+)\.(nodes|cpus|gpus)")
 _MAX_CPUS_LABEL = "treetune-max-cpus"
 _MAX_GPUS_LABEL = "treetune-max-gpus"
 _ROUNDING = 1e-9
@@ -27,6 +31,14 @@ class NodeCapacity:
 
     cpus: int
     gpus: int = 0
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Like workers, of which an autoscaler keeps between none and `most_nodes`."""
+
+    most_nodes: int
+    node: NodeCapacity
 
 
 @dataclass(frozen=True)
@@ -55,19 +67,39 @@ class Demand:
         return Demand(most, spec.gpus_per_trial, needs_gpu=spec.gpus_per_trial > 0)
 
 
+def pools_in(labels: Mapping[str, Any]) -> dict[str, Pool]:
+    """Read, by name, the pools that a head's labels declare."""
+    sizes: dict[str, dict[str, int]] = defaultdict(dict)
+    for label, value in labels.items():
+        if found := _POOL_SIZE.fullmatch(label):
+            if not str(value).isdecimal():
+                raise InputError(f"The head's label {label} is {value!r}. Give the cluster a whole number there.")
+            sizes[found[1]][found[2]] = int(value)
+    return {
+        name: Pool(size.get("nodes", 0), NodeCapacity(size.get("cpus", 0), size.get("gpus", 0)))
+        for name, size in sizes.items()
+    }
+
+
 def reachable_nodes(described: Iterable[tuple[Mapping[str, float], Mapping[str, Any]]]) -> list[NodeCapacity]:
-    """Return the capacity of each live node, and last what an autoscaler may add to them, as if it were one node.
+    """Return the capacity of each live node, and then of those that an autoscaler may add.
 
     Args:
         described: Each live node's resources and labels, as Ray gives them.
     """
     nodes = []
+    pools: dict[str, Pool] = {}
+    n_live: Counter[str] = Counter()
     max_cpus = 0
     max_gpus = 0
     for resources, labels in described:
         nodes.append(NodeCapacity(int(resources.get("CPU", 0)), int(resources.get("GPU", 0))))
+        pools |= pools_in(labels)
+        n_live[labels.get(POOL_LABEL, "")] += 1
         max_cpus = max(max_cpus, int(labels.get(_MAX_CPUS_LABEL, 0)))
         max_gpus = max(max_gpus, int(labels.get(_MAX_GPUS_LABEL, 0)))
+    for name, pool in pools.items():
+        nodes += [pool.node] * (pool.most_nodes - n_live[name])
     more_cpus = max(max_cpus - sum(node.cpus for node in nodes), 0)
     more_gpus = max(max_gpus - sum(node.gpus for node in nodes), 0)
     return [*nodes, NodeCapacity(more_cpus, more_gpus)]

@@ -5,8 +5,10 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-WarningKind = Literal["input", "picks", "sweep", "quality", "classes", "families", "baselines", "report", "tracking"]
-"""What a warning is about. `input` covers the data and the settings, and the others arise as a job ends."""
+WarningKind = Literal[
+    "input", "gpus", "picks", "sweep", "quality", "classes", "families", "baselines", "report", "tracking"
+]
+"""What a warning is about: `input` the data and the settings, `gpus` the machine. The others arise as a job ends."""
 
 # Summaries that treetune 0.1 stored hold the texts alone, and these are how they begin.
 _KINDS_OF_STORED_TEXTS: dict[WarningKind, str] = {

@@ -10,6 +10,7 @@ from pathlib import Path
 from treetune.search.execution.environment import configure_tune
 from treetune.search.system.offline import RAY_SWITCHES, private_home_for_ray
 from treetune.workers import ray_internals
+from treetune.workers.checking.gpu_census import GpuCensus, take_gpu_census
 from treetune.workers.forking.fork_server import start_fork_server
 from treetune.workers.process import USER_HOME_VARIABLE, importing_quickly
 
@@ -35,19 +36,18 @@ class EmbeddedRay:
         # One machine needs none of them, and starting them takes two seconds of the budget.
         ray_internals.skip_cluster_daemons()
 
-    def start(self, n_workers: int | None) -> int:
-        """Start Ray's daemons, connect to them, and return the number of workers. With None, each core gets one."""
-        import ray
-
+    def start(self, n_workers: int | None, wants_gpus: bool = True) -> GpuCensus:
+        """Start Ray's daemons, connect to them, and return which GPUs they offer. With None, each core is a worker."""
         importing = threading.Thread(target=import_module, args=["treetune.search.coordination.coordinator"])
         importing.start()  # ray.init mostly waits for its daemons
+        gpus = take_gpu_census() if wants_gpus else GpuCensus()
         os.environ["HOME"] = str(self._home)
         try:
-            ray_internals.start_local_ray(n_workers, self._scratch)
+            ray_internals.start_local_ray(n_workers, gpus.n_usable, self._scratch)
         finally:
             os.environ["HOME"] = os.environ[USER_HOME_VARIABLE]
         importing.join()
-        return int(ray.cluster_resources()["CPU"])
+        return gpus
 
 
 def _require_new_token(path: Path) -> None:

@@ -18,6 +18,7 @@ from treetune.search.storage.lease import holding_job
 from treetune.search.system.addresses import use_cluster
 from treetune.search.system.processes import end_session
 from treetune.search.system.workspace import JobFolder
+from treetune.workers.checking.gpu_census import GpuCensus
 from treetune.workers.process import importing_quickly
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # with Python's 700, collecting takes a fifth of the imports that are to come
@@ -48,7 +49,7 @@ def main(scratch: Path, address: str | None = None) -> None:
             from treetune.search.job.capacity import Demand, check_satisfiable
 
             if embedded_ray:
-                embedded_ray.start(job.spec.workers)
+                _note(embedded_ray.start(job.spec.workers, wants_gpus=job.spec.gpus_per_trial != 0), store)
             else:
                 connect(address)
             from treetune.search.coordination.context import JobContext
@@ -66,6 +67,13 @@ def main(scratch: Path, address: str | None = None) -> None:
             clock_start += time.time() - waiting_since  # waiting for room is not charged to the budget
         context = JobContext(LocalJob(store), store.folder, clock_start, orphaned.is_set)
         Coordinator(context, RayRunner(admission, store.folder, scratch)).run()
+
+
+def _note(gpus: GpuCensus, store: FileJobStore) -> None:
+    """Warn in the job's summary of GPUs that cannot be used."""
+    summary = store.read_summary()
+    summary.replace_warnings("gpus", [gpus.warning] if gpus.warning else [])
+    store.write_summary(summary)
 
 
 def _send_output_to(path: Path) -> None:

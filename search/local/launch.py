@@ -17,9 +17,9 @@ from treetune.search.local.assignment import Assignment
 from treetune.search.storage.file_store import FileJobStore
 from treetune.search.system.addresses import current_cluster
 from treetune.search.system.offline import IMPATIENT_MLFLOW, offline_environment
-from treetune.search.system.processes import end_session, short_scratch, start_session
+from treetune.search.system.processes import end_session, require_posix, short_scratch, start_session
 from treetune.search.system.workspace import PRIVATE, JobFolder, treetune_home, write_atomically
-from treetune.search.tracking.client import tracking_uri
+from treetune.search.tracking.client import separate_registry, tracking_uri
 
 _ENTRYPOINT = "treetune.search.local.entrypoint"
 _POLL_SECONDS = 0.25
@@ -43,11 +43,12 @@ def search_locally(
         watch: Is shown the summary, again and again.
         address: A Ray that this machine is a node of, to run the trials on. By default, a private one is started.
     """
+    require_posix()
     folder = JobFolder.unused(spec.name)
     if spec.gpus_per_trial and not address:
-        import torch
+        from treetune.models.training.cuda.support import count_usable_gpus
 
-        check_satisfiable([NodeCapacity(1, torch.cuda.device_count())], spec)
+        check_satisfiable([NodeCapacity(1, count_usable_gpus())], spec)
     with _Coordinator(address) as coordinator:  # it imports its libraries while the data is read here
         from treetune.search.coordination.creation import create_local_job
 
@@ -82,6 +83,7 @@ class _Coordinator:
         if self._cluster.mlflow:
             # The coordinator has another working folder, so it gets a database's path as an absolute one.
             self._cluster = replace(self._cluster, mlflow=tracking_uri())
+        self._cluster = replace(self._cluster, mlflow_registry=separate_registry())
 
     def __enter__(self) -> Self:
         self._scratch = short_scratch()

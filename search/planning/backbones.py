@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import psutil
-
 from treetune.inputs.dataset import Dataset
 from treetune.inputs.errors import InputError
+from treetune.inputs.files.memory import memory_limit
 from treetune.models.base.family import Family
 from treetune.models.settings.backbone import FrozenBackbone
 from treetune.search.job.capacity import NodeCapacity
@@ -102,15 +101,15 @@ class BackboneChoice:
         seconds /= self._cores_worth()
         if seconds > _BUDGET_SHARE * self.spec.seconds:
             return f"The backbone's features would take about {seconds:.0f} s of the budget."
-        if n_bytes > _MEMORY_SHARE * psutil.virtual_memory().total:
+        if n_bytes > _MEMORY_SHARE * memory_limit():
             return f"The backbone's features would take {n_bytes / 1e9:.0f} GB of memory."
         return None
 
     def _cores_worth(self) -> int:
         """Estimate the speed of the job's workers together, in cores."""
-        import torch
+        from treetune.models.training.cuda.support import count_usable_gpus
 
-        nodes = self.nodes or [NodeCapacity(os.cpu_count() or 1, torch.cuda.device_count())]
+        nodes = self.nodes or [NodeCapacity(os.cpu_count() or 1, count_usable_gpus())]
         gpus = 0 if self.spec.gpus_per_trial == 0 else sum(node.gpus for node in nodes)
         return _CORES_LIKE_A_GPU * gpus or self.spec.workers or sum(node.cpus for node in nodes)
 

@@ -22,9 +22,9 @@ from treetune.search.job.metric_function import MetricFunction
 from treetune.search.job.records import GUESSING, Scores
 from treetune.search.promotion.gate import validation_tags
 from treetune.search.promotion.job_pick import JobPick
-from treetune.search.tracking.client import ensure_experiment, open_client
+from treetune.search.tracking.client import default_experiment, ensure_experiment, open_client
 from treetune.search.tracking.logged_models import log_model
-from treetune.search.tracking.runs import EXPERIMENT, JobRun, current_user
+from treetune.search.tracking.runs import JobRun, current_user
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -141,7 +141,7 @@ class SavedCandidate(Candidate):
 
     def logged_uri(self) -> str:
         client = self.client
-        experiment = ensure_experiment(client, EXPERIMENT)
+        experiment = ensure_experiment(client, default_experiment())
         tags = {"treetune.kind": "model", "treetune.source": self.model.name, "mlflow.user": current_user()}
         run_id = client.create_run(experiment, tags=tags, run_name="saved model").info.run_id
         client.set_terminated(run_id)

@@ -19,7 +19,7 @@ from treetune.search.promotion.replay import replay
 from treetune.search.storage.job import Job
 from treetune.search.storage.locks import RequireLock
 from treetune.search.system.workspace import check_name
-from treetune.search.tracking.client import open_client
+from treetune.search.tracking.client import open_client, registry_of, separate_registry
 from treetune.search.tracking.downloads import download_model
 
 if TYPE_CHECKING:
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from treetune.inputs.tables import TableSource
 
 DEFAULT_ALIAS = "champion"
+REGISTERED_ELSEWHERE = "treetune.registered_elsewhere"
+"""Among a logged model's tags: its name in a registry that is not beside its run."""
 _DIGEST = "treetune.model_digest"
 _REMEMBERED_VERSIONS = 100
 
@@ -78,7 +80,7 @@ def promote(
         require_job_lock: Is called before anything is written, if the caller has locked the model's job.
     """
     _check_names(name, alias)
-    with locking_name(candidate.client.tracking_uri, name) as require_name_lock:
+    with locking_name(registry_of(candidate.client), name) as require_name_lock:
         planned, tags = _checked(candidate, name, alias, data, force, job_with_data)
         digest = tags[_DIGEST]
         if dry_run or planned.version:
@@ -133,6 +135,8 @@ def _register(client: "MlflowClient", planned: Promotion, logged: Any, tags: dic
     if version is None:
         if _registered(client, name) is None:
             client.create_registered_model(name)
+        if separate_registry():  # deleting the job must spare its files, even where that registry is not named
+            client.set_logged_model_tags(logged.model_id, {REGISTERED_ELSEWHERE: name})
         # Given the models:/ URI as its source, the registry would look it up in MLflow's global store.
         version = client.create_model_version(
             name, logged.artifact_location, logged.source_run_id, tags, model_id=logged.model_id
@@ -147,7 +151,7 @@ def rollback(name: str, alias: str = DEFAULT_ALIAS) -> Promotion:
     """Give the alias back to the version that had it before. Each call goes one further back."""
     _check_names(name, alias)
     client = open_client()
-    with locking_name(client.tracking_uri, name) as require_lock:
+    with locking_name(registry_of(client), name) as require_lock:
         if _registered(client, name) is None:
             raise unknown_name("registered model", name, [model.name for model in client.search_registered_models()])
         current = _number(_version_with_alias(client, name, alias))

@@ -9,9 +9,11 @@ from typing import Any
 
 import redis
 from redis.backoff import ConstantBackoff
+from redis.exceptions import ClusterCrossSlotError, ClusterDownError, MasterDownError, MovedError, ReadOnlyError
 from redis.retry import Retry
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
+from treetune.inputs.errors import InputError
 from treetune.search.errors import ClusterError, ClusterLoginError
 from treetune.search.job.capacity import Demand
 from treetune.search.job.records import JobRecord, JobSummary
@@ -24,6 +26,8 @@ from treetune.search.system.workspace import check_name, name_taken
 
 LEASE_SECONDS = 15
 PATIENCE_SECONDS = 600.0
+IN_CLUSTER_MODE = "is in cluster mode, which refuses scripts over several keys. Use one with 'cluster-enabled no'."
+IS_A_REPLICA = "is a replica, and takes no writes. Give the primary's address."
 _HAND_OVER_SECONDS = 120  # for Ray to start the coordinator that will renew the lease
 _RETRY_SECONDS = 0.25
 _JOBS = "treetune:jobs"
@@ -59,7 +63,8 @@ return redis.call('DEL', unpack(KEYS, 3))
 
 
 def _is_away(error: BaseException) -> bool:
-    is_unreachable = isinstance(error, redis.ConnectionError | redis.TimeoutError)
+    """Tell whether Redis is down, or in a failover, during which the old primary only reads."""
+    is_unreachable = isinstance(error, redis.ConnectionError | redis.TimeoutError | ReadOnlyError | MasterDownError)
     return is_unreachable and not isinstance(error, redis.AuthenticationError)
 
 
@@ -85,12 +90,20 @@ class RedisJobs:
             retry=retry_if_exception(_is_away),
             stop=stop_after_delay(self.patience),
             wait=wait_fixed(_RETRY_SECONDS),
+            # A new connection finds the new primary behind the same name.
+            before_sleep=lambda _: self._client.connection_pool.disconnect(inuse_connections=False),
             reraise=True,
         )
         try:
             return patiently(self._client.execute_command, *command)
         except redis.AuthenticationError:
             raise ClusterLoginError(f"Redis at {where} wants its password. Set TREETUNE_REDIS_PASSWORD.") from None
+        except (ClusterCrossSlotError, ClusterDownError, MovedError) as error:
+            if not isinstance(error, MasterDownError):
+                raise InputError(f"Redis at {where} {IN_CLUSTER_MODE}") from None
+            raise ClusterError(f"Redis at {where} has lost its primary: {brief(error)}") from None
+        except ReadOnlyError:
+            raise ClusterError(f"Redis at {where} {IS_A_REPLICA}") from None
         except redis.RedisError as error:
             fault = "does not answer" if _is_away(error) else "refused"
             raise ClusterError(f"Redis at {where} {fault}: {brief(error)}") from None

@@ -34,6 +34,8 @@ class Cluster:
     mlflow: str = ""
     mlflow_artifacts: str = ""
     """A second server that holds MLflow's artifacts, behind the same login."""
+    mlflow_registry: str = ""
+    """Where models are registered, if not beside the runs."""
     ray_nodes: str = ""
     """The HOST:PORT that workers join."""
     ray_token: str = field(default="", repr=False)

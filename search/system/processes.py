@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import platform
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,8 @@ from pathlib import Path
 from typing import IO
 
 import psutil
+
+from treetune.inputs.errors import InputError
 
 SCRATCH_VARIABLE = "TREETUNE_SCRATCH"
 _KILL_SECONDS = 5.0
@@ -86,3 +89,11 @@ def session_members(session: int) -> list[psutil.Process]:
                 if process.status() != psutil.STATUS_ZOMBIE:
                     members.append(process)
     return members
+
+
+def require_posix() -> None:
+    """Refuse Windows, which lacks the sessions and signals by which treetune's processes are ended."""
+    if platform.system() == "Windows":
+        raise InputError(
+            "treetune does not run on Windows itself. Install it in WSL ('wsl --install'), and run it there."
+        )

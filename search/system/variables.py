@@ -7,6 +7,7 @@ VARIABLES = {
     "redis": "TREETUNE_REDIS_URL",
     "mlflow": "MLFLOW_TRACKING_URI",
     "mlflow_artifacts": "TREETUNE_MLFLOW_ARTIFACTS",
+    "mlflow_registry": "MLFLOW_REGISTRY_URI",
     "ray_token": "RAY_AUTH_TOKEN",
     "redis_password": "TREETUNE_REDIS_PASSWORD",
     "mlflow_username": "MLFLOW_TRACKING_USERNAME",

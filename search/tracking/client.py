@@ -10,7 +10,7 @@ from treetune.inputs.errors import InputError
 from treetune.search.system.addresses import VARIABLES, current_cluster
 from treetune.search.system.redaction import without_credentials
 from treetune.search.system.relocation import SQLITE, adopt_home_store, home_artifacts, home_database, home_store
-from treetune.search.tracking.databases import ensure_runs_database, quiet_client
+from treetune.search.tracking.databases import ensure_runs_database, keep_current, quiet_client
 from treetune.search.tracking.logins import Login
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     from treetune.search.tracking.mlflow_internals import ArtifactRepository
 
+EXPERIMENT = "treetune"
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
 
@@ -37,14 +38,33 @@ class _LoggedIn:
 
 def tracking_uri() -> str:
     """Return where new runs go: the cluster's MLflow, or else a SQLite file under `TREETUNE_HOME`."""
-    uri = current_cluster().mlflow or home_store()
+    return _checked_store(current_cluster().mlflow or home_store(), VARIABLES["mlflow"])
+
+
+def separate_registry() -> str:
+    """Return where models are registered if the user has named a place for it, and otherwise nothing."""
+    uri = current_cluster().mlflow_registry
+    return uri and _checked_store(uri, VARIABLES["mlflow_registry"])
+
+
+def registry_of(client: "MlflowClient") -> str:
+    """Return where a client from `open_client` registers models."""
+    return separate_registry() or str(client.tracking_uri)
+
+
+def default_experiment() -> str:
+    """Name the experiment of a job that names none."""
+    return os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
+
+
+def _checked_store(uri: str, variable: str) -> str:
     if uri.startswith(SQLITE):
         return f"{SQLITE}{Path(uri.removeprefix(SQLITE)).absolute()}"
-    if urlsplit(uri).scheme in ("", "file") and uri != "databricks":
-        raise InputError(
-            f"{VARIABLES['mlflow']} is the folder {uri}, and MLflow no longer stores runs in folders. "
-            "Give a server's address or a database, such as sqlite:///mlflow.db, or unset it."
-        )
+    remedy = "Give a server's address or a database, such as sqlite:///mlflow.db, or unset it."
+    if uri.partition(":")[0] in ("databricks", "databricks-uc"):
+        raise InputError(f"{variable} names Databricks, which treetune does not support. {remedy}")
+    if urlsplit(uri).scheme in ("", "file"):
+        raise InputError(f"{variable} is the folder {uri}, and MLflow no longer stores runs in folders. {remedy}")
     return uri
 
 
@@ -63,15 +83,18 @@ def open_client(uri: str | None = None) -> "MlflowClient":
     if uri is None or (cluster.mlflow and uri == without_credentials(tracking_uri())):
         uri = tracking_uri()
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")  # stdout is for results
-    if uri.startswith(SQLITE):
-        database = Path(uri.removeprefix(SQLITE).partition("?")[0]).resolve()
-        ensure_runs_database(database)
-        if database == home_database():
-            adopt_home_store()
+    registry = separate_registry() or uri
+    for store in {uri, registry}:
+        if store.startswith(SQLITE):
+            database = Path(store.removeprefix(SQLITE).partition("?")[0]).resolve()
+            ensure_runs_database(database)
+            if database == home_database():
+                adopt_home_store()
+                keep_current(database)
     # Where no server is named, a login is for the one that this call uses.
     login = Login(replace(cluster, mlflow=cluster.mlflow or uri))
     is_own_store = uri == login.cluster.mlflow or login.is_for(uri)
-    return cast("MlflowClient", _LoggedIn(quiet_client(uri), login if is_own_store else Login()))
+    return cast("MlflowClient", _LoggedIn(quiet_client(uri, registry), login if is_own_store else Login()))
 
 
 def ensure_experiment(client: "MlflowClient", name: str) -> str:

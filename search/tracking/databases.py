@@ -1,9 +1,12 @@
 """Opening MLflow's stores. MLflow can never open a SQLite file whose tables were half made."""
 
 import shutil
+import sqlite3
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import closing
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -18,7 +21,7 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 
-def quiet_client(uri: str) -> "MlflowClient":
+def quiet_client(uri: str, registry: str | None = None) -> "MlflowClient":
     """Return a plain client for `uri`, which makes the tables of an empty database without a word."""
     keep_mlflow_offline()
     from mlflow import MlflowClient
@@ -26,12 +29,42 @@ def quiet_client(uri: str) -> "MlflowClient":
     from treetune.search.tracking.mlflow_internals import silence_database_notes
 
     silence_database_notes()
-    return MlflowClient(uri, uri)
+    return MlflowClient(uri, registry or uri)
 
 
 def ensure_runs_database(database: Path) -> None:
     """Make the SQLite file of runs and models, unless it exists."""
     _ensure_whole(database, quiet_client)
+
+
+def keep_current(database: Path) -> None:
+    """Migrate a SQLite file of treetune's own if a newer MLflow refuses its tables. The old one is kept beside it."""
+    keep_mlflow_offline()
+    from mlflow.exceptions import MlflowException
+
+    with FileLock(f"{database}.lock"):
+        try:
+            quiet_client(f"{SQLITE}{database}")
+        except MlflowException as error:
+            if "out-of-date database schema" not in error.message:
+                raise
+            _migrate(database)
+
+
+def _migrate(database: Path) -> None:
+    """Migrate a copy, which takes the file's place once that has worked."""
+    with TemporaryDirectory(prefix=f"{database.name}.draft-", dir=database.parent) as scratch:
+        draft = Path(shutil.copy(database, scratch))
+        command = [sys.executable, "-P", "-m", "mlflow", "db", "upgrade", f"{SQLITE}{draft}"]
+        done = subprocess.run(command, env=offline_environment(), capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise ClusterError(
+                f"{database} is of another MLflow than {version('mlflow')}, and is left as it was. "
+                f"Install the MLflow that wrote it. {done.stderr.strip().splitlines()[-1]}"
+            )
+        shutil.copy(database, f"{database}.before-{version('mlflow')}")
+        with closing(sqlite3.connect(draft)) as migrated, closing(sqlite3.connect(database)) as own:
+            migrated.backup(own)  # in one transaction, which connections that are already open see too
 
 
 def ensure_users_database(database: Path) -> None:

@@ -1,7 +1,7 @@
 """Every name of MLflow's that treetune uses and MLflow does not document. Its minor version is bounded for these.
 
 The one exception is `loader`, which must stand alone inside a logged model. Importing this module imports MLflow, and
-puts in two hooks that do nothing outside `sending`.
+puts in three hooks that do nothing outside `sending`.
 """
 
 import contextlib
@@ -13,17 +13,21 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-from mlflow.store.artifact import artifact_repo
+from mlflow.environment_variables import MLFLOW_HTTP_REQUEST_TIMEOUT
+from mlflow.store.artifact import artifact_repo, http_artifact_repo
 from mlflow.store.artifact.artifact_repo import ArtifactRepository as ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.utils import credentials
 from mlflow.utils.requirements_utils import warn_dependency_requirement_mismatches
-from mlflow.utils.rest_utils import MlflowHostCreds
+from mlflow.utils.rest_utils import MlflowHostCreds, http_request
 
 from treetune.search.tracking.logins import Credentials, Login
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+_LEAST_BYTES_A_SECOND = 2**20
+_LARGEST_DOWNLOAD = 2**31  # its size is not known beforehand
 
 _login: ContextVar[Login | None] = ContextVar("login", default=None)
 
@@ -86,6 +90,15 @@ def _host_credentials(host: str, **settings: Any) -> MlflowHostCreds:
     return MlflowHostCreds(host, **settings)
 
 
+def _request_for_files(host: MlflowHostCreds, endpoint: str, method: str, **options: Any) -> Any:
+    """Stand in where MLflow asks a server for files. One before a bucket answers only once it has moved them."""
+    if _login.get() is not None and (method == "PUT" or options.get("stream")):
+        n_bytes = os.fstat(options["data"].fileno()).st_size if method == "PUT" else _LARGEST_DOWNLOAD
+        seconds = MLFLOW_HTTP_REQUEST_TIMEOUT.get()
+        options["timeout"] = (seconds, seconds + n_bytes / _LEAST_BYTES_A_SECOND)
+    return http_request(host, endpoint, method, **options)
+
+
 class _LoginKeepingPool(ThreadPoolExecutor):
     """The pool that downloads artifacts, whose threads would not otherwise know on whose behalf they do it."""
 
@@ -97,3 +110,4 @@ class _LoginKeepingPool(ThreadPoolExecutor):
 
 credentials.MlflowHostCreds = _host_credentials  # type: ignore[attr-defined, assignment]
 artifact_repo.ThreadPoolExecutor = _LoginKeepingPool  # type: ignore[attr-defined]
+http_artifact_repo.http_request = _request_for_files  # type: ignore[attr-defined, assignment]

@@ -18,7 +18,8 @@ from treetune.search.job.records import JobRecord, JobState, JobSummary, Pick, S
 from treetune.search.job.remote_data import shown
 from treetune.search.job.spec import DATA_KEYS, JobSpec
 from treetune.search.system.redaction import redacted
-from treetune.search.tracking.client import artifacts_at, ensure_experiment, open_client
+from treetune.search.tracking.access import refusal_status
+from treetune.search.tracking.client import EXPERIMENT, artifacts_at, ensure_experiment, open_client
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
 
     from treetune.search.storage.study import EndedTrial
 
-EXPERIMENT = "treetune"
 _LIBRARIES = ("treetune", "torch", "ray", "optuna", "mlflow", "numpy", "pandas")
 _RUN_STATUS = {"complete": "FINISHED", "finished": "FINISHED", "failed": "FAILED"}
 _TRIAL_TAG = "treetune.trial"
@@ -96,6 +96,7 @@ class JobRun:
     def log_trial(self, ended: "EndedTrial") -> None:
         """Log a trial as a child run, unless it is already there in full. So a resumed job offers them all again."""
         record = ended.record
+        self._parent()  # if making it was refused, no trial's run must be left without one
         self._refresh_children()
         if record.number in self._ended:
             return
@@ -136,6 +137,15 @@ class JobRun:
 
     def close(self, state: JobState, summary: JobSummary, records: Sequence[TrialRecord]) -> None:
         """Log the scores of the picks and baselines and the leaderboard of `records`, and end the parent run."""
+        try:
+            self._log_results(summary, records)
+        except Exception as error:
+            if is_final_refusal(error):
+                self.end(state)
+            raise
+        self.end(state)
+
+    def _log_results(self, summary: JobSummary, records: Sequence[TrialRecord]) -> None:
         run_id = str(self.run_id)
         scored: dict[str, Scores] = {**summary.picks, **summary.baselines}
         metrics: dict[str, float] = {}
@@ -153,7 +163,6 @@ class JobRun:
             self.client.log_dict(run_id, {key: result[key] for key in ("sweep", "sweep_design")}, "sweep.json")
         self.client.set_tag(run_id, "treetune.metric", summary.metric, synchronous=True)
         self._log_warnings(summary)
-        self.end(state)
 
     def end(self, state: JobState) -> None:
         """End the parent run in the job's `state`."""
@@ -291,7 +300,7 @@ def _as_shown(spec: JobSpec) -> JobSpec:
 
 def is_final_refusal(error: Exception) -> bool:
     """Tell whether MLflow would refuse the same write for ever."""
-    return getattr(error, "error_code", None) == "INVALID_PARAMETER_VALUE"
+    return refusal_status(error) is not None
 
 
 def _run_status(state: str) -> str:

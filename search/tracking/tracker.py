@@ -103,9 +103,7 @@ def _is_outage(error: BaseException) -> bool:
     from mlflow.exceptions import MlflowException
     from requests import RequestException
 
-    if isinstance(error, MlflowException):
-        return bool(error.get_http_status_code() >= 500)
-    return isinstance(error, RequestException)
+    return isinstance(error, MlflowException | RequestException) and not is_final_refusal(error)
 
 
 def _warn_once(state: RetryCallState) -> None:

@@ -40,18 +40,6 @@ A4_WIDTH = 718  # in pixels, within the margins
 LONG_NAMES = {name: f"{name}_of_the_applicant_as_of_the_last_statement_date" for name in ("rate", "months", "home")}
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    if chromium is None:
-        pytest.skip("chromium is not on the PATH")
-    from playwright.sync_api import sync_playwright
-
-    only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"  # MLflow's UI names CDNs
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", only_loopback])
-
-
 @pytest.fixture
 def page(browser):
     with browser.new_context(viewport={"width": 1280, "height": 800}) as context:

@@ -99,7 +99,7 @@ def test_a_few_long_cells_do_not_widen_every_row():
 
 
 def test_words_that_would_not_fit_in_memory_are_refused(monkeypatch):
-    monkeypatch.setattr(limits, "_MEMORY_SHARE", 50_000 / limits.psutil.virtual_memory().total)
+    monkeypatch.setattr(limits, "_MEMORY_SHARE", 50_000 / limits.memory_limit())
     with pytest.raises(InputError, match=r"with its words would take.*--column NAME=ignored"):
         prepare_table(reviews(), ["churn"])
 

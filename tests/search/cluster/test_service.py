@@ -67,6 +67,7 @@ def test_up_prints_the_addresses_and_doctor_finds_all_well(cluster):
     assert (cluster.head / "cluster.yaml").stat().st_mode & 0o077 == 0
     lines = cluster.run("doctor").stdout.splitlines()
     assert {line.split()[1] for line in lines if line.startswith("ok")} >= {"storage", "ray", "redis", "mlflow"}
+    assert "ok      trials    cpu workers, on the CPU: treenet, dndt, ant, prototree" in lines
 
 
 def test_a_wrong_secret_is_named_by_its_variable(cluster):

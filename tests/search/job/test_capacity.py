@@ -43,3 +43,12 @@ def test_gpus_that_an_autoscaler_can_add_are_worth_waiting_for():
     nodes = reachable_nodes([({}, {"treetune-max-cpus": "16", "treetune-max-gpus": "4"}), ({"CPU": 4, "GPU": 1}, {})])
     check_satisfiable(nodes, spec)
     assert allocate(nodes, [Demand.of(spec, "image")]) == {1.0: 4}
+
+
+def test_each_pool_grows_by_whole_nodes_of_its_own_size():
+    sizes = {"cpu.nodes": "2", "cpu.cpus": "8", "gpu.nodes": "3", "gpu.cpus": "4", "gpu.gpus": "1"}
+    head = {}, {f"treetune-pool.{name}": size for name, size in sizes.items()}
+    nodes = reachable_nodes([head, ({"CPU": 4, "GPU": 1}, {"treetune-pool": "gpu"})])
+    assert allocate(nodes, [demand("image")]) == {1.0: 3, 0.0: 16}
+    with pytest.raises(InputError, match=r"treetune-pool\.cpu\.cpus is '500m'"):
+        reachable_nodes([({}, {"treetune-pool.cpu.cpus": "500m"})])

@@ -168,3 +168,14 @@ def test_rows_without_the_target_cannot_settle_a_comparison():
 def test_a_bad_promotion_is_refused(job, arguments, message):
     with pytest.raises(treetune.InputError, match=message):
         treetune.promote(*arguments)
+
+
+def test_a_registry_that_mlflows_variable_names_gets_the_version(job, without_replay, tmp_path, monkeypatch):
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setenv("MLFLOW_REGISTRY_URI", f"sqlite:///{tmp_path}/registry.db")
+        assert treetune.promote("churn:small", "elsewhere").version == 1
+        answers = treetune.load("models:/elsewhere@champion").predict_proba(customers())
+        logged = open_client().get_logged_model(champion("elsewhere").model_id)
+    np.testing.assert_array_equal(answers, treetune.load("churn:small").predict_proba(customers()))
+    assert logged.tags[promotion.REGISTERED_ELSEWHERE] == "elsewhere"
+    assert not open_client().search_registered_models("name = 'elsewhere'")

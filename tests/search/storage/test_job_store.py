@@ -3,11 +3,13 @@
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import require_redis, wait_for
 
 from treetune.inputs.errors import InputError
+from treetune.search.cluster.health import cluster_findings
 from treetune.search.cluster.parts import redis_part
 from treetune.search.coordination.creation import new_record, unread_summary
 from treetune.search.errors import ClusterError, LeaseLostError
@@ -171,3 +173,35 @@ def test_jobs_get_room_in_the_order_of_their_coming(redis):
 def test_a_wrong_password_is_named_as_the_cause(redis):
     with pytest.raises(ClusterError, match="TREETUNE_REDIS_PASSWORD"):
         RedisJobs(Cluster(redis=redis.cluster.redis, redis_password="wrong")).names()
+
+
+def test_a_write_waits_out_a_failover_in_which_the_server_only_reads(redis):
+    impatient = RedisJobs(redis.cluster, patience=0)
+    impatient.call("REPLICAOF", "127.0.0.1", free_port([0]))
+    with pytest.raises(ClusterError, match="is a replica"):
+        impatient.call("SET", "key", "early")
+    assert "is a replica" in redis_finding(redis.cluster).text
+    with ThreadPoolExecutor(1) as writer:
+        written = writer.submit(redis.jobs.call, "EVAL", "return redis.call('SET', KEYS[1], 'late')", 1, "key")
+        wait_for(lambda: written.done() or impatient.call("INFO", "errorstats")["errorstat_READONLY"]["count"] > 2)
+        impatient.call("REPLICAOF", "NO", "ONE")
+        written.result()
+    assert impatient.call("GET", "key") == b"late"
+
+
+def test_a_redis_in_cluster_mode_is_refused_by_name(tmp_path):
+    require_redis()
+    cluster = Cluster(redis=f"redis://127.0.0.1:{free_port([0])}", redis_password="x" * 12)
+    flags = ["--cluster-enabled", "yes", "--cluster-port", str(free_port([0]))]
+    with subprocess.Popen([*redis_part(cluster, tmp_path).command, *flags], cwd=tmp_path) as server:
+        try:
+            jobs = RedisJobs(cluster, patience=30)
+            with pytest.raises(InputError, match="cluster-enabled no"):
+                jobs.job("job").exists()
+            assert "cluster mode" in redis_finding(cluster).text
+        finally:
+            server.kill()
+
+
+def redis_finding(cluster):
+    return next(finding for finding in cluster_findings(cluster) if finding.part == "redis")

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import json
 import os
+import socket
 import subprocess
 import threading
 from http.client import HTTPConnection
@@ -13,13 +14,16 @@ from types import SimpleNamespace
 import mlflow
 import psutil
 import pytest
+import requests
 from support import customers, n_complete, start, still_alive, treetune, wait_for
 
 from treetune.commands.flags.addresses import address_options
+from treetune.inputs.errors import InputError
 from treetune.search.cluster.parts import mlflow_part
 from treetune.search.system.addresses import Cluster
 from treetune.search.system.processes import end_session
 from treetune.search.system.servers import answers, free_port
+from treetune.search.tracking.access import check_access
 from treetune.search.tracking.client import artifacts_at, download_artifacts, ensure_experiment, open_client
 from treetune.search.tracking.logins import Credentials, Login
 
@@ -215,3 +219,33 @@ def test_a_login_is_for_one_scheme_host_port_and_path(url, is_sent):
     found = Credentials("me", "from MLflow's own file", auth="kubernetes")
     expected = found._replace(token="of-the-cluster") if is_sent else Credentials()
     assert login.credentials_for(url, found) == expected
+
+
+def test_a_second_user_logs_to_the_experiment_that_the_first_made(first, monkeypatch):
+    export_login(monkeypatch, first)
+    check_access(first.url, "shared")
+    user = {"username": "second", "password": "another-long-password"}
+    requests.post(f"{first.url}/api/2.0/mlflow/users/create", json=user, auth=("admin", PASSWORD)).raise_for_status()
+    monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", user["username"])
+    monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", user["password"])
+    check_access(first.url, "shared")
+    client = open_client()
+    run_id = client.create_run(ensure_experiment(client, "shared")).info.run_id
+    client.log_text(run_id, "mine", "note.txt")
+    assert len(client.list_artifacts(run_id)) == 1
+    monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", "wrong-password")
+    with pytest.raises(InputError, match="wants a login"):
+        check_access(first.url, "shared")
+
+
+def test_the_ui_works_by_the_machines_name_and_from_no_other_site(backend, browser):
+    place = f"{socket.gethostname().lower()}:{backend.port}"
+    login = {"username": "admin", "password": PASSWORD}
+    with browser.new_context(http_credentials=login) as context:
+        page = context.new_page()
+        with page.expect_response(lambda answer: answer.request.method == "POST", timeout=120_000) as asked:
+            page.goto(f"http://{place}/#/experiments/0/runs?workflowType=machine_learning")
+        assert asked.value.status == 200
+    search = f"http://127.0.0.1:{backend.port}/ajax-api/2.0/mlflow/experiments/search"
+    foreign = requests.post(search, json={}, auth=("admin", PASSWORD), headers={"Origin": "http://elsewhere.invalid"})
+    assert foreign.status_code == 403

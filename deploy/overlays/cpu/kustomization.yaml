@@ -1,0 +1,4 @@
+# A cluster with CPU workers alone.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [../../kuberay]

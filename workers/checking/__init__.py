@@ -1,0 +1,1 @@
+"""Finding out what a machine can do, before a job depends on it."""
