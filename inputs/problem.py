@@ -77,6 +77,8 @@ class Problem:
     """Of two classes, the index of the one that F1, a cost and a threshold are about."""
     target_scales: tuple[float, ...] = ()
     """What brings each target to the user's units, if any is too large or too small to be held in those."""
+    has_gpu: bool = False
+    """Whether the job's trials get one, on which larger batches and models cost little more."""
 
     @property
     def n_outputs(self) -> int:
@@ -124,4 +126,5 @@ class Problem:
         positive = fields.get("positive", 1)
         outputs = tuple(fields["outputs"])
         scales = tuple(fields.get("target_scales", ()))
-        return cls(fields["task"], outputs, fields["n_rows"], features, image_shape, texts, shapes, positive, scales)
+        later = shapes, positive, scales, fields.get("has_gpu", False)
+        return cls(fields["task"], outputs, fields["n_rows"], features, image_shape, texts, *later)

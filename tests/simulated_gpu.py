@@ -49,6 +49,7 @@ class SimulatedGPU:
         self.autocasts = []
         self.most_events_waiting = 0
         self.in_call = False
+        self.capturing = None
         self._sizes = {}
         self._pinned = weakref.WeakSet()
         self._events = []
@@ -75,6 +76,8 @@ class SimulatedGPU:
 
     def wait(self):
         """Note that the host would wait here."""
+        if self.capturing:
+            raise RuntimeError("CUDA error: operation not permitted when stream is capturing")
         self.waits.append([frame.f_code.co_name for frame, _ in traceback.walk_stack(None)])
 
     def pin(self, tensor):
@@ -106,6 +109,16 @@ class SimulatedGPU:
         return event
 
     @contextlib.contextmanager
+    def _capture(self, graph, **options):
+        self.capturing = graph
+        try:
+            with torch.random.fork_rng(devices=[]):
+                yield
+        finally:
+            self.capturing = None
+            graph.undo()
+
+    @contextlib.contextmanager
     def plugged_in(self):
         """Have torch find this GPU, and follow CUDA's rules, inside the block."""
         autocast = torch.autocast
@@ -133,9 +146,11 @@ class SimulatedGPU:
             "memory_allocated": lambda where: self.allocated,
             "max_memory_allocated": lambda where: self.peak,
             "Event": self._event,
+            "CUDAGraph": _Graph,
+            "graph": self._capture,
             "get_device_name": lambda index: "a simulated GPU",
         }
-        idle = ("set_device", "reset_peak_memory_stats", "empty_cache", "current_stream", "synchronize")
+        idle = ("set_device", "reset_peak_memory_stats", "empty_cache", "current_stream", "set_stream", "synchronize")
         with (
             mock.patch.multiple(torch.cuda, **cuda, **dict.fromkeys(idle, lambda *_: None)),
             mock.patch.multiple(torch, autocast=autocast_on_cpu, is_autocast_enabled=lambda kind: is_enabled("cpu")),
@@ -145,6 +160,37 @@ class SimulatedGPU:
             _Rules(self),
         ):
             yield self
+
+
+class _Graph:
+    """As with CUDA's: a capture has no effect, and a replay runs the same operations on the same memory and numbers."""
+
+    def __init__(self):
+        self._operations = []
+        self._before = {}
+
+    def run_and_record(self, operator, args, kwargs):
+        for tensor in _tensors([*args, *kwargs.values()]):
+            storage = tensor.untyped_storage()
+            if id(storage) not in self._before:
+                self._before[id(storage)] = storage, storage.clone()
+        result = operator(*args, **kwargs)
+        if not operator.is_view and torch.Tag.inplace_view not in operator.tags:
+            self._operations.append((operator, args, kwargs, _tensors([result])))
+        return result
+
+    def undo(self):
+        with torch._C.DisableTorchFunction(), _disable_current_modes():
+            for storage, content in self._before.values():
+                storage.copy_(content)
+        self._before.clear()
+
+    def replay(self):
+        with torch._C.DisableTorchFunction(), _disable_current_modes(), torch.no_grad():
+            for operator, args, kwargs, places in self._operations:
+                for place, value in zip(places, _tensors([operator(*args, **kwargs)]), strict=True):
+                    if place.data_ptr() != value.data_ptr():
+                        place.copy_(value)
 
 
 def _tensors(values):
@@ -211,7 +257,8 @@ class _Rules(TorchDispatchMode):
             on_gpu = gpu.in_call and not tensors  # inside a call, torch makes new tensors beside its input
             if any(map(gpu.holds, tensors)):
                 on_gpu = self._check(operator.overloadpacket, args, tensors)
-            result = operator(*args, **kwargs)
+            graph = gpu.capturing
+            result = graph.run_and_record(operator, args, kwargs) if graph else operator(*args, **kwargs)
             if on_gpu:
                 for tensor in _tensors([result]):
                     gpu.take(tensor)

@@ -12,7 +12,13 @@ from treetune.models.ant.sizes import root_parameters
 from treetune.models.base.family import Family, with_count
 from treetune.models.settings.backbone import suits_pretrained
 from treetune.models.settings.config import Augmentation, EmbeddingConfig, TrainingConfig
-from treetune.models.settings.default_spaces import embedding_space, likely_augmentation, table_training, training_space
+from treetune.models.settings.default_spaces import (
+    embedding_space,
+    likely_augmentation,
+    sizes,
+    table_training,
+    training_space,
+)
 from treetune.models.settings.in_effect import own_fields
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
 
@@ -113,7 +119,7 @@ def _table_space(problem: Problem) -> Space:
     of_networks: Space = {
         "router": Choice(("linear", "mlp")),
         "transformer": Choice(("residual", "dense", "tanh")),
-        "width": Choice((16, 32, 64, 128, 256)),
+        "width": sizes(problem, (16, 32, 64, 128, 256), on_a_gpu=(512,)),
         "root_depth": Int(1, 3),
         "dropout": Choice((0.0, 0.1, 0.25)),
         **training_space(problem),
@@ -131,14 +137,14 @@ def _image_space() -> Space:
         "router": Choice(("conv_mlp", "conv", "double_conv", "gap")),
         "transformer": Choice(("conv", "double_conv", "bottleneck")),
         "solver": Choice(("linear", "gap")),
-        "width": Choice((8, 16, 24, 32, 48, 64)),
+        "width": sizes(problem, (8, 16, 24, 32, 48, 64), on_a_gpu=(96, 128)),
         "kernel": Choice((3, 5)),
         "pool_every": Int(1, 2),
         "batch_norm": Choice((True, False)),
         "root_depth": Int(1, 2),
         "augment": Choice(get_args(Augmentation)),
         "dropout": Choice((0.0, 0.1, 0.25)),
-        "batch_size": Choice((32, 64, 128)),
+        "batch_size": sizes(problem, (32, 64, 128), on_a_gpu=(256, 512)),
         "learning_rate": Float(1e-3, 1e-2, log=True),
         "weight_decay": Float(1e-2, 0.5, log=True),
         "growth_epochs": Int(2, 30, log=True),

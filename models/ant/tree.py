@@ -172,6 +172,8 @@ class ANT(NeuralTree):
             Otherwise the loss is the squared error of the mixture's mean.
     """
 
+    is_capturable = True
+
     def __init__(
         self,
         root: Node,

@@ -30,6 +30,7 @@ class BinnedTrees(NeuralTree):
         final_temperature: If given, the temperature falls to it geometrically as training progresses.
     """
 
+    is_capturable = True
     columns: Tensor
 
     def __init__(

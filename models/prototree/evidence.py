@@ -7,7 +7,7 @@ the noise of every class in both groups adds up. A softmax first silences the cl
 import torch
 from torch import Tensor, nn
 
-from treetune.models.training.precision import full_precision
+from treetune.models.training.devices.precision import full_precision
 
 
 class Evidence(nn.Module):

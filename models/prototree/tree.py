@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from treetune.models.prototree.config import Routing
 from treetune.models.prototree.topology import Topology, full_tree, renumbered, sides
+from treetune.models.training.devices.precision import full_precision
 from treetune.models.training.neural_tree import NeuralTree
-from treetune.models.training.precision import full_precision
 from treetune.models.training.rows import Batch
 
 _SHARPNESS = 20.0

@@ -10,6 +10,7 @@ from treetune.models.settings.space import Choice, Float, Int, Params, Space
 _BATCH_SIZES = {32: 400, 64: 1_200, 128: 3_000, 256: 12_000, 384: 50_000}  # each for tables below so many rows
 _LARGEST_BATCH_SIZE = 512
 _EXACT_COLUMNS = 200  # with more, matching each cell to its common values would take a trial's whole time
+_LEAST_STEPS_AN_EPOCH = 10
 _LEAST_SKEW = 0.5
 
 
@@ -82,17 +83,26 @@ def training_space(problem: Problem) -> Space:
     usual = _table_batch_size(problem)
     return {
         "optimizer": Choice(("soap",)),
-        "batch_size": Choice((usual // 2, usual, usual * 2)),
+        "batch_size": sizes(problem, (usual // 2, usual, usual * 2), on_a_gpu=_large_batches(usual, problem)),
         "learning_rate": Float(3e-3, 5e-2, log=True),
         "weight_decay": Float(1e-2, 1.0, log=True),
         "epochs": Int(4, 120, log=True),
     }
 
 
+def sizes(problem: Problem, usual: tuple[int, ...], on_a_gpu: tuple[int, ...]) -> Choice:
+    """Return the choice of a batch's or a layer's size, which on a GPU goes on to larger ones."""
+    return Choice(usual + on_a_gpu if problem.has_gpu else usual)
+
+
 def table_training(problem: Problem) -> Params:
     """Return a start that suits dense layers on most tables."""
     training = {"batch_size": _table_batch_size(problem), "learning_rate": 0.02, "weight_decay": 0.1, "epochs": 15}
     return training | ({"word_score": True} if problem.texts else {})
+
+
+def _large_batches(usual: int, problem: Problem) -> tuple[int, ...]:
+    return tuple(usual * factor for factor in (4, 8, 16) if usual * factor * _LEAST_STEPS_AN_EPOCH <= problem.n_rows)
 
 
 def _table_batch_size(problem: Problem) -> int:

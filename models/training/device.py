@@ -11,7 +11,7 @@ from typing import Self, TypeVar
 import torch
 from torch import Tensor, nn
 
-from treetune.models.training.cuda.support import gpu_fault, use_stock_kernels
+from treetune.models.training.devices.support import gpu_fault, use_stock_kernels
 
 T = TypeVar("T")
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
@@ -43,6 +43,7 @@ class Device:
         self.where = where
         self.memory_bytes = memory_bytes
         self.halvings = 0
+        self.graphed_steps = 0
         self._queued: deque[torch.cuda.Event] = deque()
 
     @classmethod
@@ -138,10 +139,11 @@ class Device:
             torch.cuda.empty_cache()
 
     def metrics(self) -> dict[str, float]:
-        """Return the figures to log: a GPU's peak memory, and how often batches were halved if they were."""
+        """Return the figures to log: a GPU's peak memory and graphed steps, and any halvings of the batches."""
         metrics: dict[str, float] = {}
         if self.is_gpu:
             metrics["gpu_peak_mb"] = torch.cuda.max_memory_allocated(self.where) / 2**20
+            metrics["graphed_steps"] = self.graphed_steps
         if self.halvings:
             metrics["batch_halvings"] = self.halvings
         return metrics

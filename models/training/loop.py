@@ -11,10 +11,11 @@ from torch import Tensor
 
 from treetune.models.settings.config import TrainingConfig
 from treetune.models.training.deadline import Deadline
+from treetune.models.training.devices.precision import fast_convolutions
+from treetune.models.training.graphs import GraphedSteps, Pass
 from treetune.models.training.neural_tree import Trainee
 from treetune.models.training.optimizer import Optimizer
-from treetune.models.training.precision import fast_convolutions
-from treetune.models.training.rows import Rows, TrainingData
+from treetune.models.training.rows import Batch, Rows, TrainingData
 
 _WARM_UP = 0.05
 _STEP_DECAY_EPOCHS = 50
@@ -88,7 +89,8 @@ def train(
     if may_keep_start:
         run.keep_if_best(epochs_done=0.0)
     optimizer = Optimizer(module, config.weight_decay, config.optimizer)
-    return train_in_step([run], backward, optimizer, config, deadline, rows_to_score)[0]
+    one_pass = Pass(lambda indices: data.train.fetch(indices[0]), partial(_backward, module))
+    return train_in_step([run], backward, one_pass, optimizer, config, deadline, rows_to_score)[0]
 
 
 class Run:
@@ -163,6 +165,7 @@ class Run:
 def train_in_step(
     runs: Sequence[Run],
     backward: Callable[[Sequence[Tensor]], Tensor],
+    one_pass: Pass,
     optimizer: Optimizer,
     config: TrainingConfig,
     deadline: Deadline,
@@ -173,6 +176,7 @@ def train_in_step(
     Args:
         runs: Their modules are on the data's device.
         backward: Given the indices of each run's batch, computes all gradients, and returns each run's loss.
+        one_pass: The same in two halves, for a CUDA graph.
         optimizer: Applies those gradients.
         config: The epochs, the batch size and the learning rate.
         deadline: When training must be over.
@@ -184,16 +188,20 @@ def train_in_step(
     validation_spacing = 0.0 if any(run.patience for run in runs) else 1 / _MAX_VALIDATIONS
     validated_at = 0.0
     losses: list[Tensor] = []
+    graphed = GraphedSteps([run.module for run in runs], one_pass, optimizer, runs[0].data.device)
 
     for run in runs:
         run.module.train()
     for indices in zip(*(run.batches(schedule.steps_per_epoch, batch_size) for run in runs), strict=True):
         for run in runs:
             run.module.set_progress(schedule.progress)
-        losses.append(backward(indices))
-        optimizer.step(schedule.learning_rate)
-        for run in runs:
-            run.module.project()
+        loss = graphed.take(indices, schedule.learning_rate)
+        if loss is None:
+            loss = backward(indices)
+            optimizer.step(schedule.learning_rate)
+            for run in runs:
+                run.module.project()
+        losses.append(loss)
         runs[0].data.device.keep_pace()
         schedule.advance()
 
@@ -217,21 +225,21 @@ def compute_gradients(module: Trainee, rows: Rows, index: Tensor) -> Tensor:
     The host never waits for a GPU in here. Once memory has run out, the batch goes through in parts whose gradients
     add up, so the config keeps its meaning.
     """
-
-    def backward(part: Tensor) -> Tensor:
-        batch = rows.fetch(part)
-        with fast_convolutions(batch[0]):
-            loss = module.loss(batch)
-        if len(part) < len(index):
-            loss = loss * (len(part) / len(index))
-        loss.backward()
-        return loss.detach()
-
     if not rows.device.halvings:
-        return backward(index)
+        return _backward(module, rows.fetch(index))
     module.zero_grad()  # of the attempt that ran out
-    n_parts = max(1, min(2**rows.device.halvings, len(index) // _LEAST_PART))
-    return torch.stack([backward(part) for part in index.tensor_split(n_parts)]).sum()
+    parts = index.tensor_split(max(1, min(2**rows.device.halvings, len(index) // _LEAST_PART)))
+    return torch.stack([_backward(module, rows.fetch(part), len(part) / len(index)) for part in parts]).sum()
+
+
+def _backward(module: Trainee, batch: Batch, share: float = 1.0) -> Tensor:
+    """Add the gradients of rows that are `share` of a batch, and return their part of its loss."""
+    with fast_convolutions(batch[0]):
+        loss = module.loss(batch)
+    if share < 1:
+        loss = loss * share
+    loss.backward()
+    return loss.detach()
 
 
 @torch.no_grad()

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -13,6 +13,12 @@ from treetune.models.training.rows import Batch
 
 class Trainee(nn.Module, ABC):
     """A module that the training loop can train: a whole tree, or a part of one."""
+
+    is_capturable: ClassVar[bool] = False
+    """Whether every step runs the same operations on the same numbers, but for its tensors and `warming_up`.
+
+    Its steps can then be replayed from a CUDA graph.
+    """
 
     @abstractmethod
     def loss(self, batch: Batch) -> Tensor:

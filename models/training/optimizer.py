@@ -6,14 +6,17 @@ functional form takes longer over its checks than a small network's update does.
 
 from collections import defaultdict
 from collections.abc import Mapping
-from itertools import compress
+from functools import cached_property
+from itertools import chain, compress
+from typing import cast
 
 import torch
 from torch import Tensor
 
 from treetune.models.settings.config import OptimizerName
+from treetune.models.training.device import send
 from treetune.models.training.neural_tree import Trainee
-from treetune.models.training.soap import BETAS, Soap, suits_soap
+from treetune.models.training.soap import BETAS, Rate, Soap, suits_soap
 
 _GAIN_RATE = 4.0  # a gain is near 1, where a weight is near 0.1
 _ADAMW_BETAS = (0.9, 0.99)
@@ -32,6 +35,13 @@ class _AdamW:
         self._one = torch.ones_like(self._all_counts)
 
     def step(self, learning_rate: float, weight_decay: float) -> None:
+        self.apply(learning_rate, 1.0, weight_decay)
+
+    def advance(self, learning_rate: float, weight_decay: float) -> tuple[float, float]:
+        return learning_rate, 1.0
+
+    def apply(self, learning_rate: Rate, kept: Rate, weight_decay: float) -> None:
+        """Take a step. The kernel does the weight decay itself, so `kept` is idle."""
         gradients = [parameter.grad for parameter in self._parameters if parameter.grad is not None]
         if not gradients:
             return
@@ -51,7 +61,7 @@ class _AdamW:
             squares,
             [],
             counts,
-            lr=learning_rate,
+            lr=cast(float, learning_rate),  # or a tensor, which it takes too
             beta1=self._betas[0],
             beta2=self._betas[1],
             weight_decay=weight_decay,
@@ -97,9 +107,39 @@ class Optimizer:
         betas = BETAS if kind == "soap" else _ADAMW_BETAS
         others = [(_AdamW(group, betas), factor, decay) for (factor, decay), group in groups.items()]
         self._parts: list[tuple[Soap | _AdamW, float, float]] = [*matrices, *others]
+        self._soaps = [soap for soap, _, _ in matrices]
+        self._trained = [*(soap.parameter for soap in self._soaps), *chain.from_iterable(groups.values())]
 
     @torch.no_grad()
     def step(self, learning_rate: float) -> None:
         """Apply the gradients and clear them."""
         for part, rate_factor, weight_decay in self._parts:
             part.step(learning_rate * rate_factor, weight_decay)
+
+    @property
+    def next_phase(self) -> tuple[int | None, ...] | None:
+        """What tells the next step from those with other operations, or None if it cannot be part of a CUDA graph."""
+        phases = tuple(soap.next_phase for soap in self._soaps)
+        return None if None in phases else phases
+
+    def advance(self, learning_rate: float) -> None:
+        """Do the host's half of a `step`, and leave its rates on the device."""
+        rates = [part.advance(learning_rate * factor, weight_decay) for part, factor, weight_decay in self._parts]
+        self._rates.copy_(send(torch.tensor(rates), self._rates.device))
+
+    @torch.no_grad()
+    def apply(self) -> None:
+        """Do the device's half, which a CUDA graph can hold."""
+        for (part, _, weight_decay), (rate, kept) in zip(self._parts, self._rates, strict=True):
+            part.apply(rate, kept, weight_decay)
+
+    def take_back(self) -> None:
+        """Undo an `advance` whose step was never taken."""
+        for soap in self._soaps:
+            soap.n_steps -= 1
+        for parameter in self._trained:
+            parameter.grad = None
+
+    @cached_property
+    def _rates(self) -> Tensor:
+        return torch.zeros(len(self._parts), 2, device=self._trained[0].device)

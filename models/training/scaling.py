@@ -1,5 +1,6 @@
 """What is fitted to a fold's training rows before a tree is trained on them."""
 
+import contextlib
 import math
 from collections.abc import Callable
 
@@ -89,15 +90,16 @@ class Scaling(nn.Module):
         if dataset.examples.x.ndim == 4:
             encoder = device.twin(self.encoder)
             return TrainingData(_encode_images(train, encoder, device), _encode_images(validation, encoder, device))
-        return TrainingData(
-            self._encode_table(train, self.encoder.encode_training, device),
-            self._encode_table(validation, self.encoder, device),
-        )
+        on_host = TrainingData(_through(self.encoder.encode_training, train), _through(self.encoder, validation))
+        if device.is_gpu and self.encoder.worth_caching and on_host.train.to(device).fits():
+            with contextlib.suppress(RuntimeError, TypeError):  # as from an encoder that needs NumPy
+                return self._encoded_on(device, train, validation)
+        return TrainingData(self._kept_on(device, on_host.train), self._kept_on(device, on_host.validation))
 
     def all_rows(self, dataset: Dataset) -> Rows:
         """Return every row of a table, encoded and on the CPU."""
         raw = self._raw_rows(dataset.examples, dataset.all_rows())
-        return self._encode_table(raw, self.encoder.encode_training, Device())
+        return self._kept_on(Device(), _through(self.encoder.encode_training, raw))
 
     def decode(self, output: Tensor) -> Tensor:
         """Turn a tree's output into probabilities, or into values in the user's units."""
@@ -122,10 +124,16 @@ class Scaling(nn.Module):
 
         return Rows(len(rows), fetch, chunk_size_for(examples.x[0].size))
 
-    def _encode_table(self, raw: Rows, encode: Callable[[Tensor], Tensor], device: Device) -> Rows:
-        # On the CPU: the encoder picks columns by Python lists, each of which would make the host wait for a GPU.
-        encoded = _through(encode, raw).to(device)
-        return encoded.cached() if self.encoder.worth_caching else encoded
+    def _encoded_on(self, device: Device, train: Rows, validation: Rows) -> TrainingData:
+        """Encode a table once, on a GPU. Batch by batch, the encoder's lists of columns would make the host wait."""
+        encoder = device.twin(self.encoder)
+        return TrainingData(
+            _through(encoder.encode_training, train.to(device)).cached(),
+            _through(encoder, validation.to(device)).cached(),
+        )
+
+    def _kept_on(self, device: Device, encoded: Rows) -> Rows:
+        return encoded.to(device).cached() if self.encoder.worth_caching else encoded.to(device)
 
 
 def _with_ties(scores: Tensor) -> Tensor:

@@ -6,6 +6,9 @@ On a table's small dense layers a step costs a little more than Adam's, and goes
 import torch
 from torch import Tensor
 
+Rate = float | Tensor
+"""A tensor for a step in a CUDA graph, which would keep a number as it first was."""
+
 BETAS = (0.9, 0.95)
 _LEAST_SIDE = 12
 _LONGEST_ROTATED_SIDE = 512
@@ -26,7 +29,7 @@ class _Basis:
 
     def __init__(self, matrices: Tensor) -> None:
         n_matrices, side, _ = matrices.shape
-        self.vectors = torch.eye(side, dtype=matrices.dtype, device=matrices.device).repeat(n_matrices, 1, 1)
+        self.vectors = torch.eye(side, dtype=matrices.dtype, device=matrices.device).repeat(n_matrices, 1, 1).mT
         self.inverse = self.vectors.mT
         self._covariance = torch.zeros_like(self.vectors)
 
@@ -44,9 +47,13 @@ class _Basis:
         squares.copy_(squares.gather(1, order[:, :, None].expand_as(squares)))
         scaled = product / product.abs().amax((1, 2), keepdim=True).clamp(min=1e-30)
         unrotated_mean = self.vectors @ mean
-        self.vectors = torch.linalg.qr(scaled.gather(2, order[:, None].expand_as(scaled))).Q
-        self.inverse = self.vectors.mT
+        # In place, since a CUDA graph reads them where they were.
+        self.vectors.copy_(torch.linalg.qr(scaled.gather(2, order[:, None].expand_as(scaled))).Q)
         mean.copy_(self.inverse @ unrotated_mean)
+
+
+def _refreshes(step: int) -> bool:
+    return step in _EARLY_REFRESHES or step % _STEPS_A_REFRESH == 0
 
 
 def _basis_for(matrices: Tensor) -> _Basis | None:
@@ -67,34 +74,47 @@ class Soap:
         self._squares = torch.zeros_like(self._matrices)
         self._rows = _basis_for(self._matrices)
         self._columns = _basis_for(self._matrices.mT)
-        self._n_steps = 0
+        self.n_steps = 0
         # As tensors: torch would wrap and convert a number at each use.
         self._square_decay = self._matrices.new_full((), BETAS[1])
         self._epsilon = self._matrices.new_full((), 1e-9)
 
+    @property
+    def next_phase(self) -> int | None:
+        """What tells the next step from those with other operations, or None if it refreshes the bases."""
+        return None if _refreshes(self.n_steps + 1) else self.n_steps % 2
+
     def step(self, learning_rate: float, weight_decay: float) -> None:
         """Apply the parameter's gradient, with decoupled weight decay, and clear it."""
+        if self.parameter.grad is not None:
+            self.apply(*self.advance(learning_rate, weight_decay), weight_decay)
+
+    def advance(self, learning_rate: float, weight_decay: float) -> tuple[float, float]:
+        """Count a step, and return its rate and the share of the weights that it keeps."""
+        self.n_steps += 1
+        bias_correction = (1 - BETAS[1] ** self.n_steps) ** 0.5 / (1 - BETAS[0] ** self.n_steps)
+        return learning_rate * bias_correction, 1 - learning_rate * weight_decay
+
+    def apply(self, rate: Rate, kept: Rate, weight_decay: float) -> None:
+        """Take the step that `advance` has counted. `kept` already holds the weight decay."""
         if self.parameter.grad is None:
             return
         gradient = self.parameter.grad.reshape(self._mean.shape)
         self.parameter.grad = None
-        self._n_steps += 1
         self._follow(gradient)
         rotated = self._rotated(gradient)
         self._mean.lerp_(rotated, 1 - BETAS[0])
         self._squares.mul_(self._square_decay).addcmul_(rotated, rotated, value=1 - BETAS[1])
-        update = self._mean / self._squares.sqrt().add_(self._epsilon)
-        bias_correction = (1 - BETAS[1] ** self._n_steps) ** 0.5 / (1 - BETAS[0] ** self._n_steps)
-        self._descend(update, learning_rate * bias_correction, kept=1 - learning_rate * weight_decay)
+        self._descend(self._mean / self._squares.sqrt().add_(self._epsilon), rate, kept)
 
     def _follow(self, gradient: Tensor) -> None:
         """Let the bases follow the gradients."""
-        if self._n_steps % 2:  # every second gradient tells as much, at half the cost
+        if self.n_steps % 2:  # every second gradient tells as much, at half the cost
             if self._rows:
                 self._rows.observe(gradient)
             if self._columns:
                 self._columns.observe(gradient.mT)
-        if self._n_steps in _EARLY_REFRESHES or self._n_steps % _STEPS_A_REFRESH == 0:
+        if _refreshes(self.n_steps):
             if self._rows:
                 self._rows.refresh(self._mean, self._squares)
             if self._columns:
@@ -107,11 +127,14 @@ class Soap:
             matrices = torch.bmm(matrices, self._columns.vectors)
         return matrices
 
-    def _descend(self, update: Tensor, rate: float, kept: float) -> None:
+    def _descend(self, update: Tensor, rate: Rate, kept: Rate) -> None:
         """Scale the weights by `kept`, and subtract `rate` times `update` in their own basis."""
         if self._columns:
             update = torch.bmm(update, self._columns.inverse)
-        if self._rows:
+        if isinstance(rate, Tensor) or isinstance(kept, Tensor):
+            update = torch.bmm(self._rows.vectors, update) if self._rows else update
+            self._matrices.mul_(kept).sub_(update.mul_(rate))
+        elif self._rows:
             self._matrices.baddbmm_(self._rows.vectors, update, beta=kept, alpha=-rate)
         else:
             self._matrices.mul_(kept).sub_(update, alpha=rate)

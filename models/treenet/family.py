@@ -1,6 +1,7 @@
 """TreeNet's search space."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
@@ -15,7 +16,13 @@ from treetune.models.settings.backbone import (
     backbone_space,
     small_widths,
 )
-from treetune.models.settings.default_spaces import embedding_space, likely_augmentation, table_training, training_space
+from treetune.models.settings.default_spaces import (
+    embedding_space,
+    likely_augmentation,
+    sizes,
+    table_training,
+    training_space,
+)
 from treetune.models.settings.dense_layout import DenseLayout
 from treetune.models.settings.derived_layout import with_derived
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
@@ -47,7 +54,7 @@ class TreeNetFamily(Family[TreeNetConfig]):
         losses = [loss for loss in get_args(LossName) if problem.task == "classification" or loss not in _NEED_CLASSES]
         specialists: dict[str, tuple[Any, ...]] = {"loss": SPECIALISING_LOSSES}
         return {
-            "heads": Int(2, 8),
+            "heads": Int(2, 32, log=True) if problem.has_gpu else Int(2, 8),
             **(_image_layers(problem) if problem.image_shape else _table_layers(problem)),
             "loss": Choice(tuple(losses)),
             "k": Int(1, 8, at_most="heads", when=specialists),
@@ -157,7 +164,7 @@ def _table_layers(problem: Problem) -> Space:
     return {
         "depth": Int(1, 4),
         "share_depth": Int(0, 4, at_most="depth"),
-        "width": Choice((16, 32, 64, 96, 128, 256)),
+        "width": sizes(problem, (16, 32, 64, 96, 128, 256), on_a_gpu=(384, 512)),
         "activation": Choice(("relu", "silu")),
         **embedding_space(problem),
     }
@@ -169,8 +176,8 @@ def _image_layers(problem: Problem) -> Space:
         **backbone_space(problem),
         "depth": Int(3, 5, when=from_scratch),
         "share_depth": Int(0, 5, at_most="depth", when=from_scratch),
-        "width": Choice((8, 16, 32), when={"backbone": (SMALL,)}),
-        "batch_size": Choice((64, 128)),
+        "width": replace(sizes(problem, (8, 16, 32), on_a_gpu=(64, 128)), when={"backbone": (SMALL,)}),
+        "batch_size": sizes(problem, (64, 128), on_a_gpu=(256, 512)),
     }
 
 

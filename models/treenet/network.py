@@ -48,6 +48,8 @@ class TreeNet(NeuralTree):
         objective: The loss to train on. By default each head has its own.
     """
 
+    is_capturable = True
+
     def __init__(
         self,
         trunk: nn.Module,

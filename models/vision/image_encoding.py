@@ -11,7 +11,6 @@ from treetune.models.settings.config import Augmentation, ImageConfig
 from treetune.models.training.encoder import Encoder
 from treetune.models.training.rows import Batch, Rows
 
-_IMAGES_A_DRAW = 8
 _SHIFT = {"shift": 1 / 14, "shift_flip": 1 / 8}  # the most, as a share of the shorter side
 
 
@@ -59,24 +58,28 @@ class FeatureEncoder(Encoder):
 
 
 def augmented(rows: Rows, kind: Augmentation) -> Rows:
-    """Return `rows` with their images shifted, and perhaps mirrored, at random on each fetch.
+    """Return `rows` with each image shifted, and perhaps mirrored, at random on each fetch. Edges are repeated.
 
-    torchvision draws once for each call, so a batch goes through it in a few groups.
+    It is one lookup for a whole batch, on its device. torchvision would draw once for each call, on the host.
     """
     if kind == "none":
         return rows
-    from torchvision.transforms import v2  # it takes seconds to import, and tables never need it
-
     height, width = rows.input_shape[1:]
-    padding = max(1, round(min(height, width) * _SHIFT[kind]))
-    transforms = [v2.RandomCrop((height, width))]
-    if kind == "shift_flip":
-        transforms.append(v2.RandomHorizontalFlip())
-    draw = v2.Compose(transforms)
+    most = max(1, round(min(height, width) * _SHIFT[kind]))
+
+    def shifted(side: int, images: Tensor) -> Tensor:
+        shifts = torch.randint(-most, most + 1, (len(images), 1), device=images.device)
+        return (torch.arange(side, device=images.device) + shifts).clamp(0, side - 1)
 
     def augment(batch: Batch) -> Batch:
-        padded = v2.functional.pad(batch[0], [padding], padding_mode="edge")
-        images = torch.cat([draw(group) for group in padded.split(_IMAGES_A_DRAW)])
-        return images.contiguous(memory_format=torch.channels_last), *batch[1:]
+        images = batch[0]
+        down = shifted(height, images)
+        across = shifted(width, images)
+        if kind == "shift_flip":
+            across = torch.where(torch.rand(len(images), 1, device=images.device) < 0.5, across.flip(1), across)
+        image = torch.arange(len(images), device=images.device)
+        sources = (image[:, None, None] * height + down[:, :, None]) * width + across[:, None, :]
+        pixels = images.permute(0, 2, 3, 1).flatten(0, 2).index_select(0, sources.flatten())
+        return pixels.view(len(images), height, width, -1).permute(0, 3, 1, 2), *batch[1:]
 
     return rows.map(augment)

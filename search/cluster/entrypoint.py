@@ -65,7 +65,7 @@ def _coordinate(store: RedisJobStore, folder: JobFolder, scratch: Path, began: f
     if not job.data_digest:
         job = _read_data(store, folder, job)
     summary = store.read_summary()
-    demand = Demand.of(job.spec, summary.data.input_kind)
+    demand = Demand.of(job.spec, summary.data.input_kind, summary.data.image_shape)
     store.join_queue(demand)
     admission = Admission(demand, store.demands_ahead)
     waiting_since = time.time()

@@ -102,7 +102,7 @@ def _checked(part: str, check: Callable[[], _Observations], remedy: str) -> Iter
 
 
 def _rehearse_here() -> Iterator[tuple[str, Rehearsal]]:
-    from treetune.models.training.cuda.support import count_usable_gpus
+    from treetune.models.training.devices.support import count_usable_gpus
 
     for gpu in [None, *range(count_usable_gpus())]:
         yield "", rehearse(gpu)
@@ -123,7 +123,7 @@ def _storage() -> _Observations:
 def _gpus() -> _Observations:
     import torch
 
-    from treetune.models.training.cuda.support import count_usable_gpus, gpu_fault
+    from treetune.models.training.devices.support import count_usable_gpus, gpu_fault
 
     n_usable = count_usable_gpus()
     if n_usable:

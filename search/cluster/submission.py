@@ -150,7 +150,8 @@ def _start_coordinator(store: RedisJobStore, ray: RayApi) -> None:
     cluster = store.jobs.cluster
     arguments = [store.name, store.token, without_credentials(cluster.redis), without_credentials(cluster.mlflow)]
     entrypoint = module_command("treetune.search.cluster.entrypoint", *arguments)
-    store.join_queue(Demand.of(store.read_record().spec, store.read_summary().data.input_kind))
+    data = store.read_summary().data
+    store.join_queue(Demand.of(store.read_record().spec, data.input_kind, data.image_shape))
     store.hand_over()
     ray.submit(_submission_id(store), entrypoint, store.name)
     store.mark_handed()

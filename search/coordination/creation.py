@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -100,6 +100,9 @@ def draft_job(job: JobRecord, frames: Frames | None = None, nodes: Sequence[Node
     spec = job.spec
     with tempfile.TemporaryDirectory() as downloads:
         prepared = prepare_data(spec, {**local_paths(spec, Path(downloads)), **(frames or {})})
+    if _gets_gpus(spec, nodes):
+        problem = replace(prepared.dataset.problem, has_gpu=True)
+        prepared = replace(prepared, dataset=replace(prepared.dataset, problem=problem))
     spec = with_tried_function(spec, prepared.dataset)
     n_test_rows = len(prepared.test.y) if prepared.test else 0
     backbones = BackboneChoice(
@@ -133,6 +136,16 @@ def draft_job(job: JobRecord, frames: Frames | None = None, nodes: Sequence[Node
     )
     weights = {backbone.key: fetched.weights for backbone, fetched in backbones.needed.items()}
     return JobDraft(job.model_copy(update=known_from_the_data), summary, prepared, weights)
+
+
+def _gets_gpus(spec: JobSpec, nodes: Sequence[NodeCapacity]) -> bool:
+    if spec.gpus_per_trial == 0:
+        return False
+    if nodes or not shutil.which("nvidia-smi"):  # without NVIDIA's tools, importing torch to ask would be wasted
+        return any(node.gpus for node in nodes)
+    from treetune.models.training.devices.support import count_usable_gpus
+
+    return count_usable_gpus() > 0
 
 
 def create_local_job(folder: JobFolder, spec: JobSpec, frames: Frames, started: float) -> FileJobStore:

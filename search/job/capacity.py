@@ -14,8 +14,8 @@ from treetune.search.job.spec import JobSpec
 Lanes = Counter[float]
 """How many trials may run at once, by the share of a GPU that each takes. Every trial takes one core."""
 
-# A network for a table leaves most of a GPU idle.
-_DEFAULT_SHARES: dict[InputKind, float] = {"table": 0.25, "image": 1.0}
+_SMALL_MODELS_SHARE = 0.25  # a network for a table, or for small images, leaves most of a GPU idle
+_SMALL_SIDE = 64
 POOL_LABEL = "treetune-pool"
 """Among the labels of a worker that an autoscaler added: the name of its pool."""
 # On the head of such a cluster: what each pool can grow to or, failing that, all workers together.
@@ -58,12 +58,13 @@ class Demand:
     uses_spare_cores: bool = True
 
     @staticmethod
-    def of(spec: JobSpec, input_kind: InputKind) -> "Demand":
-        """Work out the demand of a job with these settings, on a table or on images."""
+    def of(spec: JobSpec, input_kind: InputKind, image_shape: tuple[int, int, int] | None = None) -> "Demand":
+        """Work out the demand of a job with these settings, on a table or on images of that shape."""
         limits = [limit for limit in (spec.workers, spec.trials, spec.parallel_trials) if limit]
         most = min(limits, default=None)
         if spec.gpus_per_trial is None:
-            return Demand(most, _DEFAULT_SHARES[input_kind], uses_spare_cores=input_kind == "table")
+            is_small = input_kind == "table" or (image_shape is not None and max(image_shape[1:]) <= _SMALL_SIDE)
+            return Demand(most, _SMALL_MODELS_SHARE if is_small else 1.0, uses_spare_cores=input_kind == "table")
         return Demand(most, spec.gpus_per_trial, needs_gpu=spec.gpus_per_trial > 0)
 
 

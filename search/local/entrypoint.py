@@ -59,7 +59,8 @@ def main(scratch: Path, address: str | None = None) -> None:
 
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         check_satisfiable(live_nodes(), job.spec)
-        admission = Admission(Demand.of(job.spec, store.read_summary().data.input_kind))
+        data = store.read_summary().data
+        admission = Admission(Demand.of(job.spec, data.input_kind, data.image_shape))
         clock_start = assignment.clock_start
         if address:
             waiting_since = time.time()

@@ -46,7 +46,7 @@ def search_locally(
     require_posix()
     folder = JobFolder.unused(spec.name)
     if spec.gpus_per_trial and not address:
-        from treetune.models.training.cuda.support import count_usable_gpus
+        from treetune.models.training.devices.support import count_usable_gpus
 
         check_satisfiable([NodeCapacity(1, count_usable_gpus())], spec)
     with _Coordinator(address) as coordinator:  # it imports its libraries while the data is read here

@@ -107,7 +107,7 @@ class BackboneChoice:
 
     def _cores_worth(self) -> int:
         """Estimate the speed of the job's workers together, in cores."""
-        from treetune.models.training.cuda.support import count_usable_gpus
+        from treetune.models.training.devices.support import count_usable_gpus
 
         nodes = self.nodes or [NodeCapacity(os.cpu_count() or 1, count_usable_gpus())]
         gpus = 0 if self.spec.gpus_per_trial == 0 else sum(node.gpus for node in nodes)

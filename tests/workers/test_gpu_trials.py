@@ -12,9 +12,11 @@ from simulated_gpu import SimulatedGPU
 from support import prepared, saved_model, tiny_backbone
 
 from treetune.inputs.dataset import Features
+from treetune.models import TreeNet
 from treetune.models.metrics import DEFAULT_METRICS
 from treetune.models.predictor import Predictor
 from treetune.models.registry import FAMILIES
+from treetune.models.training import graphs
 from treetune.models.training.device import Device, OutOfMemoryError
 from treetune.models.vision.pretrained import FeatureExtractor, fetch_weights
 from treetune.workers import gpus as worker_gpus
@@ -182,3 +184,37 @@ def test_a_task_ends_its_process_only_if_cuda_is_left_unusable(monkeypatch):
             worker_gpus.run_task(Device.find(), fail, list)
         with mock.patch("torch.cuda.synchronize", fail), pytest.raises(SystemExit):
             worker_gpus.run_task(Device.find(), fail, list)
+
+
+LONG = {"epochs": 8, "batch_size": 8}
+GRAPHED = {
+    "soap, with a warm-up": ("treenet", "multiclass", 1, {"width": 12, "loss": "mcl", "warm_up": 0.6, "dropout": 0.25}),
+    "batched folds": ("treenet", "regression", 4, {"width": 12, "embedding": "periodic"}),
+    "a falling temperature": ("dndt", "binary", 1, {"mode": "tree", "cuts.age": 3, "final_temperature": 0.01}),
+    "growth": ("ant", "multiclass", 1, GROWING | {"growth_epochs": 4, "max_levels": 1, "candidate_seeds": 2}),
+}
+
+
+def on_the_gpu(name):
+    family, kind, n_folds, params = GRAPHED[name]
+    with SimulatedGPU().plugged_in() as gpu:
+        result = run(prepared(kind, n_folds, n_rows=60), family, LONG | params)
+    assert gpu.allocated == 0
+    return result
+
+
+@pytest.mark.parametrize("name", GRAPHED)
+def test_steps_from_a_graph_train_what_plain_steps_do(name, monkeypatch):
+    graphed = on_the_gpu(name)
+    monkeypatch.setenv(graphs.SWITCH, "0")
+    plain = on_the_gpu(name)
+    assert graphed.metrics["graphed_steps"] > 10 > plain.metrics["graphed_steps"]
+    np.testing.assert_allclose(graphed.curve, plain.curve, rtol=0.02)
+
+
+def test_a_step_that_cannot_be_captured_is_taken_plainly(monkeypatch):
+    monkeypatch.setattr(TreeNet, "project", lambda network: next(network.parameters()).sum().item())
+    fallen_back = on_the_gpu("soap, with a warm-up")
+    monkeypatch.setenv(graphs.SWITCH, "0")
+    assert fallen_back.metrics["graphed_steps"] == 0
+    np.testing.assert_array_equal(fallen_back.predictions, on_the_gpu("soap, with a warm-up").predictions)

@@ -31,7 +31,7 @@ def take_gpu_census() -> GpuCensus:
 
 def _print_first_fault(n_found: int) -> None:
     """Print the number of the first GPU that does not work, and why."""
-    from treetune.models.training.cuda.support import gpu_fault
+    from treetune.models.training.devices.support import gpu_fault
 
     for index in range(n_found):
         if fault := gpu_fault(index):

@@ -31,8 +31,8 @@ def rehearse(gpu: int | None = None) -> Rehearsal:
     from treetune.inputs.preparing.made_up import made_up_images, made_up_table
     from treetune.models.metrics import DEFAULT_METRICS
     from treetune.models.registry import public_families
-    from treetune.models.training.cuda.support import gpu_fault
     from treetune.models.training.device import Device
+    from treetune.models.training.devices.support import gpu_fault
     from treetune.workers.messages import TrialFailure, TrialOrder
     from treetune.workers.trial import Trial
 

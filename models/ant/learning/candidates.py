@@ -4,6 +4,7 @@ import copy
 import os
 import socket
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -15,9 +16,10 @@ from treetune.models.ant.config import ANTConfig
 from treetune.models.ant.mixture import Mixture
 from treetune.models.ant.tree import ANT, Node, Path, stacked
 from treetune.models.training.deadline import Deadline
-from treetune.models.training.loop import DivergedError, train
+from treetune.models.training.loop import DivergedError, Run, train
 from treetune.models.training.neural_tree import Trainee
 from treetune.models.training.rows import Batch, Rows, TrainingData
+from treetune.models.training.stacked.stack import CannotStackError, train_stacked
 from treetune.models.vision.image_encoding import augmented
 
 Kind = Literal["split", "deepen"]
@@ -60,6 +62,8 @@ class TrainedCandidate:
 
 class LocalLoss(Trainee):
     """The whole tree's loss, from `frozen_outputs` and the new modules alone."""
+
+    is_capturable = True
 
     def __init__(self, growth: Node, mixture: Mixture) -> None:
         super().__init__()
@@ -107,6 +111,36 @@ def train_candidate(data: TrainingData, candidate: Candidate) -> TrainedCandidat
             val_loss = train(local, frozen, config.growth_training, deadline, patience=config.patience)
         except DivergedError:
             val_loss = float("inf")
+    return _trained(local, val_loss, started)
+
+
+def train_alike(data: TrainingData, candidates: Sequence[Candidate]) -> list[TrainedCandidate]:
+    """Train candidates of one leaf and one shape, each as `train_candidate` would, as one batched model if it can."""
+    if len(candidates) > 1:
+        try:
+            return _train_batched(data, candidates)
+        except (CannotStackError, DivergedError, torch.OutOfMemoryError):
+            pass  # one by one, a fault stays with its own candidate
+    return [train_candidate(data, candidate) for candidate in candidates]
+
+
+def _train_batched(data: TrainingData, candidates: Sequence[Candidate]) -> list[TrainedCandidate]:
+    started = time.time()
+    first = candidates[0]
+    config = first.config
+    local_losses = [LocalLoss(copy.deepcopy(each.growth), each.tree.mixture) for each in candidates]
+    with torch.random.fork_rng(devices=[]):
+        frozen = data.remember((first.tree_id, first.path), partial(_frozen_data, data, first))
+        runs = []
+        for candidate, local in zip(candidates, local_losses, strict=True):
+            torch.manual_seed(candidate.seed)
+            runs.append(Run(local, frozen, patience=config.patience))
+        deadline = first.deadline.within(first.seconds * len(candidates))
+        val_losses = train_stacked(runs, config.growth_training, deadline)
+    return [_trained(local, val_loss, started) for local, val_loss in zip(local_losses, val_losses, strict=True)]
+
+
+def _trained(local: LocalLoss, val_loss: float, started: float) -> TrainedCandidate:
     worker = f"{socket.gethostname()}:{os.getpid()}"
     return TrainedCandidate(local.growth.cpu(), val_loss, worker, started, ended=time.time())
 

@@ -4,15 +4,16 @@ import copy
 import math
 import time
 import uuid
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import torch
 from torch import nn
 
-from treetune.models.ant.learning.candidates import Candidate, Kind, TrainedCandidate, train_candidate
+from treetune.models.ant.learning.candidates import Candidate, Kind, TrainedCandidate, train_alike
 from treetune.models.ant.parts import Parts
 from treetune.models.ant.tree import ANT, Fork, Node, Path
 from treetune.models.base.learner import FitContext
@@ -100,13 +101,24 @@ class Growth:
         """Train the candidates of all `leaves` at once, decide on each leaf in turn, and count the candidates."""
         tree_id = uuid.uuid4().hex
         candidates = [candidate for leaf in leaves for candidate in self._candidates(leaf, tree_id)]
-        results = list(zip(candidates, self._context.map(train_candidate, candidates), strict=True))
+        groups = self._grouped(candidates)
+        trained_groups = self._context.map(train_alike, groups)
+        results = list(zip(chain.from_iterable(groups), chain.from_iterable(trained_groups), strict=True))
         changed = False
         for leaf in leaves:
             own = [(candidate, trained) for candidate, trained in results if candidate.path == leaf.path]
             if own:
                 changed |= self._decide(leaf, own, stale=changed)
         return len(candidates)
+
+    def _grouped(self, candidates: list[Candidate]) -> list[list[Candidate]]:
+        """Put those of one shape together for a GPU. On CPUs they stay apart, so that each idle core can take one."""
+        if not self._data.device.is_gpu:
+            return [[candidate] for candidate in candidates]
+        alike = defaultdict(list)
+        for candidate in candidates:
+            alike[candidate.path, candidate.kind, candidate.width].append(candidate)
+        return list(alike.values())
 
     def _candidates(self, leaf: OpenLeaf, tree_id: str) -> list[Candidate]:
         """List the ways to grow a leaf that keep the tree within its limits."""

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 
 from treetune.models.settings.config import TrainingConfig
 from treetune.models.training.deadline import Deadline
+from treetune.models.training.devices.precision import fast_convolutions
+from treetune.models.training.graphs import Pass
 from treetune.models.training.loop import Run, train_in_step
 from treetune.models.training.neural_tree import Trainee
 from treetune.models.training.optimizer import Optimizer
@@ -39,12 +41,17 @@ def train_stacked(
     """
     stack = _Stack([run.module.to(run.data.device.where) for run in runs])
 
-    def backward(indices: Sequence[Tensor]) -> Tensor:
+    def fetch(indices: Sequence[Tensor]) -> Batch:
         batches = [run.data.train.fetch(index) for run, index in zip(runs, indices, strict=True)]
-        return stack.compute_gradients(tuple(torch.stack(column) for column in zip(*batches, strict=True)))
+        return tuple(torch.stack(column) for column in zip(*batches, strict=True))
+
+    def backward(indices: Sequence[Tensor]) -> Tensor:
+        return stack.compute_gradients(fetch(indices))
 
     optimizer = Optimizer(runs[0].module, config.weight_decay, config.optimizer, stack.tensors)
-    val_losses = train_in_step(runs, backward, optimizer, config, deadline, rows_to_score)
+    val_losses = train_in_step(
+        runs, backward, Pass(fetch, stack.compute_gradients), optimizer, config, deadline, rows_to_score
+    )
     stack.dissolve()
     return val_losses
 
@@ -87,7 +94,8 @@ class _Stack:
     def compute_gradients(self, batches: Batch) -> Tensor:
         """Compute the gradients for a batch of each member's, [members, B, ...], and return their losses."""
         try:
-            losses: Tensor = self._losses(self._arguments, batches)
+            with fast_convolutions(batches[0][0]):
+                losses: Tensor = self._losses(self._arguments, batches)
         except RuntimeError as error:
             raise CannotStackError(str(error)) from None
         losses.sum().backward()

@@ -52,3 +52,8 @@ def test_each_pool_grows_by_whole_nodes_of_its_own_size():
     assert allocate(nodes, [demand("image")]) == {1.0: 3, 0.0: 16}
     with pytest.raises(InputError, match=r"treetune-pool\.cpu\.cpus is '500m'"):
         reachable_nodes([({}, {"treetune-pool.cpu.cpus": "500m"})])
+
+
+def test_small_images_share_a_gpu_and_photos_do_not():
+    shares = [Demand.of(make_spec({}), "image", (3, side, side)).gpus for side in (32, 224)]
+    assert shares == [0.25, 1.0]

@@ -147,3 +147,15 @@ def test_very_many_classes_get_a_scorecard_only_on_request():
     assert [*make_plan(make_spec({}), problem).pick_plans] == ["readable"]
     assert "scorecard" in make_plan(make_spec({"scorecard": True}), problem).pick_plans
     assert "scorecard" in make_plan(make_spec({"set": {"dndt.teachers": 1}}), problem).pick_plans
+
+
+@pytest.mark.parametrize("kind", ["binary", "images"])
+def test_on_a_gpu_the_space_goes_on_to_larger_sizes_and_the_starters_stay(kind):
+    problem = replace(prepared(kind).dataset.problem, n_rows=100_000)
+    plans = [make_plan(make_spec({}), replace(problem, has_gpu=has_gpu)).families for has_gpu in (False, True)]
+    for family in ("treenet", "ant"):
+        on_a_cpu, on_a_gpu = (plan[family] for plan in plans)
+        assert on_a_cpu.starters() == on_a_gpu.starters()
+        for name in ("width", "batch_size"):
+            assert set(on_a_cpu.space[name].options) < set(on_a_gpu.space[name].options)
+    assert plans[1]["treenet"].space["heads"].high > plans[0]["treenet"].space["heads"].high

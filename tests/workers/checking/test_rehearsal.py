@@ -1,7 +1,7 @@
 from simulated_gpu import SimulatedGPU
 
-from treetune.models.training.cuda.support import count_usable_gpus
 from treetune.models.training.device import Device
+from treetune.models.training.devices.support import count_usable_gpus
 from treetune.models.treenet.network import TreeNet
 from treetune.search.cluster.rehearsals import worker_kinds
 from treetune.workers import ray_internals

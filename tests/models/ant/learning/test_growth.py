@@ -8,13 +8,15 @@ from support import prepared, run_trial
 from torch import nn
 
 from treetune.models import ANT
-from treetune.models.ant.learning.growth import Growth
+from treetune.models.ant.learning import candidates
+from treetune.models.ant.learning.growth import Growth, OpenLeaf
 from treetune.models.ant.learning.leaves import prune_unreached, routed_targets
 from treetune.models.ant.parts import Parts
 from treetune.models.ant.tree import Fork, Node
 from treetune.models.base.learner import FitContext, SerialMapper
 from treetune.models.registry import FAMILIES
 from treetune.models.training.deadline import Deadline
+from treetune.models.training.devices import precision
 from treetune.models.training.loop import evaluate
 from treetune.models.training.rows import Rows
 from treetune.models.vision.image_encoding import augmented
@@ -131,3 +133,17 @@ def test_augmentation_moves_images_and_not_their_labels():
     assert {column > 8 for _, column in places} == {True, False}
     assert len({row for row, _ in places}) > 2
     assert y.tolist() == list(range(128))
+
+
+@pytest.mark.parametrize(("kind", "params"), [("multiclass", SMALL), ("several", SMALL), ("images", CONV)])
+def test_candidates_of_one_shape_end_the_same_batched_as_apart(kind, params, monkeypatch):
+    monkeypatch.setattr(precision, "_has_bfloat16", lambda kind: False)
+    _, tree, data = grow(kind, **params | {"max_levels": 0})
+    config = FAMILY.configure(params | {"candidate_seeds": 3, "optimizer": "adamw"})
+    parts = Parts(config, prepared(kind).dataset.problem)
+    growth = Growth(tree, 1.0, parts, data, FitContext(SerialMapper(data)), Deadline())
+    splits = growth._candidates(OpenLeaf(0, "", 0), "tree")[:3]
+    apart = [candidates.train_candidate(data, candidate).val_loss for candidate in splits]
+    monkeypatch.setattr(candidates, "train_candidate", None)
+    assert [trained.val_loss for trained in candidates.train_alike(data, splits)] == pytest.approx(apart, rel=1e-3)
+    assert len(set(apart)) == 3

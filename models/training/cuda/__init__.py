@@ -1,1 +1,0 @@
-"""What only a CUDA device needs."""

@@ -1,0 +1,1 @@
+"""What a processor or a GPU can do."""
