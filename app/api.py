@@ -12,8 +12,10 @@ from treetune.search.control import jobs, starting
 from treetune.search.job.spec import DATA_KEYS, SETTINGS, Frames, JobSpec, make_spec
 
 if TYPE_CHECKING:
+    from treetune.inputs.dialect import Dialect
     from treetune.inputs.tables import TableSource
     from treetune.models.predictor import Predictor
+    from treetune.search.cluster.bulk.client import BulkAnswers
     from treetune.search.control.evaluating import Evaluation
     from treetune.search.control.references import ModelReference
     from treetune.search.promotion.registry import Promotion
@@ -215,6 +217,58 @@ def evaluate(
     for warning in evaluation.warnings:
         warnings.warn(warning, stacklevel=2)
     return evaluation
+
+
+def predict_on_cluster(
+    model: "ModelReference",
+    data: str | Path,
+    out: str | Path,
+    *,
+    address: str | None = None,
+    inference: str | None = None,
+    dialect: "Dialect | None" = None,
+    on_progress: Callable[[float], None] = lambda share: None,
+    keep: Sequence[str] = (),
+    threshold: float | None = None,
+    reasons: int = 0,
+    interval: float | None = None,
+    unfamiliar: bool = False,
+    heads: bool = False,
+) -> "BulkAnswers":
+    """Score Parquet files or images on all of a cluster's workers, and write the answers as Parquet.
+
+    Args:
+        model: As for `load`, or a `Predictor` or a fitted estimator.
+        data: A Parquet file, a folder of them or a folder of images, by a URI or a path that all nodes share.
+        out: A new or empty folder, likewise. Its files, in the order of their names, have the rows in their order.
+        address: Ray's Jobs API, in place of the known cluster's.
+        inference: Another way to answer than the one that the search scored.
+        dialect: How the table's cells are written.
+        on_progress: Hears what share of the data is done.
+        keep: Columns of a table to put first, untouched.
+        threshold: Label a row as the positive class from this probability on.
+        reasons: Add so many of each row's columns, ranked by their effect on its answer.
+        interval: Add `lower` and `upper`, between which this share of a regression's true values lie.
+        unfamiliar: Add a column that names each row's new categories and values outside training's range.
+        heads: Add each head's own answer.
+
+    Returns:
+        An object with `folder`, `n_rows` and `n_workers`.
+
+    Raises:
+        InputError: The data cannot be read or lacks a column, or a node cannot reach a folder.
+        ClusterError: A part of the cluster cannot be reached, or failed.
+    """
+    from treetune.inputs.dialect import Dialect
+    from treetune.models.answers.extras import Extras
+    from treetune.search.cluster.bulk.client import score_on_cluster
+    from treetune.search.cluster.bulk.order import Output, ScoringOrder
+    from treetune.search.cluster.bulk.places import Place
+    from treetune.search.control.references import find_model
+
+    extras = Extras(keep, threshold, reasons, interval, unfamiliar, heads)
+    order = ScoringOrder(Place.named(data), Output(Place.named(out)), dialect or Dialect(), inference, extras)
+    return score_on_cluster(find_model(model).saved, order, address, on_progress)
 
 
 def export(

@@ -38,7 +38,6 @@ _ON_JOBS: list[Command] = [
     jobs.delete,
 ]
 _ON_MODELS: list[Command] = [
-    predict.predict,
     explain.explain,
     evaluate.evaluate,
     registry.promote,
@@ -47,7 +46,7 @@ _ON_MODELS: list[Command] = [
     shipping.serve,
     registry.ui,
 ]
-for command in _ON_JOBS:
+for command in [*_ON_JOBS, predict.predict]:
     app.command()(command)
 for command in _ON_MODELS:  # a model may be in a cluster's MLflow
     app.command()(taking(ray=address_options)(command))

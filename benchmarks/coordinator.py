@@ -3,39 +3,19 @@
 import argparse
 import os
 import statistics
-import subprocess
-import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from harness import Stopwatch, print_header, print_row, scratch_home
+from harness import Stopwatch, cluster, print_header, print_row, scratch_home
 
 from treetune.search.system.addresses import current_cluster
 from treetune.search.system.offline import IMPATIENT_MLFLOW, offline_environment
 
 WINDOW = 100
-
-
-@contextmanager
-def cluster(slots: int) -> Iterator[None]:
-    """Run a cluster on this machine that claims `slots` cores, and point this process at it."""
-
-    def command(*arguments: str) -> None:
-        subprocess.run([sys.executable, "-P", "-m", "treetune", "cluster", *arguments], check=True, stdout=sys.stderr)
-
-    command("up", f"--cpus={slots}", "--gpus=0")
-    try:
-        os.environ.update(IMPATIENT_MLFLOW | offline_environment())
-        os.environ["RAY_AUTH_TOKEN"] = current_cluster().ray_token  # Ray's driver takes it from nowhere else
-        yield
-    finally:
-        command("down")
 
 
 def sleeper(template: Any, seconds: float, slots: int, arrived: Path) -> Any:
@@ -131,6 +111,8 @@ def run_job(home: Path, slots: int, n_trials: int, seconds: float) -> Clocks:
 def main(slots: int, n_trials: int, seconds: float) -> None:
     """Print, for each window of trials, how busy the slots were and what a trial cost the coordinator."""
     with scratch_home() as home, cluster(slots), Stopwatch() as watch:
+        os.environ.update(IMPATIENT_MLFLOW | offline_environment())
+        os.environ["RAY_AUTH_TOKEN"] = current_cluster().ray_token  # Ray's driver takes it from nowhere else
         clocks = run_job(home, slots, n_trials + slots + 1, seconds)  # the slots stay full up to the last counted trial
     print_header("Trials", "Slots busy", "Coordinator's CPU ms a trial")
     busy = []

@@ -37,6 +37,20 @@ def scratch_home() -> Iterator[Path]:
         yield Path(home)
 
 
+@contextmanager
+def cluster(slots: int) -> Iterator[None]:
+    """Run a cluster on this machine that claims `slots` cores."""
+
+    def command(*arguments: str) -> None:
+        subprocess.run([sys.executable, "-P", "-m", "treetune", "cluster", *arguments], check=True, stdout=sys.stderr)
+
+    command("up", f"--cpus={slots}", "--gpus=0")
+    try:
+        yield
+    finally:
+        command("down")
+
+
 def search(data: Path, *arguments: object) -> dict[str, Any]:
     """The result of `treetune search --json`, with `wall_seconds` and `stolen` as measured from outside."""
     command = [sys.executable, "-P", "-m", "treetune", "search", str(data), *map(str, arguments), "--json"]

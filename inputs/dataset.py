@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import asdict, dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treetune.inputs.problem import Problem
+from treetune.inputs.shards.files import load_rows, save_rows
+from treetune.inputs.shards.rows import chunks_of, joined, take
 
 _N_SAMPLES = 8
 
@@ -19,20 +22,28 @@ class Examples:
     """Inputs and their targets, row for row."""
 
     x: NDArray[Any]
-    """float32 [N, columns] for a table, uint8 [N, height, width, channels] for images."""
+    """float32 [N, columns] for a table, uint8 [N, height, width, channels] for images. Many are `ShardedRows`."""
     y: NDArray[Any]
     """int64 [N] class indices, or float64 [N, targets]."""
+
+    def take(self, rows: NDArray[Any]) -> "Examples":
+        """Return the rows at these indices, or those that a mask marks."""
+        return Examples(take(self.x, rows), self.y[rows])
+
+    def followed_by(self, other: "Examples") -> "Examples":
+        """Return these rows, and then the others."""
+        return Examples(joined(self.x, other.x), np.concatenate([self.y, other.y]))
 
     def save(self, folder: Path) -> None:
         """Write the arrays into `folder`, which must be new."""
         folder.mkdir(parents=True)
-        np.save(folder / "x.npy", self.x, allow_pickle=False)
+        save_rows(folder / "x.npy", self.x)
         np.save(folder / "y.npy", self.y, allow_pickle=False)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        """Read what `save` wrote. The inputs are mapped into memory, not copied."""
-        return cls(np.asarray(np.load(folder / "x.npy", mmap_mode="r")), np.load(folder / "y.npy"))
+        """Read what `save` wrote. The inputs stay in their file until they are used."""
+        return cls(load_rows(folder / "x.npy"), np.load(folder / "y.npy"))
 
 
 @dataclass(frozen=True)
@@ -122,8 +133,8 @@ class Dataset:
                 left_out += text.places
         x = np.delete(self.examples.x, left_out, axis=1) if left_out else self.examples.x
         digest = hashlib.sha256(repr(x.shape).encode())
-        for array in (x, self.examples.y):
-            digest.update(np.ascontiguousarray(array).data)
+        for chunk in chain(chunks_of(x), chunks_of(self.examples.y)):
+            digest.update(chunk.data)
         return digest.hexdigest()
 
     def split_digest(self) -> str:

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad input. The message names the cause and the remedy, and is shown without a traceback."""
 
 
+class TooLargeError(InputError):
+    """More data than can be held at once. A search takes a sample of such a table."""
+
+
 def listing(items: Sequence[object], limit: int = 12) -> str:
     """Join `items` with commas, and only count those beyond `limit`."""
     shown = ", ".join(str(item) for item in items[:limit])

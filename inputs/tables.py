@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from treetune.inputs.cells import fold_text
 from treetune.inputs.dialect import Dialect
-from treetune.inputs.errors import InputError, listing
+from treetune.inputs.errors import InputError, TooLargeError, listing
 from treetune.inputs.files import delimited, progress
 from treetune.inputs.files.content import decode_text
 from treetune.inputs.files.extraction import extract_table
@@ -153,7 +153,7 @@ def as_input_errors(source: object) -> Iterator[None]:
     except InputError:
         raise
     except MemoryError:
-        raise InputError(f"{source} does not fit in memory. Use a sample of its rows.") from None
+        raise TooLargeError(f"{source} does not fit in memory. Use a sample of its rows.") from None
     except (OSError, EOFError, ValueError, KeyError, NotImplementedError, *_FORMAT_ERRORS) as error:
         raise InputError(f"{source} cannot be read as a table: {str(error).strip()}") from error
 

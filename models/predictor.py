@@ -235,7 +235,7 @@ class Predictor:
             InputError: For a reason that `predict` has, which may show only in a later part.
         """
         reader = Reader(self.schema, self._saved.profile)
-        yield from self._frames(reader, data, inference, Extras(**extras), on_progress)
+        yield from self.frames_through(reader, data, inference, Extras(**extras), on_progress)
         _warn(reader, stacklevel=3)
 
     def predict_encoded(
@@ -366,13 +366,27 @@ class Predictor:
 
     def _whole_frame(self, data: Data, inference: str | None, extras: Extras) -> pd.DataFrame:
         reader = Reader(self.schema, self._saved.profile)
-        first, *others = self._frames(reader, data, inference, extras, lambda share: None)
+        first, *others = self.frames_through(reader, data, inference, extras)
         _warn(reader, stacklevel=4)
         return pd.concat([first, *others]) if others else first
 
-    def _frames(
-        self, reader: Reader, data: Data, inference: str | None, extras: Extras, on_progress: Callable[[float], None]
+    def frames_through(
+        self,
+        reader: Reader,
+        data: Data,
+        inference: str | None,
+        extras: Extras,
+        on_progress: Callable[[float], None] = lambda share: None,
     ) -> Iterator[pd.DataFrame]:
+        """Do as `predict_parts`, but leave the warnings with a reader, which may serve many calls.
+
+        Args:
+            reader: One for this model's schema.
+            data: The rows or images.
+            inference: Another way to answer than the one that the search scored.
+            extras: The other arguments of `predict_frame`.
+            on_progress: Hears after each part what share of the data is done.
+        """
         extras.check(self.schema, has_intervals=bool(self._saved.intervals))
         decision = self._decision(extras.threshold)
         readings = reader.parts(data)

@@ -23,7 +23,7 @@ from treetune.inputs.streaming.parts import read_parts
 from treetune.inputs.tables import RawTable, TableFile, TableSource, read_table
 from treetune.models.settings.backbone import FrozenBackbone
 
-Data: TypeAlias = TableSource | ImageSource
+Data: TypeAlias = TableSource | ImageSource | Pictures
 FeatureCache: TypeAlias = dict[FrozenBackbone, NDArray[Any]]
 """What each frozen backbone makes of one array of images."""
 
@@ -84,9 +84,16 @@ def in_pieces(readings: Iterable[Reading], n_rows: int) -> Iterator[Reading]:
 
 
 class Reader:
-    """Encodes some data as the training data was, a large file in parts, and gathers what the user should be told."""
+    """Encodes some data as the training data was, a large file in parts, and gathers what the user should be told.
 
-    def __init__(self, schema: Schema, profile: Profile) -> None:
+    Args:
+        schema: How the training data was read.
+        profile: How its values lay.
+        reads_a_piece: Whether other readers have the rest of the data. Images then always get their `errors`.
+    """
+
+    def __init__(self, schema: Schema, profile: Profile, reads_a_piece: bool = False) -> None:
+        self._reads_a_piece = reads_a_piece
         self._schema = schema
         self._profile = profile
         self._notes: dict[str, None] = {}
@@ -110,6 +117,12 @@ class Reader:
         _require_position(position, len(table.cells), "row")
         return self._encode(self._schema, table, [position])
 
+    def absorb(self, later: "Reader") -> None:
+        """Add what another has to say of the data that follows this one's."""
+        self._notes |= later._notes
+        if self._unfamiliar and later._unfamiliar:
+            self._unfamiliar.absorb(later._unfamiliar)
+
     def warnings(self) -> list[UserWarning]:
         """List what there is to say of all that has been read."""
         notes = list(self._notes)
@@ -132,9 +145,10 @@ class Reader:
         names = pictures.names
         decoded = decode_all(pictures.items, schema.shape)
         if not decoded.problems:
-            return Reading(decoded.x, np.ones(len(names), dtype=bool), files=names)
+            no_errors = [""] * len(names) if self._reads_a_piece else None
+            return Reading(decoded.x, np.ones(len(names), dtype=bool), names, no_errors)
         unreadable = listing([f"{names[place]} ({why})" for place, why in decoded.problems.items()], _LISTED_IMAGES)
-        if not len(decoded.x):
+        if not len(decoded.x) and not self._reads_a_piece:
             raise InputError(f"This model takes images, and none could be read: {unreadable}.")
         errors = [decoded.problems.get(place, "") for place in range(len(names))]
         self._notes[f"Images that cannot be read have no prediction: {unreadable}."] = None

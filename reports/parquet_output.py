@@ -1,6 +1,6 @@
 """Predictions as a Parquet file, written a part at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import BinaryIO
 
 import pandas as pd
@@ -8,9 +8,12 @@ import pyarrow as pa
 import pyarrow.parquet
 
 
-def write_parquet(parts: Iterator[pd.DataFrame], file: BinaryIO) -> None:
-    """Write each of at least one frame as a row group, with the first one's types."""
+def write_parquet(
+    parts: Iterator[pd.DataFrame], file: BinaryIO, types: Mapping[str, pa.DataType] | None = None
+) -> None:
+    """Write each of at least one frame as a row group, with the first one's types but for those in `types`."""
     first = _as_arrow(next(parts))
+    first = first.cast(pa.schema((field.name, (types or {}).get(field.name, field.type)) for field in first.schema))
     with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
         writer.write_table(first)
         for part in parts:

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import socket
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -31,6 +32,8 @@ def isolated(tmp_path, monkeypatch):
     torch.manual_seed(0)
     yield
     use_flags(AddressFlags())
+    if "mlflow" in sys.modules:  # the manual's examples set it, as a user would
+        sys.modules["mlflow"].set_tracking_uri(None)
 
 
 @pytest.fixture

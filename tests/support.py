@@ -37,6 +37,7 @@ RAY_OFF = {
     "RAY_USAGE_STATS_REPORT_URL": "off",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_GRAFANA_HOST": "DISABLED",
+    "RAY_DATA_USAGE_DISABLED": "1",
 }
 STRIPES = ("plain", "across", "down")
 DERIVE_ALL = {"word_score": True, "word_flags": 30, "target_means": "all", "crosses": 2, "group_numbers": 2}

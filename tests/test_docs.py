@@ -44,6 +44,7 @@ NEED_NO_OWN_PICK = {"searching", "deciding", "images", "gpus", "scikit-learn"}
 RUN_ALONE = "walkthrough"
 PAGES_NOT_RUN = {
     "cluster": "It starts a cluster, as the cluster's own tests do.",
+    "large-data": "It needs a cluster and a bucket. The cluster's own tests score and sample.",
     "deploying": "It needs Docker or Kubernetes. tests/test_deploy.py runs what it can.",
 }
 # By page, and by how the command starts.

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treetune.inputs.dataset import Dataset
 from treetune.models.settings.backbone import FrozenBackbone
 from treetune.workers.process import prepare_process
 
@@ -13,15 +12,14 @@ _last_used: dict[FrozenBackbone, Any] = {}
 
 
 def compute_features(
-    backbone: FrozenBackbone, weights: NDArray[np.uint8], dataset: Dataset, rows: slice, mirrored: bool, gpus: float
+    backbone: FrozenBackbone, weights: NDArray[np.uint8], images: NDArray[np.uint8], mirrored: bool, gpus: float
 ) -> NDArray[np.float16]:
     """Pass some of the dataset's images through a frozen backbone, which this process keeps for the next task.
 
     Args:
         backbone: Which network, and where it is cut.
         weights: The bytes of its weights file.
-        dataset: Holds the images.
-        rows: Which of them.
+        images: A part of the dataset's.
         mirrored: Whether to flip them from left to right first.
         gpus: The share of a GPU that Ray has reserved for this task.
     """
@@ -34,7 +32,5 @@ def compute_features(
         _last_used.clear()
         _last_used[backbone] = FeatureExtractor(backbone, weights.tobytes())
     extractor: FeatureExtractor = _last_used[backbone]
-    images = dataset.examples.x[rows]
-    if mirrored:
-        images = images[:, :, ::-1]
+    images = images[:][:, :, ::-1] if mirrored else images[:]  # which fetches those that are sharded
     return run_task(device, lambda: extractor.extract(images, device), extractor.cpu)

@@ -31,12 +31,16 @@ def importing_quickly() -> Iterator[None]:
         gc.enable()
 
 
-def prepare_process() -> None:
-    """Set this process up for training. It is cheap after the first time, which imports torch."""
-    # Ray's daemons run with a private HOME, but caches and credentials are in the user's.
+def restore_home() -> None:
+    """Go back to the user's HOME, which has the caches and credentials. Ray's daemons run with a private one."""
     user_home = os.environ.get(USER_HOME_VARIABLE)
     if user_home:
         os.environ["HOME"] = user_home
+
+
+def prepare_process() -> None:
+    """Set this process up for training. It is cheap after the first time, which imports torch."""
+    restore_home()
     _keep_freed_memory()
     if "torch" not in sys.modules:
         with importing_quickly():

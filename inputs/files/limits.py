@@ -1,6 +1,6 @@
 """The largest inputs that are read. Each limit is checked before the memory is spent."""
 
-from treetune.inputs.errors import InputError
+from treetune.inputs.errors import InputError, TooLargeError
 from treetune.inputs.files.memory import memory_limit
 
 MAX_FILE_BYTES = 4 * 2**30
@@ -13,14 +13,28 @@ _ALWAYS_UNPACKED_CELLS = 20_000_000
 _MAX_CELLS_A_PACKED_BYTE = 150
 _LINES_OF_A_SHEET = 2**20 + 1  # a spreadsheet may save all of its empty rows
 _MEMORY_SHARE = 0.4  # a job holds its data twice: as a file, and in Ray's store
+_COPIES_OF_A_FILE = 3  # as bytes, as text and as cells
 _BYTES_A_CELL = 8  # while a table is read; 4 afterwards
+
+
+def room_for_data() -> float:
+    """Return how many bytes of this machine's memory a job's data may take."""
+    return _MEMORY_SHARE * memory_limit()
 
 
 def require_memory(n_bytes: int, what: object, remedy: str) -> None:
     """Refuse `what` if its `n_bytes` are too much for this machine. The message ends with `remedy`."""
-    limit = _MEMORY_SHARE * memory_limit()
+    limit = room_for_data()
     if n_bytes > limit:
-        raise InputError(f"{what} would take {n_bytes / 1e9:.1f} GB, and {limit / 1e9:.1f} GB fit here. {remedy}")
+        raise TooLargeError(f"{what} would take {n_bytes / 1e9:.1f} GB, and {limit / 1e9:.1f} GB fit here. {remedy}")
+
+
+def check_file_fits(n_bytes: int, source: object) -> None:
+    """Refuse to read so many bytes in one piece, if they are over the limit or too many for this machine's memory."""
+    remedy = "Save it as Parquet, or use a sample of its rows."
+    if n_bytes > MAX_FILE_BYTES:
+        raise TooLargeError(f"{source} holds over {MAX_FILE_BYTES // 2**30} GiB, the limit. {remedy}")
+    require_memory(_COPIES_OF_A_FILE * n_bytes, source, remedy)
 
 
 def check_table_fits(n_rows: int, n_columns: int, source: object) -> None:
@@ -37,13 +51,18 @@ def check_words_fit(n_rows: int, width: int) -> None:
 
 def check_unpacked_size(unpacked: int, packed: int, source: object) -> None:
     """Refuse a file whose `packed` bytes have become too many `unpacked` ones."""
-    _refuse_unpacked_beyond(MAX_FILE_BYTES, unpacked, source)
     check_packing_ratio(unpacked, packed, source)
+    check_file_fits(unpacked, source)
 
 
 def check_packing_ratio(unpacked: int, packed: int, source: object) -> None:
     """Refuse a file that unpacks to far more than any real table of its size."""
-    _refuse_unpacked_beyond(max(_ALWAYS_UNPACKED_BYTES, _MAX_PACKING_RATIO * packed), unpacked, source)
+    limit = max(_ALWAYS_UNPACKED_BYTES, _MAX_PACKING_RATIO * packed)
+    if unpacked > limit:
+        raise InputError(
+            f"{source} unpacks to more than {limit / 2**20:,.0f} MiB, the limit for a file of its size. "
+            "Unpack it yourself, or save it as Parquet."
+        )
 
 
 def check_packed_cells(n_cells: int, packed: int, source: object) -> None:
@@ -62,14 +81,6 @@ def check_not_mostly_empty(text: str, separator: str, source: object) -> None:
         raise InputError(f"{source} has {n_lines:,} lines, and most of them are empty. Remove those.")
 
 
-def _refuse_unpacked_beyond(limit: int, unpacked: int, source: object) -> None:
-    if unpacked > limit:
-        raise InputError(
-            f"{source} unpacks to more than {limit / 2**20:,.0f} MiB, the limit for a file of its size. "
-            "Unpack it yourself, or save it as Parquet."
-        )
-
-
 def check_shape(n_rows: int, n_columns: int, source: object, most_cells: int = MAX_CELLS) -> None:
     """Refuse a table that has too many columns, or more than `most_cells`."""
     if n_columns > MAX_COLUMNS:
@@ -77,4 +88,5 @@ def check_shape(n_rows: int, n_columns: int, source: object, most_cells: int = M
             f"{source} has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. Are rows and columns swapped?"
         )
     if n_rows * n_columns > most_cells:
-        raise InputError(f"{source} has more than {most_cells:,} cells, which is the limit. Use a sample of its rows.")
+        kind = TooLargeError if most_cells == MAX_CELLS else InputError
+        raise kind(f"{source} has more than {most_cells:,} cells, which is the limit. Use a sample of its rows.")

@@ -1,18 +1,30 @@
 """How much memory this process may use: in a container, that is less than the machine has."""
 
+import os
+import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 import psutil
 
+from treetune.inputs.errors import InputError
+
+LIMIT_VARIABLE = "TREETUNE_MEMORY_GB"
 # By the controller's name in /proc/self/cgroup, which is empty in version 2: where it is mounted, and its file.
 _LIMIT_FILES = {"": ("sys/fs/cgroup", "memory.max"), "memory": ("sys/fs/cgroup/memory", "memory.limit_in_bytes")}
 
 
 def memory_limit(root: Path = Path("/")) -> int:
-    """Return the least of the machine's memory and the limits of the control groups that hold this process."""
+    """Return the least of the machine's memory, the limits of this process's control groups, and the user's limit."""
     limits = [file.read_text().strip() for file in _limit_files(root) if file.exists()]
-    return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdecimal())])
+    return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdecimal()), *_users_limit()])
+
+
+def _users_limit() -> list[int]:
+    given = os.environ.get(LIMIT_VARIABLE)
+    if given and not (re.fullmatch(r"\d*\.?\d+", given) and float(given)):
+        raise InputError(f"{LIMIT_VARIABLE} is a number of gigabytes above 0, such as 8, unlike {given!r}.")
+    return [round(float(given) * 1e9)] if given else []
 
 
 def _limit_files(root: Path) -> Iterator[Path]:

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from treetune.inputs.errors import InputError, listing
-from treetune.inputs.files.limits import MAX_FILE_BYTES, check_packed_cells, check_unpacked_size
+from treetune.inputs.files.limits import check_file_fits, check_packed_cells, check_unpacked_size
 
 ZIP = b"PK\x03\x04"
 _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
@@ -39,10 +39,7 @@ def other_archive(start: bytes) -> str | None:
 
 def read_bytes(path: Path) -> bytes:
     """Read a file, and unpack it if it is compressed or is a zip that holds one table."""
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(
-            f"{path} is over {MAX_FILE_BYTES // 2**30} GiB, the limit. Save it as Parquet, or use a sample."
-        )
+    check_file_fits(path.stat().st_size, path)
     content = path.read_bytes()
     packed = io.BytesIO(content)
     if unpack := unpacker_for(content):

@@ -3,19 +3,21 @@
 import io
 import re
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
 from treetune.inputs.cells import TEXT
 from treetune.inputs.errors import InputError, listing
-from treetune.inputs.files.limits import check_packing_ratio, check_shape, check_table_fits
+from treetune.inputs.files.limits import check_packing_ratio, check_shape, check_table_fits, require_memory
 from treetune.inputs.frames.conversion import as_plain_text, from_arrow
 
 PARQUET = b"PAR1"
+SUFFIXES = (".parquet", ".parq", ".pq", "")
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _BUFFER_BYTES = 2**16
 _PROBED_ROWS = 64
@@ -27,16 +29,25 @@ def parquet_files(folder: Path) -> list[Path]:
     """List a folder's parts in the order of their numbers, or none if it holds any other file that is not hidden."""
     files = []
     for path in folder.rglob("*"):
-        is_hidden = any(part.startswith((".", "_")) and "=" not in part for part in path.relative_to(folder).parts)
-        if is_hidden or not path.is_file():
+        if is_left_out(path.relative_to(folder)) or not path.is_file():
             continue
-        if path.suffix.lower() not in (".parquet", ".parq", ".pq", "") or not _begins_as_parquet(path):
+        if path.suffix.lower() not in SUFFIXES or not _begins_as_parquet(path):
             return []
         files.append(path)
-    return sorted(files, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
+    return sorted(files, key=by_its_numbers)
 
 
-def partitions_of(file: Path, folder: Path) -> dict[str, str]:
+def is_left_out(inside: PurePath) -> bool:
+    """Tell whether a file of a folder is hidden or a writer's own, as `_SUCCESS` is."""
+    return any(part.startswith((".", "_")) and "=" not in part for part in inside.parts)
+
+
+def by_its_numbers(path: PurePath) -> str:
+    """Return the key that sorts part 2 before part 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path))
+
+
+def partitions_of(file: PurePath, folder: PurePath) -> dict[str, str]:
     """Return the cells that a part's folders give all its rows, as `city=Oslo` does. They are text, so 007 stays."""
     pairs = (part.partition("=") for part in file.relative_to(folder).parts[:-1])
     return {unquote(name): "" if value == _NO_PARTITION else unquote(value) for name, equals, value in pairs if equals}
@@ -46,6 +57,7 @@ def read_folder(folder: Path, files: list[Path]) -> pd.DataFrame:
     """Read a folder's parts as one table."""
     sizes = [pyarrow.parquet.read_metadata(file) for file in files]
     check_table_fits(sum(size.num_rows for size in sizes), sizes[0].num_columns, folder)
+    require_memory(sum(file.stat().st_size for file in files), folder, "Use a sample of its rows.")
     parts = [with_partitions(read_file(file.read_bytes(), file), partitions_of(file, folder)) for file in files]
     for file, part in zip(files, parts, strict=True):
         if set(part) != set(parts[0]):
@@ -78,16 +90,32 @@ def read_file(content: bytes, source: object) -> pd.DataFrame:
     return frame
 
 
-def batches_of(path: Path, most_rows: int) -> Iterator[tuple[pd.DataFrame, pa.RecordBatch, float]]:
-    """Yield at least one batch of a file: as a frame, with its own types, and the share that has been read with it."""
-    with pyarrow.parquet.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
-        check_shape(1, file.metadata.num_columns, path)
-        n_rows = file.metadata.num_rows
-        n_read = 0
-        for batch in _batches(file, min(most_rows, _BATCH_CELLS // max(file.metadata.num_columns, 1))):
-            frame = _with_counted_index(from_arrow(pa.Table.from_batches([batch])), file.schema_arrow, n_read)
-            n_read += len(frame)
-            yield frame, batch, n_read / n_rows if n_rows else 1.0
+def batches_of(
+    source: Path | pa.NativeFile, most_rows: int, rows: range | None = None
+) -> Iterator[tuple[pd.DataFrame, pa.RecordBatch, float]]:
+    """Yield at least one batch of a file: as a frame, with its own types, and the share that has been read with it.
+
+    Args:
+        source: The file.
+        most_rows: Of a batch.
+        rows: Which to read, if not all.
+    """
+    with pyarrow.parquet.ParquetFile(source, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
+        check_shape(1, file.metadata.num_columns, source)
+        rows = rows or range(file.metadata.num_rows)
+        starts = np.cumsum([0, *(file.metadata.row_group(group).num_rows for group in range(file.num_row_groups))])
+        first = int(starts.searchsorted(rows.start, "right")) - 1
+        n_read = int(starts[first])
+        most_rows = min(most_rows, _BATCH_CELLS // max(file.metadata.num_columns, 1))
+        for whole in _batches(file, most_rows, range(first, file.num_row_groups)):
+            n_before = max(n_read, rows.start)
+            batch = whole[n_before - n_read : rows.stop - n_read]
+            n_read += whole.num_rows
+            if batch.num_rows or not rows:
+                frame = _with_counted_index(from_arrow(pa.Table.from_batches([batch])), file.schema_arrow, n_before)
+                yield frame, batch, (n_before + len(frame) - rows.start) / len(rows) if rows else 1.0
+            if n_read >= rows.stop:
+                return
 
 
 def _begins_as_parquet(path: Path) -> bool:
@@ -95,14 +123,16 @@ def _begins_as_parquet(path: Path) -> bool:
         return file.read(len(PARQUET)) == PARQUET
 
 
-def _batches(file: pyarrow.parquet.ParquetFile, most_rows: int) -> Iterator[pa.RecordBatch]:
+def _batches(
+    file: pyarrow.parquet.ParquetFile, most_rows: int, groups: range | None = None
+) -> Iterator[pa.RecordBatch]:
     """Read batches of a bounded size, which the first rows tell, since the file's own figures are of packed bytes."""
     if not file.metadata.num_rows:
         return iter([pa.RecordBatch.from_pylist([], file.schema_arrow)])
     probe = next(file.iter_batches(_PROBED_ROWS, use_threads=False))
     n_bytes = sum(getattr(column, "indices", column).nbytes for column in probe.columns)
     n_rows = _BATCH_BYTES * probe.num_rows // max(n_bytes, 1)
-    batches: Iterator[pa.RecordBatch] = file.iter_batches(max(min(n_rows, most_rows), 1), use_threads=False)
+    batches: Iterator[pa.RecordBatch] = file.iter_batches(max(min(n_rows, most_rows), 1), groups, use_threads=False)
     return batches
 
 

@@ -1,5 +1,6 @@
 """Files, folders, arrays and `.npz` archives as batches of images."""
 
+import math
 import os
 import zipfile
 import zlib
@@ -18,6 +19,8 @@ from treetune.inputs.files import progress
 from treetune.inputs.files.limits import require_memory
 from treetune.inputs.frames.parquet import parquet_files
 from treetune.inputs.images.pixels import SUFFIXES, ImageShape, Picture, UnreadableImageError, decode
+from treetune.inputs.shards.files import spooled
+from treetune.inputs.shards.rows import CHUNK_BYTES, LARGEST_WHOLE_BYTES, rows_in
 
 ImageSource: TypeAlias = str | Picture | NDArray[Any] | Sequence[str | Picture | NDArray[Any]]
 
@@ -79,8 +82,10 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
             yield path
 
 
-def find_pictures(source: ImageSource, shape: ImageShape) -> Pictures:
+def find_pictures(source: ImageSource | Pictures, shape: ImageShape) -> Pictures:
     """Find the pictures that a model of `shape` is asked about. Of an archive, that is `x_test` or else `x_train`."""
+    if isinstance(source, Pictures):
+        return source
     if isinstance(source, np.ndarray) and source.dtype.kind not in "OUS":
         return array_pictures(source[None] if _is_one_image(source, shape) else source, "")
     if isinstance(source, bytes | Image.Image):
@@ -178,22 +183,40 @@ def _as_pixel_values(array: NDArray[Any], what: str) -> NDArray[Any]:
 
 
 def decode_all(items: Sequence[Picture] | NDArray[np.uint8], shape: ImageShape) -> Decoded:
-    """Decode every picture to `shape`, and say why any cannot be read."""
+    """Decode every picture to `shape`, and say why any cannot be read. Many wait in a temporary file."""
     channels, height, width = shape
     if isinstance(items, np.ndarray) and items.shape[1:] == (height, width, channels):
         return Decoded(np.ascontiguousarray(items), {})
-    require_memory(len(items) * channels * height * width, "The images", "Use fewer, or a smaller --image-size.")
-    x = np.empty((len(items), height, width, channels), dtype=np.uint8)
+    problems: dict[int, str] = {}
+    row_shape = height, width, channels
+    if len(items) * math.prod(row_shape) <= LARGEST_WHOLE_BYTES:
+        (x,) = _decoded_chunks(items, shape, max(len(items), 1), problems)
+        return Decoded(x, problems)
+    n_a_chunk = rows_in(CHUNK_BYTES, row_shape, np.dtype(np.uint8))
+    return Decoded(spooled(_decoded_chunks(items, shape, n_a_chunk, problems)), problems)
 
-    def decode_one(place: int) -> str | None:
+
+def _decoded_chunks(
+    items: Sequence[Picture] | NDArray[np.uint8], shape: ImageShape, n_a_chunk: int, problems: dict[int, str]
+) -> Iterator[NDArray[np.uint8]]:
+    """Yield the readable images in at least one chunk. `problems` gains the others."""
+    channels, height, width = shape
+    step = progress.begin("Decoding images", len(items))
+
+    def decode_into(row: NDArray[np.uint8], place: int) -> str | None:
         try:
-            x[place] = decode(items[place], shape)
+            row[:] = decode(items[place], shape)
         except UnreadableImageError as error:
             return str(error)
         return None
 
     with ThreadPoolExecutor(os.cpu_count()) as threads:  # Pillow decodes without the GIL
-        decoding = threads.map(decode_one, range(len(items)))
-        reasons = [next(decoding) for _ in progress.counting("Decoding images", range(len(items)))]
-    problems = {place: reason for place, reason in enumerate(reasons) if reason is not None}
-    return Decoded(np.delete(x, list(problems), axis=0) if problems else x, problems)
+        for start in range(0, max(len(items), 1), n_a_chunk):
+            places = range(len(items))[start : start + n_a_chunk]
+            x = np.empty((len(places), height, width, channels), dtype=np.uint8)
+            for place, reason in zip(places, threads.map(decode_into, x, places), strict=True):
+                step.n_done += 1
+                if reason is not None:
+                    problems[place] = reason
+            is_readable = [place not in problems for place in places]
+            yield x if all(is_readable) else x[is_readable]

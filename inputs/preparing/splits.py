@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from treetune.inputs.dataset import Examples
 from treetune.inputs.errors import InputError
+from treetune.inputs.shards.rows import chunks_of
 
 ALWAYS_TRAINS = -1
 MIN_ROWS = 10
@@ -37,13 +38,16 @@ def duplicate_groups(examples: Examples) -> NDArray[np.intp]:
     hashes = np.zeros(len(examples.y), dtype=np.uint64)
     rng = np.random.default_rng(0)
     for array in (examples.x, examples.y):
-        rows = np.ascontiguousarray(array).reshape(len(array), -1)
-        words = rows.view(np.uint32) if rows.itemsize > 2 else rows
+        words = _as_words(array[:1])
         factors = rng.integers(2**63, size=words.shape[1], dtype=np.uint64) * np.uint64(2) + np.uint64(1)
-        step = max(1, _HASHED_BYTES // (8 * words.shape[1]))
-        for start in range(0, len(words), step):
-            hashes[start : start + step] += words[start : start + step].astype(np.uint64) @ factors
+        chunks = chunks_of(array, _HASHED_BYTES * words.itemsize // 8)
+        hashes += np.concatenate([_as_words(chunk).astype(np.uint64) @ factors for chunk in chunks])
     return np.unique(hashes, return_inverse=True)[1]
+
+
+def _as_words(array: NDArray[Any]) -> NDArray[Any]:
+    rows = np.ascontiguousarray(array).reshape(len(array), -1)
+    return rows.view(np.uint32) if rows.itemsize > 2 else rows
 
 
 def merge_groupings(first: NDArray[np.intp], second: NDArray[np.intp]) -> NDArray[np.intp]:

@@ -127,7 +127,7 @@ def _with_validation_file(
     is_known = held.y >= 0 if held.y.ndim == 1 else np.ones(len(held.y), dtype=bool)
     if not is_known.all():
         notes.append(f"{(~is_known).sum()} validation rows have a class that training lacks, and are left out.")
-    examples = Examples(np.concatenate([training.x, held.x[is_known]]), np.concatenate([training.y, held.y[is_known]]))
+    examples = training.followed_by(held.take(is_known))
     folds = np.where(np.arange(len(examples.y)) < len(training.y), ALWAYS_TRAINS, 0).astype(np.int8)
     if weights is not None:
         held_weights = validation.weights(weight_column)

@@ -60,6 +60,13 @@ class UnfamiliarCount:
             if number not in self._examples:
                 self._examples[number] = _example(inputs[number], table, int(found[:, number].argmax()))
 
+    def absorb(self, later: "UnfamiliarCount") -> None:
+        """Add the count of rows that follow these."""
+        self._n_rows += later._n_rows
+        self._n_unfamiliar_rows += later._n_unfamiliar_rows
+        self._counts += later._counts
+        self._examples = later._examples | self._examples
+
     def warning(self) -> UnfamiliarValuesWarning | None:
         """Say how many there were, if any. New categories come first, since a typo makes one."""
         if not self._counts:

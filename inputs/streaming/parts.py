@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
+import pyarrow as pa
+
 from treetune.inputs import tables
 from treetune.inputs.dialect import Dialect
 from treetune.inputs.files.grid import ExpectedNames
@@ -82,7 +84,16 @@ def _parquet_parts(path: Path, files: list[Path], dialect: Dialect) -> Iterator[
     n_read = 0
     for n_files_read, file in enumerate(files):
         partitions = {} if file == path else parquet.partitions_of(file, path)
-        for frame, batch, share in parquet.batches_of(file, PART_ROWS):
-            table = tables.typed_table(parquet.with_partitions(frame, partitions), dialect, n_read)
-            n_read += len(frame)
-            yield TablePart(replace(table, stored=batch), (n_files_read + share) / len(files))
+        for table, share in parquet_file_parts(file, partitions, dialect, n_read):
+            n_read += len(table.cells)
+            yield TablePart(table, (n_files_read + share) / len(files))
+
+
+def parquet_file_parts(
+    file: Path | pa.NativeFile, partitions: dict[str, str], dialect: Dialect, n_before: int, rows: range | None = None
+) -> Iterator[TablePart]:
+    """Yield a file's `rows`, or all, with its partitions' cells. The table has `n_before` rows before those."""
+    for frame, batch, share in parquet.batches_of(file, PART_ROWS, rows):
+        table = tables.typed_table(parquet.with_partitions(frame, partitions), dialect, n_before)
+        n_before += len(frame)
+        yield TablePart(replace(table, stored=batch), share)

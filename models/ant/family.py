@@ -39,7 +39,7 @@ class ANTFamily(Family[ANTConfig]):
     maps_work = True
 
     def space(self, problem: Problem) -> Space:
-        return _image_space() if problem.image_shape else _table_space(problem)
+        return _image_space(problem) if problem.image_shape else _table_space(problem)
 
     def suits(self, problem: Problem) -> bool:
         # Grown from scratch on shrunken photos, it needs very many of them to match a pretrained backbone.
@@ -132,7 +132,7 @@ def _table_space(problem: Problem) -> Space:
     }
 
 
-def _image_space() -> Space:
+def _image_space(problem: Problem) -> Space:
     return {
         "router": Choice(("conv_mlp", "conv", "double_conv", "gap")),
         "transformer": Choice(("conv", "double_conv", "bottleneck")),

@@ -47,7 +47,7 @@ class HeldOutRows:
         """Gather a trial's validation rows, given its predictions and whether its shipped model was fitted on them."""
         repeated = dataset.pooled_validation_rows()
         rows, first, counts = np.unique(repeated, return_index=True, return_counts=True)
-        examples = Examples(dataset.examples.x[rows], dataset.examples.y[rows])
+        examples = dataset.examples.take(rows)
         weights = None if dataset.repeats is None else counts
         return cls("cross_validation" if were_fitted else "validation", examples, predictions[first], weights)
 
@@ -58,12 +58,12 @@ class HeldOutRows:
         if len(first) == len(test.y):
             return cls("test", test, predictions)
         weights = np.diff(first, append=len(test.y))
-        return cls("test", Examples(test.x[first], test.y[first]), predictions[first], weights)
+        return cls("test", test.take(first), predictions[first], weights)
 
 
 def distinct_test_rows(dataset: Dataset, test: Examples) -> Array:
     """Return where each row first stands in `test`. In a job with weights, its repeats follow it."""
-    if dataset.repeats is None:
+    if dataset.repeats is None or dataset.problem.input_kind != "table":
         return np.arange(len(test.y))
     rows = np.column_stack([test.x, test.y])
     is_same = (rows[1:] == rows[:-1]) | (np.isnan(rows[1:]) & np.isnan(rows[:-1]))

@@ -7,13 +7,13 @@ from typing import Literal
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
 from treetune.models.settings.checks import require_positive, require_within
-from treetune.models.settings.config import DerivingConfig
+from treetune.models.settings.config import DerivingConfig, SeededConfig
 
 _DEEPEST = 12
 
 
 @dataclass(frozen=True, kw_only=True)
-class DNDTConfig(DerivingConfig):
+class DNDTConfig(DerivingConfig, SeededConfig):
     """The settings of one DNDT, or of a forest of them."""
 
     learning_rate: float = 0.03

@@ -11,7 +11,7 @@ from treetune.models.base.family import Family
 from treetune.models.dndt.config import DNDTConfig
 from treetune.models.dndt.starters import starters_by_turn
 from treetune.models.settings.config import TrainingConfig
-from treetune.models.settings.default_spaces import derived_space, target_space
+from treetune.models.settings.default_spaces import derived_space, seed_space, target_space
 from treetune.models.settings.derived_layout import DerivedLayout
 from treetune.models.settings.in_effect import own_fields
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
@@ -59,6 +59,7 @@ class DNDTFamily(Family[DNDTConfig]):
             "learning_rate": Float(0.005, 0.2, log=True),
             "weight_decay": Float(1e-4, 0.3, log=True),
             "epochs": Int(10, 300, log=True),
+            **seed_space(problem),
         }
         return {
             "mode": Choice((*_SOFT_MODES, "grown") if problem.n_outputs <= _MOST_GROWN_OUTPUTS else _SOFT_MODES),

@@ -37,6 +37,18 @@ ConfigT = TypeVar("ConfigT", bound=TrainingConfig)
 
 
 @dataclass(frozen=True, kw_only=True)
+class SeededConfig(TrainingConfig):
+    """The settings of a family whose models of a table can train as one batched model."""
+
+    seeds: int = 1
+    """How many models each fold trains together, of which it keeps the one with the least validation loss."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_within(self, 1, 64, "seeds")
+
+
+@dataclass(frozen=True, kw_only=True)
 class TargetConfig(TrainingConfig):
     """The settings of a family that can be trained on a transformed target."""
 

@@ -95,6 +95,11 @@ def sizes(problem: Problem, usual: tuple[int, ...], on_a_gpu: tuple[int, ...]) -
     return Choice(usual + on_a_gpu if problem.has_gpu else usual)
 
 
+def seed_space(problem: Problem) -> Space:
+    """Return the default range of `seeds`. Only on a GPU do several cost little more than one."""
+    return {"seeds": Choice((1, 2, 4))} if problem.has_gpu and problem.input_kind == "table" else {}
+
+
 def table_training(problem: Problem) -> Params:
     """Return a start that suits dense layers on most tables."""
     training = {"batch_size": _table_batch_size(problem), "learning_rate": 0.02, "weight_decay": 0.1, "epochs": 15}

@@ -4,7 +4,7 @@ from dataclasses import fields
 
 from treetune.inputs.problem import Problem
 from treetune.models.settings.backbone import SMALL, BackboneConfig
-from treetune.models.settings.config import DerivingConfig, EmbeddingConfig, TargetConfig, TrainingConfig
+from treetune.models.settings.config import DerivingConfig, EmbeddingConfig, SeededConfig, TargetConfig, TrainingConfig
 from treetune.models.settings.default_spaces import derived_space
 from treetune.models.settings.space import Space
 
@@ -17,6 +17,8 @@ def own_fields(config_type: type, base: type | None = None) -> set[str]:
 def idle_on_this_data(config: TrainingConfig, problem: Problem) -> set[str]:
     """Name the shared settings that are about another kind of input or task, or about columns that it lacks."""
     idle = {"target_scale"} if problem.task == "classification" else set()
+    if isinstance(config, SeededConfig) and (config.seeds == 1 or problem.image_shape):
+        idle.add("seeds")
     if problem.image_shape is None:
         idle |= own_fields(BackboneConfig, TrainingConfig)
         return idle | own_fields(DerivingConfig, TargetConfig) - derived_space(problem).keys()

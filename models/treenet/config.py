@@ -5,7 +5,7 @@ from typing import Literal
 
 from treetune.models.settings.backbone import BackboneConfig
 from treetune.models.settings.checks import require_positive, require_within
-from treetune.models.settings.config import EmbeddingConfig
+from treetune.models.settings.config import EmbeddingConfig, SeededConfig
 
 LossName = Literal["independent", "score_averaged", "probability_averaged", "mcl", "cmcl"]
 Diversity = Literal["random_starts", "bagging", "both"]
@@ -14,7 +14,7 @@ SPECIALISING_LOSSES = ("mcl", "cmcl")
 
 
 @dataclass(frozen=True, kw_only=True)
-class TreeNetConfig(EmbeddingConfig, BackboneConfig):
+class TreeNetConfig(EmbeddingConfig, BackboneConfig, SeededConfig):
     """The shape of a TreeNet, and how its heads are made to differ."""
 
     heads: int = 4

@@ -19,6 +19,7 @@ from treetune.models.settings.backbone import (
 from treetune.models.settings.default_spaces import (
     embedding_space,
     likely_augmentation,
+    seed_space,
     sizes,
     table_training,
     training_space,
@@ -63,6 +64,7 @@ class TreeNetFamily(Family[TreeNetConfig]):
             "diversity": Choice(get_args(Diversity), when={"loss": ("independent", *SPECIALISING_LOSSES)}),
             "dropout": Choice((0.0, 0.1, 0.25)),
             **training_space(problem),
+            **seed_space(problem),
         }
 
     def starters(self, problem: Problem) -> list[Params]:

@@ -13,6 +13,8 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from treetune.inputs.errors import InputError, unknown_name
+from treetune.inputs.shards.files import spooled
+from treetune.inputs.shards.rows import chunks_of, is_sharded
 from treetune.models.settings.backbone import FrozenBackbone
 from treetune.models.training.device import Device, device_of, send
 
@@ -155,6 +157,8 @@ class FeatureExtractor(nn.Module):
 
         They are computed in single precision and kept in half, in training and in prediction alike.
         """
+        if is_sharded(x):
+            return spooled(self.extract(chunk, device) for chunk in chunks_of(x))
         place = device or Device(device_of(self))
         if device_of(self) != place.where:
             self.to(place.where)

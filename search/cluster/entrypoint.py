@@ -23,7 +23,7 @@ from treetune.search.tracking.archive import JobArchive
 from treetune.search.tracking.client import open_client
 from treetune.search.tracking.runs import JobRun
 from treetune.search.tracking.tracker import patiently
-from treetune.workers.process import USER_HOME_VARIABLE
+from treetune.workers.process import restore_home
 
 logger = logging.getLogger("treetune")
 
@@ -39,7 +39,7 @@ def main(name: str, token: str, redis_url: str, mlflow_uri: str) -> None:
     """
     began = time.time()
     os.environ.update(IMPATIENT_MLFLOW | offline_environment())
-    os.environ["HOME"] = os.environ.get(USER_HOME_VARIABLE) or str(Path.home())  # for its caches and credentials
+    restore_home()
     known = current_cluster()
     use_cluster(replace(known, redis=known.redis or redis_url, mlflow=known.mlflow or mlflow_uri))
     store = RedisJobs(current_cluster(), PATIENCE_SECONDS).job(name)
@@ -94,11 +94,13 @@ def _coordinate(store: RedisJobStore, folder: JobFolder, scratch: Path, began: f
 
 def _read_data(store: RedisJobStore, folder: JobFolder, job: JobRecord) -> JobRecord:
     """Read the data from its URI and upload it, so that a resumed job has the same rows whatever became of the URI."""
+    from treetune.search.cluster.bulk.sampling import sample_if_too_large
     from treetune.search.coordination.creation import draft_job
     from treetune.search.execution.admission import live_nodes
 
     logger.info("Reading the data")
-    draft = draft_job(job, nodes=live_nodes())
+    sample = sample_if_too_large(job.spec)
+    draft = draft_job(job, {"data": sample} if sample else {}, live_nodes())
     before = store.read_summary()
     shutil.rmtree(folder.path)
     job = draft.stage_for_upload(folder)

@@ -62,6 +62,10 @@ class RayApi:
         body = {"submission_id": submission_id, "entrypoint": entrypoint, "metadata": {"treetune.job": job}}
         self._request("POST", "/api/jobs/", body)
 
+    def stop(self, submission_id: str) -> None:
+        """Have the head send a submission SIGTERM, and SIGKILL a few seconds later."""
+        self._request("POST", f"/api/jobs/{submission_id}/stop", missing_ok=True)
+
     def has_ended(self, submission_id: str) -> bool:
         """Say whether a submission is over, or unknown to Ray, as after a restart of the head."""
         found = self._request("GET", f"/api/jobs/{submission_id}", missing_ok=True)

@@ -1,23 +1,19 @@
 """Rehearsals on one worker of each kind: what `doctor` has the head run, and how it reads the outcome."""
 
-import json
 import os
 import sys
 import time
-import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from treetune.search.cluster.node import module_command
+from treetune.search.cluster.errands import report, run_errand
 from treetune.search.cluster.ray_api import RayApi
-from treetune.search.errors import ClusterError
 from treetune.search.job.capacity import POOL_LABEL, pools_in
 from treetune.search.system.offline import offline_environment
 from treetune.workers.checking.rehearsal import Rehearsal, rehearse
 
 PATIENCE_SECONDS = 300  # for an autoscaler to bring a node, and for that to pull its image
-_MARK = "rehearsed: "
 _NODE_ID = "ray.io/node-id"
 _GPU_TYPE = "ray.io/accelerator-type"
 
@@ -61,27 +57,12 @@ def rehearse_on_cluster(ray: RayApi) -> Iterator[tuple[str, Rehearsal]]:
     Raises:
         ClusterError: The head could not run it.
     """
-    submission_id = f"treetune-doctor-{uuid.uuid4().hex}"
-    ray.submit(submission_id, module_command(__name__), "doctor")
-    give_up = time.monotonic() + 2 * PATIENCE_SECONDS
-    lines: list[str] = []
-    n_yielded = 0
-    has_ended = False
-    while not has_ended and time.monotonic() < give_up:
-        time.sleep(0.5)
-        has_ended = ray.has_ended(submission_id)
-        lines = ray.output(submission_id).splitlines()
-        outcomes = [json.loads(line.removeprefix(_MARK)) for line in lines if line.startswith(_MARK)]
-        for outcome in outcomes[n_yielded:]:
-            if outcome is None:
-                return
-            yield outcome[0], Rehearsal(**outcome[1])
-        n_yielded = len(outcomes)
-    raise ClusterError(f"The head could not run treetune, so no job can start. {' '.join(lines[-1:])}")
+    for kind, rehearsal in run_errand(ray, "doctor", __name__, seconds=2 * PATIENCE_SECONDS):
+        yield kind, Rehearsal(**rehearsal)
 
 
 def main() -> None:
-    """Rehearse on all kinds of worker at once, and print a line for each device and a last one that is empty."""
+    """Rehearse on all kinds of worker at once, and report on each device."""
     os.environ.update(offline_environment())
     import ray
 
@@ -95,8 +76,8 @@ def main() -> None:
     give_up = time.monotonic() + PATIENCE_SECONDS
     for kind, reference in started:
         for rehearsal in _outcome(kind, reference, max(give_up - time.monotonic(), 1)):
-            print(_MARK + json.dumps([kind.name, asdict(rehearsal)]), flush=True)
-    print(_MARK + json.dumps(None), flush=True)
+            report([kind.name, asdict(rehearsal)])
+    report(None)
 
 
 def _outcome(kind: WorkerKind, reference: Any, seconds: float) -> list[Rehearsal]:

@@ -99,7 +99,7 @@ def draft_job(job: JobRecord, frames: Frames | None = None, nodes: Sequence[Node
     """
     spec = job.spec
     with tempfile.TemporaryDirectory() as downloads:
-        prepared = prepare_data(spec, {**local_paths(spec, Path(downloads)), **(frames or {})})
+        prepared = prepare_data(spec, {**local_paths(spec, Path(downloads), frames or ()), **(frames or {})})
     if _gets_gpus(spec, nodes):
         problem = replace(prepared.dataset.problem, has_gpu=True)
         prepared = replace(prepared, dataset=replace(prepared.dataset, problem=problem))

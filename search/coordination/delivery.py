@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 # At the end of a job that someone waits for, an MLflow that is down gets what is left of the budget, within these.
 _LEAST_MLFLOW_PATIENCE = 2.0
 _MOST_MLFLOW_PATIENCE = 35.0
+_UPLOADS_AT_ONCE = 4
 
 
 class Delivery:
@@ -32,7 +33,7 @@ class Delivery:
         self._context = context
         self._summary = summary
         self._tracker = Tracker(JobRun(record, summary.run_id, problem))
-        self._uploader = ThreadPoolExecutor(1, "uploader")
+        self._uploader = ThreadPoolExecutor(_UPLOADS_AT_ONCE, "uploader")
         self._artifacts: dict[int, dict[str, Any]] = {}
 
     @property

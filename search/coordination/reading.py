@@ -1,12 +1,12 @@
 """Reading a job's data as its settings say."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from treetune.inputs.dialect import Dialect
-from treetune.inputs.errors import InputError, listing
+from treetune.inputs.errors import InputError, TooLargeError, listing
 from treetune.inputs.images.listed import columns_of_files, find_image_column, folder_of
 from treetune.inputs.images.pictures import holds_images
 from treetune.inputs.monotone import Promise
@@ -16,6 +16,7 @@ from treetune.inputs.preparing.images.sources import LabelledPictures, from_tabl
 from treetune.inputs.preparing.labelled_rows import find_targets, names_of_targets, require_column
 from treetune.inputs.preparing.prepared import PreparedData
 from treetune.inputs.preparing.roles import Roles
+from treetune.inputs.preparing.sampling.sample import Sample, can_be_sampled, draw_sample
 from treetune.inputs.preparing.table_data import prepare_table
 from treetune.inputs.problem import Task
 from treetune.inputs.schema import TableSchema, schema_from_json
@@ -32,18 +33,18 @@ _FOR_INPUT_COLUMNS = ["columns", "monotone"]
 _FOR_TABLES = ["target", "image_column", "group", "time", "weight", *(field.name for field in fields(Dialect))]
 
 
-def local_paths(spec: JobSpec, downloads: Path) -> dict[str, str | Path]:
-    """Return the spec's paths by their key, after copying those that are URIs into the folder `downloads`."""
+def local_paths(spec: JobSpec, downloads: Path, given: Collection[str] = ()) -> dict[str, str | Path]:
+    """Return the spec's paths by their key, but for those `given` otherwise. URIs are copied into `downloads`."""
     paths = {}
     for key in DATA_KEYS:
         source = getattr(spec, key)
-        if source:
+        if source and key not in given:
             paths[key] = fetch(source, downloads / key) if is_uri(source) else source
     return paths
 
 
 def prepare_data(spec: JobSpec, sources: Mapping[str, Any]) -> PreparedData:
-    """Read, check, encode and split the data. `sources` holds a path or a DataFrame for some of `DATA_KEYS`."""
+    """Read, check, encode and split the data. `sources` holds a path, a frame or a `Sample` by `DATA_KEYS`."""
     if "data" not in sources:
         raise InputError("No data was given. Name a table or a folder of images, or set 'data' in the job file.")
     is_binary = spec.positive is not None or spec.cost_ratio is not None
@@ -51,7 +52,7 @@ def prepare_data(spec: JobSpec, sources: Mapping[str, Any]) -> PreparedData:
     task = task or ("classification" if is_binary else None)
     is_for_images = spec.blueprint is not None and spec.blueprint.data_schema["kind"] == "image"
     if not holds_images(sources["data"]):
-        prepared = _prepare_from_table(spec, sources, task, is_for_images)
+        prepared = _prepare_within_memory(spec, sources, task, is_for_images)
     elif spec.blueprint and not is_for_images:
         raise InputError(f"{spec.blueprint.model} takes a table, and this data is images.")
     else:
@@ -104,6 +105,28 @@ def describe_monotone(prepared: PreparedData, plan: Plan) -> MonotoneSummary | N
     )
 
 
+def wanted_targets(spec: JobSpec) -> Sequence[str]:
+    """Name the columns to predict: the user's, or those of the model that is refitted."""
+    return spec.target or (spec.blueprint.data_schema["target"]["names"] if spec.blueprint else [])
+
+
+def _prepare_within_memory(
+    spec: JobSpec, sources: Mapping[str, Any], task: Task | None, is_for_images: bool
+) -> PreparedData:
+    """Prepare a whole table or, if that is too large, a sample of it."""
+    sample = sources["data"]
+    if not isinstance(sample, Sample):
+        try:
+            return _prepare_from_table(spec, sources, task, is_for_images)
+        except TooLargeError:
+            if not can_be_sampled(sources["data"]):
+                raise
+        # Outside the handler, whose traceback holds all that was read.
+        sample = draw_sample(sources["data"], spec.dialect, wanted_targets(spec), spec.seed)
+    prepared = _prepare_from_table(spec, {**sources, "data": sample.table}, task, is_for_images)
+    return replace(prepared, dataset=sample.placed(prepared.dataset))
+
+
 def _prepare_from_table(
     spec: JobSpec, sources: Mapping[str, Any], task: Task | None, is_for_images: bool
 ) -> PreparedData:
@@ -112,7 +135,7 @@ def _prepare_from_table(
     if spec.blueprint and not is_for_images:
         return _prepare_table(spec, tables, task)
     stored = spec.blueprint.data_schema if spec.blueprint else {}
-    wanted = spec.target or stored.get("target", {}).get("names", [])
+    wanted = wanted_targets(spec)
     table = read_table(tables["data"], names_of_targets(wanted))
     targets = find_targets(table.cells, wanted)
     files = [name for name in columns_of_files(table) if name not in (*targets, *spec.columns)]

@@ -27,7 +27,7 @@ def overlap_with_training(model: NamedModel, examples: Examples) -> Overlap | No
     try:
         with model.job.files() as folder:
             own = Dataset.load(folder.dataset).examples
-            both = Examples(np.concatenate([own.x, examples.x]), np.concatenate([own.y, examples.y]))
+            both = own.followed_by(examples)
     except (FileNotFoundError, ClusterError):  # it is being deleted
         return None
     groups = duplicate_groups(both)

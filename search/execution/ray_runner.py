@@ -1,7 +1,7 @@
 """A job's trials on the Ray that this process is connected to."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import ray
@@ -14,6 +14,7 @@ from treetune.search.execution.tuning import run_trials
 from treetune.search.job.records import JobRecord
 from treetune.search.planning.plan import Plan
 from treetune.search.system.workspace import JobFolder
+from treetune.workers.shards import in_object_store
 from treetune.workers.trainable import run_trial
 
 
@@ -44,6 +45,6 @@ class RayRunner:
             return
         backbones = {backbone for family in plan.all_plans for backbone in family.backbones()}
         lanes = self.admission.held_lanes
-        # The features are then in Ray's object store only, and not in this process too.
+        dataset = replace(dataset, examples=replace(dataset.examples, x=in_object_store(dataset.examples.x)))
         shared = ray.put(with_features(dataset, backbones, self.folder, job, on_step, gpus=max(lanes())))
         run_trials(self.trainable, trials, shared, lanes, self.scratch, on_step)

@@ -14,6 +14,7 @@ RAY_SWITCHES = {
     # Whatever its name, this keeps Ray on loopback and from finding its address by way of a public DNS server.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_GRAFANA_HOST": "DISABLED",
+    "RAY_DATA_USAGE_DISABLED": "1",  # it would also poll a Prometheus
 }
 
 LIGHTER_MLFLOW_SERVER = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}

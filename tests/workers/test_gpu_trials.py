@@ -190,7 +190,7 @@ LONG = {"epochs": 8, "batch_size": 8}
 GRAPHED = {
     "soap, with a warm-up": ("treenet", "multiclass", 1, {"width": 12, "loss": "mcl", "warm_up": 0.6, "dropout": 0.25}),
     "batched folds": ("treenet", "regression", 4, {"width": 12, "embedding": "periodic"}),
-    "a falling temperature": ("dndt", "binary", 1, {"mode": "tree", "cuts.age": 3, "final_temperature": 0.01}),
+    "a falling temperature": ("dndt", "binary", 1, {"mode": "tree", "cuts.age": 3, "anneal": 0.1}),
     "growth": ("ant", "multiclass", 1, GROWING | {"growth_epochs": 4, "max_levels": 1, "candidate_seeds": 2}),
 }
 

@@ -142,7 +142,13 @@ def test_the_raylet_still_has_the_undocumented_settings():
 
 
 def test_ray_still_reads_the_switches_that_keep_it_on_this_machine_and_those_of_tune():
-    folders = ["_common/usage", "dashboard/modules/metrics", "dashboard/modules/usage_stats", "tune"]
+    folders = [
+        "_common/usage",
+        "data/_internal/usage",
+        "dashboard/modules/metrics",
+        "dashboard/modules/usage_stats",
+        "tune",
+    ]
     files = [Path(ray_constants.__file__)]
     for folder in folders:
         files += (RAY_FOLDER / folder).rglob("*.py")
@@ -159,7 +165,15 @@ def test_importing_it_leaves_ray_alone_until_the_environment_is_set(module):
     assert not {"ray", "torch", "numpy", "pydantic", "redis", "requests"} & set(loaded)
 
 
-PUBLIC_MODULES = {"ray", "ray.exceptions", "ray.tune", "ray.tune.experiment", "ray.tune.schedulers", "ray.tune.search"}
+PUBLIC_MODULES = {
+    "ray.data",
+    "ray",
+    "ray.exceptions",
+    "ray.tune",
+    "ray.tune.experiment",
+    "ray.tune.schedulers",
+    "ray.tune.search",
+}
 PRIVATE_NAME = re.compile(
     r"\b(ray|tune)(\.\w+)*\._(?!_)"  # a module or attribute of Ray's with an underscore
     r"|\bray\.scripts\b"

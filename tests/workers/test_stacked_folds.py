@@ -118,7 +118,8 @@ def test_a_gpu_stacks_any_size_and_never_waits_in_a_step(family, params):
     assert_same_predictions(folds, map(trainer(dataset, family, params).train, range(3)), tolerance=1e-2)
 
 
-def test_folds_that_do_not_fit_on_a_gpu_together_are_trained_one_by_one():
+def test_folds_that_do_not_fit_on_a_gpu_together_are_trained_one_by_one(monkeypatch):
+    monkeypatch.setattr("treetune.models.training.device._CONTEXT_BYTES", 0)  # it would fill so small a GPU
     dataset = prepared(n_folds=3, n_rows=120).dataset
     with SimulatedGPU().plugged_in() as roomy:
         together = trainer(dataset, "treenet", LARGE, gpus=1.0).train_stacked(range(3))
@@ -133,3 +134,14 @@ def test_a_stacked_model_holds_no_other_folds_weights():
     fold, _ = trainer(prepared(n_folds=3, n_rows=120).dataset, "treenet", SMALL).train_stacked([1, 2])
     assert all(tensor.untyped_storage().nbytes() == tensor.nbytes for tensor in fold.model.tree.parameters())
     assert not fold.model.tree.training
+
+
+@pytest.mark.parametrize("family", ["treenet", "dndt"])
+def test_each_fold_keeps_the_best_of_its_seeds(family):
+    dataset = prepared("regression", n_folds=4, n_rows=300).dataset
+    params = SMALL if family == "treenet" else {"trees": 4, "columns_per_tree": 2}
+    one, four = (trainer(dataset, family, params | {"seeds": seeds}).train_several(range(4)) for seeds in (1, 4))
+    errors = np.array([[np.square(fold.predictions - fold.validation.y).mean() for fold in own] for own in (one, four)])
+    assert (errors[1] < 1.02 * errors[0]).all()  # the first of the four is the one
+    assert errors[1].sum() < errors[0].sum()
+    assert_same_predictions([trainer(dataset, family, params | {"seeds": 4}).train(3)], four[3:])

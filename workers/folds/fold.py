@@ -58,5 +58,4 @@ class Fold:
 
 def validation_examples(dataset: Dataset, fold: int) -> Examples:
     """Return the rows that validate the model of `fold`."""
-    rows = dataset.validation_rows(fold)
-    return Examples(dataset.examples.x[rows], dataset.examples.y[rows])
+    return dataset.examples.take(dataset.validation_rows(fold))

@@ -16,6 +16,7 @@ from treetune.models.base.refitting import RefittingLearner
 from treetune.models.metrics import Array, get_metric
 from treetune.models.model import Model
 from treetune.models.registry import FAMILIES
+from treetune.models.settings.config import SeededConfig
 from treetune.models.training.deadline import Deadline
 from treetune.models.training.device import Device, is_out_of_memory
 from treetune.models.training.loop import Checkpoint, Run
@@ -96,9 +97,12 @@ class FoldTrainer:
 
     def train(self, number: int, deadline: Deadline | None = None) -> Fold:
         """Fit the scaling and the tree of fold `number`, and predict its validation rows."""
+        return self.train_several([number], deadline)[0]
+
+    def _train_alone(self, number: int, deadline: Deadline) -> Fold:
         began = time.perf_counter()
         scaling, data = self._encode(number)
-        context = self._fit_context(number, data, scaling, deadline or Deadline())
+        context = self._fit_context(number, data, scaling, deadline)
         order = self._order
         self._seed(number)
         if order.precedent is not None:
@@ -121,12 +125,15 @@ class FoldTrainer:
             logger.info("Trial %d trains its folds one by one: %s", self._order.number, str(error))
             if 0 in numbers:
                 self.curve.clear()
-        if self.device.is_gpu:
+        if self.device.is_gpu and len(numbers) * self._n_seeds > 1:
             self.device.release()
-        return [self.train(number, deadline.share(1 / (len(numbers) - place))) for place, number in enumerate(numbers)]
+        return [
+            self._train_alone(number, deadline.share(1 / (len(numbers) - place)))
+            for place, number in enumerate(numbers)
+        ]
 
     def train_stacked(self, numbers: Sequence[int], deadline: Deadline | None = None) -> list[Fold]:
-        """Train these folds of a `StagedLearner` as one batched model. Each ends as `train` would leave it."""
+        """Train these folds of a `StagedLearner` as one batched model, each with its seeds, as they would apart."""
         began = time.perf_counter()
         learner = self.learner
         assert isinstance(learner, StagedLearner)
@@ -136,11 +143,14 @@ class FoldTrainer:
         for number in numbers:
             scaling, data = self._encode(number)
             context = self._fit_context(number, data, scaling, deadline)
-            self._seed(number)
-            start = learner.start(data, context)
-            started.append((number, scaling, start))
-            runs.append(Run(start.tree, start.data, partial(context.observe, start.tree)))
-        train_stacked(runs, start.config, deadline, context.rows_to_score)
+            for seed in range(self._n_seeds):
+                self._seed(number, seed)
+                start = learner.start(data, context)
+                started.append((number, scaling, start))
+                runs.append(Run(start.tree, start.data, None if seed else partial(context.observe, start.tree)))
+        losses = train_stacked(runs, start.config, deadline, context.rows_to_score)
+        kept = self._n_seeds * np.arange(len(numbers)) + np.reshape(losses, (len(numbers), -1)).argmin(axis=1)
+        started = [started[place] for place in kept]
         seconds = (time.perf_counter() - began) / len(numbers)
         folds = [self._fold(number, scaling, learner.finish(start), seconds) for number, scaling, start in started]
         self.n_stacked = len(folds)
@@ -177,14 +187,23 @@ class FoldTrainer:
     def _stacking_pays(self, numbers: Sequence[int]) -> bool:
         """Start one of the folds, to see how large its steps are."""
         learner = self.learner
-        if len(numbers) < 2 or not (isinstance(learner, StagedLearner) and learner.can_stack):
+        if len(numbers) * self._n_seeds < 2 or not (isinstance(learner, StagedLearner) and learner.can_stack):
             return False
+        if self._n_seeds > 1:
+            return True
         scaling, data = self._encode(numbers[0])
         start = learner.start(data, self._fit_context(numbers[0], data, scaling, Deadline()))
         return stacking_pays(start.tree, start.data.train, start.config.batch_size, len(numbers))
 
-    def _seed(self, fold: int) -> None:
-        torch.manual_seed(int(np.random.SeedSequence([self._order.seed, fold]).generate_state(1)[0]))
+    @property
+    def _n_seeds(self) -> int:
+        """How many models each fold trains. A refit has no validation rows by which to choose among them."""
+        order = self._order
+        is_refit = order.precedent is not None or order.structure is not None
+        return order.config.seeds if isinstance(order.config, SeededConfig) and not is_refit else 1
+
+    def _seed(self, fold: int, seed: int = 0) -> None:
+        torch.manual_seed(int(np.random.SeedSequence([self._order.seed, fold]).generate_state(seed + 1)[seed]))
 
     def _fold(self, number: int, scaling: Scaling, fit: Fit, trained_seconds: float) -> Fold:
         if number == 0:

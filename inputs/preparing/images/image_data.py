@@ -32,6 +32,7 @@ from treetune.inputs.preparing.roles import Roles
 from treetune.inputs.preparing.table_splits import split_table
 from treetune.inputs.problem import Problem, Task
 from treetune.inputs.schema import ImageSchema, without_gaps
+from treetune.inputs.shards.rows import take
 from treetune.inputs.tables import RawTable, TableSource
 from treetune.inputs.targets import Target, infer_target, notes_on_numbers_as_classes, target_shapes, with_positive
 
@@ -128,7 +129,7 @@ def _labelled_rows(
 ) -> LabelledRows:
     y, present = target.encode(table.cells[names], Conventions(table, warnings))
     check_labelled(table.cells.index, present, what, warnings)
-    examples = Examples(images if present.all() else images[present], y)
+    examples = Examples(images if present.all() else take(images, present), y)
     return LabelledRows(replace(table, cells=table.cells[present]), examples)
 
 

@@ -26,7 +26,7 @@ def use_stock_kernels() -> None:
     """Keep torch from building kernels as it goes, which needs a C compiler, and from rounding convolutions."""
     from torch.backends import python_native
 
-    for language in python_native.available_dsls:
+    for language in python_native.available_dsls:  # type: ignore[attr-defined]
         getattr(python_native, language).enabled = False
     # Training uses bfloat16 anyway. Scores and frozen features must be those that a CPU gives later.
     torch.backends.cudnn.allow_tf32 = False

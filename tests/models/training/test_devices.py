@@ -56,7 +56,8 @@ def test_a_batch_in_parts_has_the_gradients_of_the_whole():
 
 @pytest.mark.parametrize("kind", ["binary", "images"])
 @pytest.mark.parametrize(("total_memory", "stays"), [(10**9, True), (20_000, False)])
-def test_data_stays_on_the_gpu_only_where_it_fits(kind, total_memory, stays):
+def test_data_stays_on_the_gpu_only_where_it_fits(kind, total_memory, stays, monkeypatch):
+    monkeypatch.setattr("treetune.models.training.device._CONTEXT_BYTES", 0)  # it would fill so small a GPU
     dataset = prepared(kind).dataset
     scaling = FAMILIES["treenet"].learner(FAMILIES["treenet"].configure({}), dataset.problem).scaling()
     scaling.fit(dataset, 0)

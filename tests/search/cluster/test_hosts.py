@@ -6,10 +6,14 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 import yaml
 from hosts import Network
-from support import can_make_namespaces, customers, require_redis, wait_for
+from support import can_make_namespaces, customers, prepared, require_redis, run_trial, saved_model, wait_for
+
+import treetune
 
 pytestmark = pytest.mark.slow
 LEDGER = Path(__file__).parents[2] / "ledger.py"
@@ -25,7 +29,8 @@ def hosts():
     if not can_make_namespaces():
         pytest.skip("network namespaces cannot be made here")
     with Network("head", "gpu", "cpu", "laptop") as (head, gpu, cpu, laptop):
-        head.run("treetune", "cluster", "up", f"--host={head.address}", "--cpus=1", "--gpus=0")
+        starting = ["treetune", "cluster", "up", f"--host={head.address}", "--cpus=1", "--gpus=0"]
+        head.run(*starting, environment={"TREETUNE_MEMORY_GB": "0.05"})
         addresses = head.run("cat", "home/cluster.yaml").stdout
         joining = []
         for worker, size in [(gpu, ["--cpus=2", "--gpus=1"]), (cpu, ["--cpus=1", "--gpus=0"])]:
@@ -60,6 +65,41 @@ def test_an_open_cluster_answers_no_one_without_its_secrets(hosts):
         ["failed", p] for p in ("ray", "redis", "mlflow")
     ]
     assert told.stdout.count("wants") == 3
+
+
+def test_parquet_is_scored_on_all_workers_as_on_one_machine(hosts, tmp_path):
+    *_, laptop = hosts
+    data = prepared("multiclass")
+    saved_model(data, run_trial(data, "treenet", {"width": 16, "epochs": 3})).write(model := tmp_path / "model")
+    rows = customers("multiclass", n_rows=30_000, seed=1).assign(id=range(30_000))
+    rows.loc[[5, 29_000], "plan"] = "pluss"
+    rows.to_parquet(folder := tmp_path / "rows", partition_cols=["tier"], index=False)
+    address = yaml.safe_load(laptop.run("cat", "home/cluster.yaml").stdout)["ray"]
+    command = ["treetune", "predict", model, folder, "--keep=id", "--keep=tier", f"--address={address}"]
+
+    said = laptop.run(*command, f"--out={tmp_path / 'scores'}").stderr
+    assert int(re.findall(r"30,000 answers are in .* Workers used: (\d+)", said)[0]) > 1
+    assert "'plan' has a new category in 2 rows" in said
+    pd.testing.assert_frame_equal(
+        pd.read_parquet(tmp_path / "scores"),
+        treetune.load(model).predict_frame(folder, keep=["id", "tier"]),
+        check_dtype=False,
+    )
+    # Only the test's folder is shared. Each host has a disk of its own at this path.
+    assert "does not see the folder scores" in laptop.run(*command, "--out=scores", expect=2).stderr
+    assert laptop.run("ls", "-A", "scores").stdout == ""
+
+
+def test_the_workers_sample_a_table_that_the_head_has_no_room_for(hosts, tmp_path):
+    *_, laptop = hosts
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(300_000, 10))).add_prefix("x")
+    rows.assign(y=rows.x0 > 1).to_parquet(path := tmp_path / "rows.parquet")
+    flags = ["--target=y", "--families=treenet", "--trials=1", "--set=treenet.epochs=2", "--wait", "--json"]
+    result = json.loads(laptop.run("treetune", "submit", path.as_uri(), *flags).stdout)
+    assert f"a sample: {result['data']['rows']:,} of its 300,000 rows, stratified by 'y'" in result["warnings"][0]
+    assert result["picks"]["best"]["val_accuracy"] > 0.95
+    assert "Workers draw a sample" in laptop.run("treetune", "logs", result["job"]).stdout
 
 
 def test_one_job_has_trials_and_candidates_on_every_node_and_outlives_one(hosts):

@@ -155,7 +155,7 @@ def test_on_a_gpu_the_space_goes_on_to_larger_sizes_and_the_starters_stay(kind):
     plans = [make_plan(make_spec({}), replace(problem, has_gpu=has_gpu)).families for has_gpu in (False, True)]
     for family in ("treenet", "ant"):
         on_a_cpu, on_a_gpu = (plan[family] for plan in plans)
-        assert on_a_cpu.starters() == on_a_gpu.starters()
+        assert list(map(on_a_cpu.config, on_a_cpu.starters())) == list(map(on_a_gpu.config, on_a_gpu.starters()))
         for name in ("width", "batch_size"):
             assert set(on_a_cpu.space[name].options) < set(on_a_gpu.space[name].options)
     assert plans[1]["treenet"].space["heads"].high > plans[0]["treenet"].space["heads"].high

@@ -175,7 +175,7 @@ def test_a_registry_that_mlflows_variable_names_gets_the_version(job, without_re
         elsewhere.setenv("MLFLOW_REGISTRY_URI", f"sqlite:///{tmp_path}/registry.db")
         assert treetune.promote("churn:small", "elsewhere").version == 1
         answers = treetune.load("models:/elsewhere@champion").predict_proba(customers())
-        logged = open_client().get_logged_model(champion("elsewhere").model_id)
+    logged = open_client().get_logged_model(job.result["picks"]["small"]["model_uri"].removeprefix("models:/"))
     np.testing.assert_array_equal(answers, treetune.load("churn:small").predict_proba(customers()))
     assert logged.tags[promotion.REGISTERED_ELSEWHERE] == "elsewhere"
     assert not open_client().search_registered_models("name = 'elsewhere'")

@@ -34,7 +34,8 @@ LOGIN_VARIABLES = {"MLFLOW_TRACKING_USERNAME": "admin", "MLFLOW_TRACKING_PASSWOR
 
 class Relay(BaseHTTPRequestHandler):
     def relay(self):
-        self.server.seen.append(self.headers["Authorization"])
+        if self.path != "/health":  # which needs no login
+            self.server.seen.append(self.headers["Authorization"])
         body = self.rfile.read(int(self.headers["Content-Length"] or 0))
         headers = {
             "Content-Type": self.headers["Content-Type"],

@@ -1,0 +1,1 @@
+"""A stratified sample of a table that is too large for memory."""

@@ -1,0 +1,1 @@
+"""Arrays of images or features that are too large for one process to hold."""
