@@ -43,6 +43,8 @@ def with_features(
         on_step: Is called while waiting, and may raise to give up.
         gpus: The share of a GPU that each task asks for.
     """
+    if not backbones:
+        return dataset
     features = {}
     images = dataset.examples.x
     size = max(_IMAGES_A_GPU_TASK if gpus else _IMAGES_A_TASK, len(images) // _MOST_TASKS)
