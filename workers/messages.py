@@ -173,7 +173,7 @@ class Report:
         worker: Which worker, as host:pid.
     """
 
-    news: Rung | Outcome = field(repr=False)  # Tune formats every result for its debug log
+    news: Rung | Outcome
     seconds: float
     worker: str = ""
 

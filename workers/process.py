@@ -12,8 +12,8 @@ from importlib import import_module
 from typing import Any
 
 USER_HOME_VARIABLE = "TREETUNE_USER_HOME"
-# By default a task would wait inside the trial's own reservation, which the trial fills. The caller does the retrying.
-TASK_OPTIONS: dict[str, Any] = {"num_cpus": 1, "scheduling_strategy": "DEFAULT", "max_retries": 0, "max_calls": 0}
+# The caller does the retrying.
+TASK_OPTIONS: dict[str, Any] = {"num_cpus": 1, "max_retries": 0, "max_calls": 0}
 _MALLOC_MEGABYTES = {-1: 512, -2: 64, -3: 32}  # M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD
 
 

@@ -10,7 +10,7 @@ from typing import Any
 NODE_SETTINGS = {"RAY_worker_niceness": "0"}
 EMBEDDED_SETTINGS = {
     **NODE_SETTINGS,
-    # Tune's actors have an environment of their own, so workers started ahead would go unused.
+    # Workers that start ahead of need would take the cores from the coordinator's imports.
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",
     "RAY_enable_metrics_collection": "0",
@@ -43,13 +43,6 @@ def skip_cluster_daemons() -> None:
     _replace(Node, "start_api_server", _do_nothing)
     _replace(Node, "start_monitor", _do_nothing)
     _replace(Node, "start_log_monitor", _do_nothing)
-
-
-def skip_callback_census() -> None:
-    """Keep Tune from importing MLflow and other trackers before the first trial, for a report that is never sent."""
-    from ray.air._internal import usage
-
-    _replace(usage, "tag_callbacks", lambda callbacks: False)
 
 
 def replace_worker_script(script: Path) -> Path:
@@ -93,21 +86,6 @@ def visible_gpus_of_node() -> list[str] | None:
 
     gpus: list[str] | None = ray.get_runtime_context().worker.original_visible_accelerator_ids.get("GPU")
     return gpus
-
-
-def actor_of(trial: Any) -> Any:
-    """Return the handle of the actor that runs one of Tune's trials, or None if it has none."""
-    return trial.temporary_state.ray_actor
-
-
-def live_trials(tune_controller: Any) -> list[Any]:
-    """Return Tune's trials that have not ended, from the controller that it hands to a scheduler."""
-    return list(tune_controller.get_live_trials())
-
-
-def stop_trial(tune_controller: Any, trial: Any) -> None:
-    """Stop one of Tune's trials without waiting for its next report."""
-    tune_controller.stop_trial(trial)
 
 
 def _replace(owner: Any, name: str, value: object) -> None:

@@ -4,11 +4,9 @@ import logging
 import os
 import shutil
 import sys
-import tempfile
 import time
 from dataclasses import replace
 from importlib.metadata import version
-from pathlib import Path
 
 from treetune.search.cluster.ray_api import check_treetune_version
 from treetune.search.errors import LeaseLostError
@@ -44,10 +42,10 @@ def main(name: str, token: str, redis_url: str, mlflow_uri: str) -> None:
     use_cluster(replace(known, redis=known.redis or redis_url, mlflow=known.mlflow or mlflow_uri))
     store = RedisJobs(current_cluster(), PATIENCE_SECONDS).job(name)
     store.token = token
-    with holding_job(store), tempfile.TemporaryDirectory(prefix="treetune") as scratch:
+    with holding_job(store):
         folder = JobFolder.spool(store.read_record().id)
         try:
-            _coordinate(store, folder, Path(scratch), began)
+            _coordinate(store, folder, began)
         except Exception:
             _abandon_run(store)
             raise
@@ -55,7 +53,7 @@ def main(name: str, token: str, redis_url: str, mlflow_uri: str) -> None:
             shutil.rmtree(folder.path, ignore_errors=True)
 
 
-def _coordinate(store: RedisJobStore, folder: JobFolder, scratch: Path, began: float) -> None:
+def _coordinate(store: RedisJobStore, folder: JobFolder, began: float) -> None:
     from treetune.search.execution.admission import Admission, connect
 
     job = store.read_record()
@@ -89,7 +87,7 @@ def _coordinate(store: RedisJobStore, folder: JobFolder, scratch: Path, began: f
         on_trials_over=store.leave_queue,
         mlflow_patience=PATIENCE_SECONDS,
     )
-    Coordinator(context, RayRunner(admission, folder, scratch)).run()
+    Coordinator(context, RayRunner(admission, folder)).run()
 
 
 def _read_data(store: RedisJobStore, folder: JobFolder, job: JobRecord) -> JobRecord:
@@ -133,4 +131,4 @@ def _abandon_run(store: RedisJobStore) -> None:
 if __name__ == "__main__":
     main(*sys.argv[1:])
     sys.stdout.flush()
-    os._exit(0)  # Tune's threads and a baseline that is still fitting would hold the process
+    os._exit(0)  # a baseline that is still fitting would hold the process

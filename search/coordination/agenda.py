@@ -16,6 +16,7 @@ from treetune.search.job.records import TrialRecord
 from treetune.search.job.spec import JobSpec
 from treetune.search.planning.budget import Budget
 from treetune.search.planning.plan import Plan
+from treetune.search.results.selection import close_to_the_best
 from treetune.search.sampling.proposal import Proposal
 from treetune.search.sampling.racing import Entrant, Race
 from treetune.search.sampling.refit_queue import RefitQueue
@@ -26,6 +27,7 @@ from treetune.search.storage.trial_store import StoredTrials
 from treetune.workers.messages import SHORT_RUN_SHARE, Heat, TrialOrder
 
 _FIRST_MODEL_SECONDS = 3.0
+_LEADERS_KEPT = 8
 
 
 class Agenda:
@@ -62,6 +64,7 @@ class Agenda:
         self._stored = stored
         self._race = Race(dataset, plan.metric, plan.limits) if plan.is_raced else None
         self._waiting: dict[int, Stint] = {}
+        self._leaders: list[TrialRecord] = []  # the few complete trials that the deadlines depend on
         self._n_counted = 0  # towards --trials, which failed ones are not
 
     def add_ended(self, proposal: Proposal, record: TrialRecord) -> None:
@@ -132,14 +135,17 @@ class Agenda:
             self._n_counted += 1
         if record.state == "complete":
             self.complete.append(record)
+            ranked = sorted([*self._leaders, record], key=lambda each: each.rank)
+            kept = {each.number for each in ranked[:_LEADERS_KEPT] + close_to_the_best(ranked, self._plan.limits)}
+            self._leaders = [each for each in ranked if each.number in kept]
             if self._race:
                 self._race.add_complete(record, self._stored.predictions(record.number))
 
     def _search_deadline(self) -> Deadline:
         """Return when trials must be over, so that the refits are over in time too."""
         budget = self._budget
-        kept = self.refits.seconds_to_keep(self.complete, budget.seconds, budget.lanes)
-        return Deadline(budget.training_deadline(self.complete).at - kept)
+        kept = self.refits.seconds_to_keep(self._leaders, budget.seconds, budget.lanes)
+        return Deadline(budget.training_deadline(self._leaders).at - kept)
 
     def _allowance(self, n_settling: int, factor: float = 1.0) -> float | None:
         input_kind = self._dataset.problem.input_kind
@@ -189,12 +195,12 @@ class Agenda:
         """Without a clock the refits wait for the last trial, so that they do not depend on which ends first."""
         if not self._plan.is_timed and (n_settling or any(not stint.is_refit for stint in running)):
             return None
-        return self.refits.next_due(self.complete, self._budget.training_deadline(self.complete).seconds_left)
+        return self.refits.next_due(self.complete, self._budget.training_deadline(self._leaders).seconds_left)
 
     def _refit(self, record: TrialRecord, gpus: float) -> Stint:
         family = FAMILIES[record.registered_family]
         proposal = Proposal(family, family.configure(record.config), {}, {})
-        deadline = self._budget.training_deadline(self.complete)
+        deadline = self._budget.training_deadline(self._leaders)
         order = self._order(record.number, proposal, deadline.seconds_left, deadline, gpus)
         return Stint(proposal, replace(order, precedent=self.refits.begin(record)))
 

@@ -91,6 +91,7 @@ class Coordinator:
         state = self._guarded(self._search)
         self._log_milestone("Trials are over")
         self._context.on_trials_over()
+        self._delivery.stop_giving_way()
         self._trials_have_started.set()
         preparation.join()
 
@@ -228,6 +229,7 @@ class Coordinator:
 
     def _on_step(self) -> None:
         self._trials.settle()
+        self._delivery.give_way()
         if self._trials.has_started:
             self._trials_have_started.set()
         if time.time() - self._last_cancel_check > _CANCEL_CHECK_SECONDS:

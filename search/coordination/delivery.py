@@ -1,6 +1,7 @@
 """Getting a job's results to its user: MLflow's runs, the archive of trials, the report and the registry."""
 
 import logging
+import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -24,6 +25,8 @@ logger = logging.getLogger(__name__)
 _LEAST_MLFLOW_PATIENCE = 2.0
 _MOST_MLFLOW_PATIENCE = 35.0
 _UPLOADS_AT_ONCE = 4
+_PRESSED_SHARE = 0.25  # of a core; logging as many trials takes more than that again, under the same GIL
+_LOAD_WINDOW_SECONDS = 2.0
 
 
 class Delivery:
@@ -35,6 +38,7 @@ class Delivery:
         self._tracker = Tracker(JobRun(record, summary.run_id, problem))
         self._uploader = ThreadPoolExecutor(_UPLOADS_AT_ONCE, "uploader")
         self._artifacts: dict[int, dict[str, Any]] = {}
+        self._load_since = time.monotonic(), time.thread_time()
 
     @property
     def run_id(self) -> str | None:
@@ -49,6 +53,18 @@ class Delivery:
         """Queue a trial's run for MLflow, and keep its documents for the report."""
         self._artifacts[ended.record.number] = ended.artifacts
         self._tracker.write(lambda run: run.log_trial(ended))
+
+    def give_way(self) -> None:
+        """Hold the trials' runs back for as long as the calling thread is pressed to keep the lanes busy."""
+        wall, busy = self._load_since
+        elapsed = time.monotonic() - wall
+        if elapsed > _LOAD_WINDOW_SECONDS:
+            self._tracker.hold_back(time.thread_time() - busy > _PRESSED_SHARE * elapsed)
+            self._load_since = time.monotonic(), time.thread_time()
+
+    def stop_giving_way(self) -> None:
+        """Log at full speed from now on."""
+        self._tracker.hold_back(False)
 
     def archive_trial(self, number: int) -> Future[None]:
         """Start to copy a complete trial's files to the context's durable place."""

@@ -8,7 +8,6 @@ import ray
 from ray.exceptions import AuthenticationError
 
 from treetune.inputs.errors import InputError
-from treetune.search.execution.environment import configure_tune
 from treetune.search.job.capacity import Demand, Lanes, NodeCapacity, allocate, reachable_nodes
 from treetune.search.system.redaction import brief
 
@@ -21,7 +20,6 @@ def connect(address: str | None) -> None:
     Raises:
         InputError: That Ray cannot be reached, or refuses this process.
     """
-    configure_tune()
     try:
         ray.init(address=address)
     except (ConnectionError, ValueError, RuntimeError, AuthenticationError) as error:

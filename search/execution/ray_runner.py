@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import ray
 
@@ -10,12 +9,12 @@ from treetune.inputs.dataset import Dataset
 from treetune.search.coordination.trials import Trials
 from treetune.search.execution.admission import Admission
 from treetune.search.execution.features import with_features
-from treetune.search.execution.tuning import run_trials
+from treetune.search.execution.lanes import LanePool
 from treetune.search.job.records import JobRecord
 from treetune.search.planning.plan import Plan
 from treetune.search.system.workspace import JobFolder
+from treetune.workers.lane import LaneWorker
 from treetune.workers.shards import in_object_store
-from treetune.workers.trainable import run_trial
 
 
 @dataclass(frozen=True)
@@ -25,14 +24,12 @@ class RayRunner:
     Args:
         admission: How much of Ray the job may use.
         folder: Holds the weights of frozen backbones.
-        scratch: Where Tune may keep its files.
-        trainable: The function that a worker runs for each trial.
+        worker_type: The actor that runs each lane's trials.
     """
 
     admission: Admission
     folder: JobFolder
-    scratch: Path
-    trainable: Callable[..., None] = run_trial
+    worker_type: type[LaneWorker] = LaneWorker
 
     @property
     def n_lanes(self) -> int:
@@ -47,4 +44,4 @@ class RayRunner:
         lanes = self.admission.held_lanes
         dataset = replace(dataset, examples=replace(dataset.examples, x=in_object_store(dataset.examples.x)))
         shared = ray.put(with_features(dataset, backbones, self.folder, job, on_step, gpus=max(lanes())))
-        run_trials(self.trainable, trials, shared, lanes, self.scratch, on_step)
+        LanePool(trials, shared, lanes, self.worker_type).run(on_step)

@@ -7,7 +7,6 @@ import threading
 from importlib import import_module
 from pathlib import Path
 
-from treetune.search.execution.environment import configure_tune
 from treetune.search.system.offline import RAY_SWITCHES, private_home_for_ray
 from treetune.workers import ray_internals
 from treetune.workers.checking.gpu_census import GpuCensus, take_gpu_census
@@ -27,10 +26,9 @@ class EmbeddedRay:
         self._home = private_home_for_ray(scratch)
         os.environ.update(RAY_SWITCHES | ray_internals.EMBEDDED_SETTINGS)
         os.environ["OPENBLAS_NUM_THREADS"] = "1"  # workers inherit this process's NumPy
-        configure_tune()
         _require_new_token(scratch / "token")
         with importing_quickly():
-            import_module("ray.tune")
+            import_module("ray")
         if sys.platform == "linux":  # elsewhere, system libraries do not survive a fork
             start_fork_server(scratch / "forks")
         # One machine needs none of them, and starting them takes two seconds of the budget.

@@ -67,7 +67,7 @@ def main(scratch: Path, address: str | None = None) -> None:
             admission.wait(lambda: store.cancel_requested() or orphaned.is_set())
             clock_start += time.time() - waiting_since  # waiting for room is not charged to the budget
         context = JobContext(LocalJob(store), store.folder, clock_start, orphaned.is_set)
-        Coordinator(context, RayRunner(admission, store.folder, scratch)).run()
+        Coordinator(context, RayRunner(admission, store.folder)).run()
 
 
 def _note(gpus: GpuCensus, store: FileJobStore) -> None:

@@ -43,11 +43,14 @@ def total_latency_ms(records: Sequence[TrialRecord], all_folds: bool) -> float:
 
 def single_and_small(complete: Sequence[TrialRecord], limits: Limits) -> dict[str, TrialRecord]:
     """Choose the trials of those two picks, by their names. There are none if no trial is within the limits."""
+    close = close_to_the_best(complete, limits)
+    return {"single": close[0], "small": min(close, key=lambda record: record.params)} if close else {}
+
+
+def close_to_the_best(complete: Sequence[TrialRecord], limits: Limits) -> list[TrialRecord]:
+    """List, best first, the trials that could be `single` or `small`. No later trial brings another one back."""
     ranked = _ranked(complete, limits)
-    if not ranked:
-        return {}
-    close = [record for record in ranked if record.rank[0] <= _SMALL_TOLERANCE * ranked[0].rank[0]]
-    return {"single": ranked[0], "small": min(close, key=lambda record: record.params)}
+    return [record for record in ranked if record.rank[0] <= _SMALL_TOLERANCE * ranked[0].rank[0]]
 
 
 def _ranked(complete: Sequence[TrialRecord], limits: Limits) -> list[TrialRecord]:

@@ -9,13 +9,12 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial
 
-from treetune.models.registry import FAMILIES
 from treetune.search.job.records import TrialRecord
 from treetune.search.planning.plan import Plan
 from treetune.search.sampling.family_sampler import FamilySampler
 from treetune.search.sampling.proposal import Proposal
+from treetune.search.sampling.standings import Standings
 from treetune.search.sampling.starter_queue import UNTRIED, Standing, StarterQueue
-from treetune.workers.messages import FIRST_FOLD_ERROR
 
 _FAILURES_TO_DROP_A_FAMILY = 3
 _TRIALS_FOR_EACH_SIDE_TRIAL = 16
@@ -44,6 +43,7 @@ class Sampler:
         self._side_families = [own.family.name for own in plan.side_plans]
         self._samplers = {own.family.name: FamilySampler(own, plan.limits, self._rng) for own in plan.all_plans}
         self._starters = StarterQueue(plan)
+        self._standings = Standings(plan)
         self._sound_starts = deque(plan.families.values() if plan.starts_soundly else ())
         self._n_begun: Counter[str] = Counter()
         self._trials_for_each_tpe_draw = 2 + n_lanes // _LANES_FOR_EACH_VARIATION
@@ -54,7 +54,8 @@ class Sampler:
 
     def propose(self, records: Sequence[TrialRecord]) -> Proposal | None:
         """Return the next config, given the trials that have ended, or None if every family does nothing but fail."""
-        families = [family for family in self._contenders if self._works(family, records)]
+        self._standings.catch_up(records)
+        families = [family for family in self._contenders if self._works(family)]
         if not families:
             return None
         if self._to_repeat:
@@ -62,11 +63,11 @@ class Sampler:
         sound_start = self._next_sound_start()
         if sound_start:
             return sound_start
-        proposal = self._side_trial_if_due(records) or self._contender(families, records)
+        proposal = self._side_trial_if_due() or self._contender(families)
         self._n_begun[proposal.family.name] += 1
         if self._plan.limits.one_model:
             return replace(proposal, time_factor=_ONLY_PICK_TIME)
-        if proposal.family.name == self._leader(records):
+        if proposal.family.name == self._leader():
             return replace(proposal, time_factor=_LEADER_TIME)
         return proposal
 
@@ -102,35 +103,34 @@ class Sampler:
                 return replace(proposal, is_starter=True)
         return None
 
-    def _side_trial_if_due(self, records: Sequence[TrialRecord]) -> Proposal | None:
+    def _side_trial_if_due(self) -> Proposal | None:
         """Try for each family's own pick right after the first trial, so that a short search has it, then seldom."""
         for family in self._side_families:
             n_own = self._n_begun[family] - len(self._failures[family])
-            if self._is_due(family, n_own, records) and self._works(family, records):
+            if self._is_due(family, n_own) and self._works(family):
                 proposal = self._samplers[family].starter_or_sample(max(n_own - 1, 0))
                 pick = proposal.family.pick
                 return replace(proposal, time_factor=pick.first_trial_time) if pick and not n_own else proposal
         return None
 
-    def _is_due(self, side_family: str, n_own: int, records: Sequence[TrialRecord]) -> bool:
+    def _is_due(self, side_family: str, n_own: int) -> bool:
         """Go by the count of trials. In a race, where most are short heats, go by their time as well."""
         if self._n_begun.total() <= _TRIALS_FOR_EACH_SIDE_TRIAL * n_own:
             return False
         if not (self._plan.is_raced and n_own):
             return True
-        own = [record.seconds for record in records if record.registered_family == side_family]
-        all_seconds = sum(record.seconds for record in records)
-        return len(own) >= n_own and all_seconds >= _TRIALS_FOR_EACH_SIDE_TRIAL * sum(own)
+        seconds = self._standings.seconds
+        have_ended = self._standings.n_ended[side_family] >= n_own
+        return have_ended and sum(seconds.values()) >= _TRIALS_FOR_EACH_SIDE_TRIAL * seconds.get(side_family, 0.0)
 
-    def _contender(self, families: list[str], records: Sequence[TrialRecord]) -> Proposal:
+    def _contender(self, families: list[str]) -> Proposal:
         if self._plan.is_random:
             return self._samplers[self._rng.choice(families)].at_random()
-        starter = self._next_starter({family: self._standing(family, _telling(records)) for family in families})
+        starter = self._next_starter({family: self._standings.telling[family] for family in families})
         if starter:
             return starter
-        standings = {family: self._standing(family, records) for family in families}
         # Leaders get most of the trials, and no family gets none.
-        ranked = sorted(families, key=standings.__getitem__)
+        ranked = sorted(families, key=self._standings.overall.__getitem__)
         [family] = self._rng.choices(ranked, weights=[1 / rank**1.5 for rank in range(1, len(ranked) + 1)])
         sampler = self._samplers[family]
         return sampler.vary() if self._n_begun[family] % self._trials_for_each_tpe_draw else sampler.sample()
@@ -143,33 +143,15 @@ class Sampler:
                 return replace(proposal, is_starter=True)
         return None
 
-    def _leader(self, records: Sequence[TrialRecord]) -> str | None:
+    def _leader(self) -> str | None:
         """Name the family whose trials may take longer: the best so far, or at first the one that starts."""
         is_table = all(own.problem.input_kind == "table" for own in self._plan.families.values())
         if self._plan.is_random or not (self._plan.is_timed and is_table):
             return None
-        standings = {family: self._standing(family, _telling(records)) for family in self._contenders}
+        standings = {family: self._standings.telling[family] for family in self._contenders}
         tried = [family for family, standing in standings.items() if standing != UNTRIED]
         return min(tried, key=standings.__getitem__, default=self._starters.first_family)
 
-    def _standing(self, family: str, records: Sequence[TrialRecord]) -> Standing:
-        results = [
-            (self._plan.limits.excess(record), self._comparable_error(record, record.error))
-            for record in records
-            if record.state != "failed" and record.error is not None and record.registered_family == family
-        ]
-        return Standing(*min(results), len(results)) if results else UNTRIED
-
-    def _comparable_error(self, record: TrialRecord, error: float) -> float:
-        """In a race, most trials have seen only the first fold."""
-        return record.metrics.get(FIRST_FOLD_ERROR, error) if self._plan.is_raced else error
-
-    def _works(self, family: str, records: Sequence[TrialRecord]) -> bool:
+    def _works(self, family: str) -> bool:
         """Say whether the family is still worth trying. One that has completed a trial may fail more often."""
-        has_worked = any(record.state == "complete" and record.registered_family == family for record in records)
-        return len(self._failures[family]) < _FAILURES_TO_DROP_A_FAMILY * (3 if has_worked else 1)
-
-
-def _telling(records: Sequence[TrialRecord]) -> list[TrialRecord]:
-    """Leave out the trials of configs that are too simple to show what their family can do."""
-    return [record for record in records if not FAMILIES[record.registered_family].is_simple(record.config)]
+        return len(self._failures[family]) < _FAILURES_TO_DROP_A_FAMILY * (3 if family in self._standings.proven else 1)

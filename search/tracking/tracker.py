@@ -17,6 +17,7 @@ logger = logging.getLogger(__name__)
 Write = Callable[[JobRun], None]
 
 _RETRY_SECONDS = 1.0
+_SECONDS_BETWEEN_HELD_WRITES = 0.5
 
 
 class Tracker:
@@ -28,6 +29,8 @@ class Tracker:
         self._give_up = math.inf
         self._error: Exception | None = None  # of the latest attempt
         self._refusal: Exception | None = None  # of a write that was dropped
+        self._is_free = threading.Event()
+        self._is_free.set()
         self._writes.put(JobRun.open)
         self._thread = threading.Thread(target=self._work, daemon=True)
 
@@ -38,6 +41,13 @@ class Tracker:
     def write(self, write: Write) -> None:
         """Queue a write, which may be tried more than once."""
         self._writes.put(write)
+
+    def hold_back(self, is_held: bool) -> None:
+        """Slow the queued writes down, to leave this process's time to more urgent work, or let them run again."""
+        if is_held:
+            self._is_free.clear()
+        else:
+            self._is_free.set()
 
     def write_now_if_up(self, write: Write) -> None:
         """Write what must be durable before the caller goes on. While MLflow is down it waits with the others."""
@@ -52,6 +62,7 @@ class Tracker:
     def close(self, patience: float) -> str | None:
         """Finish the writes, giving an MLflow that is down `patience` seconds, and return why any are missing."""
         self._writes.put(None)
+        self.hold_back(False)
         self._give_up = time.monotonic() + patience
         while self._thread.is_alive() and not (self._error and self._is_out_of_time()):
             self._thread.join(0.1)
@@ -64,6 +75,7 @@ class Tracker:
     def _work(self) -> None:
         retrying = Retrying(stop=lambda _: self._is_out_of_time(), wait=wait_fixed(_RETRY_SECONDS), reraise=True)
         for write in iter(self._writes.get, None):
+            self._is_free.wait(_SECONDS_BETWEEN_HELD_WRITES)
             try:
                 retrying(self._attempt, write)
             except Exception:  # time has run out, and `close` says why

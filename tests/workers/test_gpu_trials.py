@@ -152,7 +152,7 @@ def test_a_trial_that_cannot_fit_fails_with_its_reason_and_frees_its_memory():
 def test_a_pruned_trial_frees_its_memory():
     def prune(rung):
         assert rung.latency_ms > 0
-        raise SystemExit  # as Tune ends a trial
+        raise SystemExit  # no Exception, as when a trial is pruned
 
     with SimulatedGPU().plugged_in() as gpu:
         with pytest.raises(SystemExit) as caught:

@@ -6,20 +6,14 @@ import re
 import subprocess
 import sys
 from pathlib import Path
-from unittest import mock
 
 import pytest
 import ray
 from ray._private import ray_constants, services, utils, worker
 from ray._private.node import Node
 from ray._private.workers import setup_worker
-from ray.air._internal import usage
-from ray.tune import tune
-from ray.tune.execution.tune_controller import TuneController
-from ray.tune.experiment import Trial
 from support import RAY_OFF
 
-from treetune.search.execution import environment
 from treetune.workers import ray_internals
 
 ROOT = Path(__file__).parents[2]
@@ -43,7 +37,6 @@ REPLACEMENTS = [
     (ray_internals.skip_cluster_daemons, Node, "start_api_server", Node.start_head_processes),
     (ray_internals.skip_cluster_daemons, Node, "start_monitor", Node.start_head_processes),
     (ray_internals.skip_cluster_daemons, Node, "start_log_monitor", Node.start_ray_processes),
-    (ray_internals.skip_callback_census, usage, "tag_callbacks", tune.run),
     (replace_worker_script, ray_constants, "SETUP_WORKER_FILENAME", Node.__init__),
 ]
 each_replacement = pytest.mark.parametrize(
@@ -115,45 +108,24 @@ def test_a_worker_remembers_the_gpus_of_its_node(monkeypatch):
     assert ray_internals.visible_gpus_of_node() == ["15", "13"]
 
 
-def test_a_tune_trial_knows_its_actor():
-    trial = Trial("any", stub=True)
-    assert ray_internals.actor_of(trial) is None
-    actor = mock.Mock()
-    trial.set_ray_actor(actor)
-    assert ray_internals.actor_of(trial) is actor
-
-
-def test_a_scheduler_may_list_and_stop_trials():
-    controller = mock.create_autospec(TuneController, instance=True)
-    controller._resource_updater = None  # which its constructor would set
-    trial = object()
-    controller.get_live_trials.return_value = [trial]
-    as_a_scheduler_gets_it = TuneController._wrapped(controller)
-    assert {"get_live_trials", "stop_trial"} <= as_a_scheduler_gets_it._runner_whitelist_attr
-    assert ray_internals.live_trials(as_a_scheduler_gets_it) == [trial]
-    ray_internals.stop_trial(as_a_scheduler_gets_it, trial)
-    controller.stop_trial.assert_called_once_with(trial)
-
-
 def test_the_raylet_still_has_the_undocumented_settings():
     raylet = Path(services.RAYLET_EXECUTABLE).read_bytes()
     unknown = [name for name in ray_internals.EMBEDDED_SETTINGS if name.removeprefix("RAY_").encode() not in raylet]
     assert not unknown
 
 
-def test_ray_still_reads_the_switches_that_keep_it_on_this_machine_and_those_of_tune():
+def test_ray_still_reads_the_switches_that_keep_it_on_this_machine():
     folders = [
         "_common/usage",
         "data/_internal/usage",
         "dashboard/modules/metrics",
         "dashboard/modules/usage_stats",
-        "tune",
     ]
     files = [Path(ray_constants.__file__)]
     for folder in folders:
         files += (RAY_FOLDER / folder).rglob("*.py")
     source = "".join(file.read_text() for file in files)
-    assert [name for name in [*RAY_OFF, *environment._TUNE_ENVIRONMENT] if f'"{name}"' not in source] == []
+    assert [name for name in RAY_OFF if f'"{name}"' not in source] == []
     usage_reporter = RAY_FOLDER / "dashboard/modules/usage_stats/usage_stats_head.py"
     assert "~/ray_bootstrap_config.yaml" in usage_reporter.read_text()
 
@@ -169,16 +141,11 @@ PUBLIC_MODULES = {
     "ray.data",
     "ray",
     "ray.exceptions",
-    "ray.tune",
-    "ray.tune.experiment",
-    "ray.tune.schedulers",
-    "ray.tune.search",
 }
 PRIVATE_NAME = re.compile(
-    r"\b(ray|tune)(\.\w+)*\._(?!_)"  # a module or attribute of Ray's with an underscore
+    r"\bray(\.\w+)*\._(?!_)"  # a module or attribute of Ray's with an underscore
     r"|\bray\.scripts\b"
-    r"|\btune_controller\."
-    r"|\b(temporary_state|original_visible_accelerator_ids|_temp_dir)\b"
+    r"|\b(original_visible_accelerator_ids|_temp_dir)\b"
     r"|\bRAY_[a-z]"  # the raylet's own settings
 )
 
@@ -207,8 +174,6 @@ def is_private_module(name):
         "from ray.tune.execution import tune_controller",
         "import ray.dashboard",
         "import_module('ray.air._internal.usage')",
-        "trial.temporary_state",
-        "tune_controller.get_trials()",
         "ray.init(_temp_dir=folder)",
     ],
 )

@@ -19,7 +19,7 @@ from treetune.workers import ray_internals
 from treetune.workers.forking import fork_client
 from treetune.workers.process import importing_quickly
 
-_PRELOADED = ("treetune.workers.trainable", "treetune.workers.trial", "treetune.workers.mapping")
+_PRELOADED = ("treetune.workers.lane", "treetune.workers.trial", "treetune.workers.mapping")
 
 
 def start_fork_server(address: Path) -> None:

@@ -16,68 +16,69 @@ TIMEOUT = 1.0
 FOR_EVER = 3600
 
 
-def slow_to_import_and_endless(config, shared):
-    """The real trainable, after imports that outlast the timeout."""
-    from treetune.workers.trainable import run_trial
-    from treetune.workers.trial import Trial
+def worker_types():
+    """Define the workers once Ray may be imported."""
+    from treetune.workers.lane import LaneWorker
+    from treetune.workers.messages import Rung
 
-    time.sleep(3 * TIMEOUT)
-    Path(os.environ["TREETUNE_HOME"], "imported").touch()
-    with mock.patch.object(Trial, "run", lambda trial: time.sleep(FOR_EVER)):
-        run_trial(config, shared)
+    class SlowToImportAndEndless(LaneWorker):
+        def prepare(self, order):
+            time.sleep(3 * TIMEOUT)
+            Path(os.environ["TREETUNE_HOME"], "imported").touch()
+
+        def train(self, order, on_rung):
+            time.sleep(FOR_EVER)
+
+    class NeverImported(LaneWorker):
+        def prepare(self, order):
+            time.sleep(FOR_EVER)
+
+    class Faltering(LaneWorker):
+        """Its trial 1 falls far behind, and its trial 3 leaves the process useless."""
+
+        def train(self, order, on_rung):
+            if order.number == 1:
+                on_rung(Rung(0, math.inf, 1, ()))
+                Path(os.environ["TREETUNE_HOME"], "went_on").touch()
+            if order.number == 3:
+                raise RuntimeError("the device is broken")
+            return super().train(order, on_rung)
+
+    return SlowToImportAndEndless, NeverImported, Faltering
 
 
-def never_imported(config, shared):
-    time.sleep(FOR_EVER)
-
-
-def counting_announcements(config, shared):
-    """The real trainable, which leaves a line for each time that it says it is ready."""
-    from ray import tune
-
-    from treetune.workers.trainable import READY, run_trial
-
-    def report(result, real_report=tune.report):
-        if READY in result:
-            with Path(os.environ["TREETUNE_HOME"], "announcements").open("a") as file:
-                print(os.getpid(), file=file)
-        real_report(result)
-
-    with mock.patch.object(tune, "report", report):
-        run_trial(config, shared)
-
-
-def run_job(scratch, trainable, startup_seconds, n_trials=1, **settings):
+def run_job(worker_type, startup_seconds, n_trials=1, **settings):
     """Return the state, reason and worker of a job's first `n_trials` trials."""
     import ray
     from without_coordinator import new_job
 
     from treetune.search.coordination.trials import StopTrials
-    from treetune.search.execution import tuning
+    from treetune.search.execution import lanes
 
-    trials, dataset = new_job(trainable.__name__, trials=n_trials, **settings)
+    trials, dataset = new_job(worker_type.__name__, trials=n_trials, **settings)
 
     def on_step():
         if len(trials.records) == n_trials:
             raise StopTrials
 
-    with mock.patch.object(tuning, "_STARTUP_SECONDS", startup_seconds), contextlib.suppress(StopTrials):
-        tuning.run_trials(trainable, trials, ray.put(dataset), lambda: Counter({0.0: 1}), scratch / "tune", on_step)
+    with mock.patch.object(lanes, "_STARTUP_SECONDS", startup_seconds), contextlib.suppress(StopTrials):
+        lanes.LanePool(trials, ray.put(dataset), lambda: Counter({0.0: 1}), worker_type).run(on_step)
     return [{"state": record.state, "reason": record.reason, "worker": record.worker} for record in trials.records]
 
 
 def main(scratch):
-    embedded_ray = EmbeddedRay(scratch)
-    variables_before_ray = set(os.environ)
-    embedded_ray.start(1)
+    EmbeddedRay(scratch).start(1)
+    from treetune.search.sampling.pruning import Pruner
+
+    endless, never_imported, faltering = worker_types()
     seen = {
-        "endless": run_job(scratch, slow_to_import_and_endless, math.inf, trial_timeout=TIMEOUT),
+        "endless": run_job(endless, math.inf, trial_timeout=TIMEOUT),
         "imported": (scratch / "imported").exists(),
-        "never_imported": run_job(scratch, never_imported, 2.0, trial_timeout=TIMEOUT),
-        "healthy": run_job(scratch, counting_announcements, math.inf, n_trials=2),
-        "announcements": (scratch / "announcements").read_text().split(),
-        "added_variables": sorted(set(os.environ) - variables_before_ray),
+        "never_imported": run_job(never_imported, 2.0, trial_timeout=TIMEOUT),
     }
+    with mock.patch.object(Pruner, "is_weak", lambda pruner, family, rung: rung.error == math.inf):
+        seen["faltering"] = run_job(faltering, math.inf, n_trials=5)
+    seen["went_on"] = (scratch / "went_on").exists()
     (scratch / "seen.json").write_text(json.dumps(seen))
 
 

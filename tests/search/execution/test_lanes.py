@@ -20,11 +20,15 @@ def test_a_worker_that_never_ends_its_imports_has_a_bound_of_its_own(seen):
     assert (trial["state"], trial["reason"]) == ("failed", "Its worker did not load its libraries and the data in 2 s.")
 
 
-def test_only_a_workers_first_trial_costs_a_message(seen):
-    assert [trial["state"] for trial in seen["healthy"]] == ["complete", "complete"]
-    [worker] = {trial["worker"] for trial in seen["healthy"]}
-    assert seen["announcements"] == [worker.rpartition(":")[2]]
+def test_a_pruned_trial_stops_at_its_rung_and_leaves_its_worker_to_the_next(seen):
+    trials = seen["faltering"][:3]
+    assert [trial["state"] for trial in trials] == ["complete", "pruned", "complete"]
+    assert len({trial["worker"] for trial in trials}) == 1
+    assert not seen["went_on"]
 
 
-def test_no_setting_of_tune_is_added_to_the_environment_while_rays_threads_may_read_it(seen):
-    assert not [name for name in seen["added_variables"] if name.startswith("TUNE_")]
+def test_a_worker_that_raises_is_replaced(seen):
+    first, *_, broken, last = seen["faltering"]
+    assert broken["reason"] == "Its worker died. RuntimeError: the device is broken"
+    assert last["state"] == "complete"
+    assert last["worker"] != first["worker"]
