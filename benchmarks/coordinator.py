@@ -99,8 +99,11 @@ def run_job(home: Path, slots: int, n_stints: int, seconds: float, is_raced: boo
     limit = {"budget": "2h"} if is_raced else {"trials": 10 * n_stints}
     spec = make_spec({"target": "y", "families": "treenet", **limit})
     draft = draft_job(new_record(spec, "sleep", time.time()), {"data": table})
-    order = TrialOrder(0, "treenet", TreeNetConfig(epochs=3, width=64), "log_loss", seed=0)
-    heat = Trial(replace(order, is_heat=True), draft.prepared.dataset).carry_out()
+    order = TrialOrder(0, "treenet", TreeNetConfig(epochs=1, width=64), "log_loss", seed=0)
+    # A heat that would add to the results' blend, so that the usual share of them goes on.
+    heat = Trial(
+        replace(order, config=TreeNetConfig(epochs=5, width=64), is_heat=True), draft.prepared.dataset
+    ).carry_out()
     result = Trial(order, draft.prepared.dataset).run()
     folder = JobFolder.spool(draft.record.id)
     draft.write_files(folder)

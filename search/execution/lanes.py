@@ -1,5 +1,6 @@
 """One Ray actor for each busy lane, and the loop that carries orders to them and reports back to `Trials`."""
 
+import gc
 import sys
 import time
 from collections.abc import Callable
@@ -62,6 +63,7 @@ class LanePool:
     def run(self, on_step: Callable[[], None]) -> None:
         """Run trials until there are no more to begin and all have ended, or until `on_step` raises."""
         sys.setswitchinterval(_GIL_TURN_SECONDS)
+        gc.freeze()  # a full collection of the imported libraries' objects would stall every lane
         try:
             while True:
                 self._fill_lanes()
@@ -111,19 +113,19 @@ class LanePool:
         if not calls or not ray.wait(calls, timeout=_STEP_SECONDS)[0]:
             return
         answered, _ = ray.wait(calls, num_returns=len(calls), timeout=0)
+        heard = []
         for call in answered:
-            lane = self._busy.get(call)
-            if lane is None:  # its order has just gone to a worker that fell idle
-                continue
             try:
                 report = ray.get(call)
             except RayError as error:
-                self._dismiss(call)
                 cause = str(error).strip().rpartition("\n")[2]
-                self._trials.lose(lane.order.number, f"Its worker died. {cause}".strip())
+                self._trials.lose(self._busy[call].order.number, f"Its worker died. {cause}".strip())
+                self._dismiss(call)
             else:
-                del self._busy[call]
-                self._advance(lane, report)
+                heard.append((self._busy.pop(call), report))
+        # A rung is answered at once, where a result must be stored and the next trial drawn.
+        for lane, report in sorted(heard, key=lambda pair: pair[0].stage == "training" and pair[1].is_final):
+            self._advance(lane, report)
 
     def _advance(self, lane: _Lane, report: Report) -> None:
         """Make a worker's next call. Before it trains, its answers hold no report."""

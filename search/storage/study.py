@@ -2,6 +2,8 @@
 
 import json
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -34,21 +36,35 @@ class _Journal(BaseJournalBackend):
     def __init__(self, store: JobStore) -> None:
         self._store = store
         self._entries = store.read_journal()
+        self._n_stored = len(self._entries)
+        self._is_deferring = False
 
     def read_logs(self, log_number_from: int) -> list[dict[str, Any]]:
         return [json.loads(entry) for entry in self._entries[log_number_from:]]
 
     def append_logs(self, logs: list[dict[str, Any]]) -> None:
         entries = [json.dumps(log, separators=(",", ":")) for log in logs]
-        self._store.append_journal(len(self._entries), entries)
+        if not self._is_deferring:
+            self._store.append_journal(self._n_stored, self._entries[self._n_stored :] + entries)
+            self._n_stored = len(self._entries) + len(entries)
         self._entries += entries
+
+    @contextmanager
+    def deferring(self) -> Iterator[None]:
+        """Let the block's entries reach the store with the next one after it, since each write waits for a disk."""
+        self._is_deferring = True
+        try:
+            yield
+        finally:
+            self._is_deferring = False
 
 
 class Study:
     """A job's trials, as an Optuna study in its store. A trial's number is its number in the study."""
 
     def __init__(self, store: JobStore) -> None:
-        self._storage = JournalStorage(_Journal(store))
+        self._journal = _Journal(store)
+        self._storage = JournalStorage(self._journal)
         found = [study for study in self._storage.get_all_studies() if study.study_name == STUDY_NAME]
         if not found:
             self._storage.create_new_study([optuna.study.StudyDirection.MINIMIZE], STUDY_NAME)
@@ -69,8 +85,9 @@ class Study:
         """Record how a trial ended."""
         record = ended.record
         trial_id = self._storage.get_trial_id_from_study_id_trial_number(self._id, record.number)
-        self._storage.set_trial_user_attr(trial_id, "notes", {"curve": ended.curve, "artifacts": ended.artifacts})
-        self._storage.set_trial_user_attr(trial_id, "record", record.model_dump())
+        with self._journal.deferring():
+            self._storage.set_trial_user_attr(trial_id, "notes", {"curve": ended.curve, "artifacts": ended.artifacts})
+            self._storage.set_trial_user_attr(trial_id, "record", record.model_dump())
         values = [record.error] if record.state == "complete" and record.error is not None else None
         self._storage.set_trial_state_values(trial_id, _STATES[record.state], values)
 

@@ -22,6 +22,7 @@ _TRIALS = f"{_STATE}/trials"
 _SMALL_INPUTS = ("data/split.npz", "data/problem.json", "data/samples.json")
 _LARGE_INPUTS = ("data/[xy].npy", "test/[xy].npy", "backbone-*.safetensors")
 _CONTENT = "content"
+_COPY_BYTES = 2**22  # each read and write takes the GIL from the loop that feeds the lanes
 
 
 class Uploads:
@@ -120,7 +121,7 @@ class JobArchive:
         """Upload a trial's folder as one file, so that it arrives whole or not at all."""
         with tempfile.TemporaryDirectory(dir=self._folder.path) as scratch:
             packed = Path(scratch, f"{number}.tar")
-            with tarfile.open(packed, "w") as tar:
+            with tarfile.TarFile(packed, "w", copybufsize=_COPY_BYTES) as tar:
                 tar.add(self._folder.trial(number), ".")
             self._client.log_artifact(self._run_id, str(packed), _TRIALS)
 

@@ -15,7 +15,7 @@ from treetune.search.control.jobs import find_job
 
 pytestmark = pytest.mark.slow
 JOB = "hardy"
-TRIAL = "ray::ImplicitFunc"
+TRIAL = "ray::LaneWorker"
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +86,7 @@ def test_mlflow_is_down_for_30_seconds_and_meanwhile_a_trial_hangs(cluster, goes
     killed = time.monotonic()
     last_worker = re.findall(r", on .*:(\d+)\)", find_job(JOB).store.read_log().decode())[-1]
     hung = psutil.Process(int(last_worker))  # a new process would be given time for its imports
-    wait_for(lambda: hung.cmdline()[0].startswith(f"{TRIAL}.train"))
+    wait_for(lambda: hung.cmdline()[0].startswith((f"{TRIAL}.begin", f"{TRIAL}.go_on")))
     hung.send_signal(signal.SIGSTOP)
     goes_on()
     time.sleep(max(killed + 30 - time.monotonic(), 0))

@@ -155,6 +155,26 @@ def test_a_worker_that_never_gets_ready_is_lost_and_its_config_tried_again(setti
     assert trials.begin().config == order.config
 
 
+def test_a_trials_end_is_one_write_which_a_full_disk_does_not_tear(monkeypatch):
+    trials, _ = new_job(trials=2)
+    order = trials.begin()
+    append = FileJobStore.append_journal
+    sizes = []
+
+    def append_from_the_second_try(store, position, entries):
+        sizes.append(len(entries))
+        if len(sizes) == 1:
+            raise OSError("No space left on device")
+        append(store, position, entries)
+
+    monkeypatch.setattr(FileJobStore, "append_journal", append_from_the_second_try)
+    with pytest.raises(OSError, match="No space"):
+        trials.lose(order.number, "Its worker died.")
+    trials.stop_running("The search broke off.", "failed")
+    assert len(sizes) == 2
+    assert [record.reason for record in resume_after_a_crash().records] == ["The search broke off."]
+
+
 def test_a_trial_frees_its_lane_at_once_and_is_recorded_only_when_its_files_are_durable():
     copy = Future()
     trials, dataset = new_job(trials=1, archive=lambda number: copy)

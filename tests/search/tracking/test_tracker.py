@@ -113,3 +113,15 @@ def test_patiently_repeats_through_an_outage_and_warns_once(caplog):
 def test_patiently_raises_a_refusal_any_other_error_and_an_outage_that_lasts(error, seconds):
     with pytest.raises(type(error)):
         patiently(Flaky(error), seconds)
+
+
+def test_held_writes_wait_until_they_are_let_go(record, monkeypatch):
+    monkeypatch.setattr(tracker_module, "_SECONDS_BETWEEN_HELD_WRITES", 3600)
+    tracker = Tracker(JobRun(record))
+    tracker.hold_back(True)
+    tracker.write(write := Flaky())
+    tracker.start()
+    tracker._thread.join(0.2)
+    assert (tracker.run.run_id, write.n_calls) == (None, 0)
+    assert tracker.close(patience=60) is None
+    assert write.n_calls == 1
