@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 from direct import held_out_test, on_each_core, subset, train
 from harness import print_header, print_row, scratch_home, search, table_suite
-from sklearn.linear_model import LogisticRegression
 from swept import Swept, sweep
 
 import treetune
 from treetune.inputs.dataset import Examples
 from treetune.inputs.preparing.images.image_data import prepare_images
-from treetune.inputs.preparing.prepared import PreparedData
 from treetune.inputs.preparing.table_data import prepare_table
 from treetune.models.metrics import accuracy, mse
 from treetune.search.results.comparing.baselines import fit_baseline
@@ -23,9 +21,26 @@ from treetune.search.tracking.client import open_client
 
 SARCOS_SEEDS = 3
 SARCOS_TRAINING = {"preset": "sarcos", "growth_epochs": 30, "epochs": 150, "batch_size": 128, "learning_rate": 0.003}
-CIFAR_EPOCHS = {15_000: 10, 2_500: 30, 250: 100}
-CIFAR_MODELS: dict[str, dict[str, Any]] = {"ANT": {}, "Fixed CNN": {"root_depth": 3, "max_levels": 0}}
-SPLITTING = {"router": "conv_mlp", "solver": "linear", "width": 16, "kernel": 5, "min_gain": -1, "max_levels": 3}
+CIFAR_SECONDS = 150
+CIFAR_SEEDS = 3
+CIFAR_CLASSES = ("plane", "car", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
+CIFAR_MODELS: dict[str, dict[str, Any]] = {"ANT": {}, "Fixed CNN": {"root_depth": 4, "max_levels": 0}}
+SPLITTING = {
+    "split_by_classes": False,
+    "root_depth": 1,
+    "widening": 1,
+    "optimizer": "adamw",
+    "learning_rate": 0.004,
+    "batch_size": 64,
+    "growth_epochs": 13,
+    "epochs": 30,
+    "router": "conv_mlp",
+    "solver": "linear",
+    "width": 16,
+    "kernel": 5,
+    "min_gain": -1,
+    "max_levels": 3,
+}
 ROUTED_MODELS: dict[str, dict[str, Any]] = {
     "Narrow ANT": {**SPLITTING, "transformer": "conv"},
     "No transformers": {**SPLITTING, "transformer": "none", "max_levels": 2},
@@ -89,43 +104,44 @@ def sarcos(data: Path) -> None:
     print_row(["Linear", linear, "", "", (len(problem.features) + 1) * problem.n_outputs, ""])
 
 
-def linear_accuracy(prepared: PreparedData) -> float:
-    """Logistic regression on the pixels, its penalty chosen on the validation images."""
-    dataset, test = prepared.dataset, held_out_test(prepared)
-    x, y = dataset.examples.x.reshape(len(dataset.folds), -1) / np.float32(255) - 0.5, dataset.examples.y
-    fit, held = dataset.training_rows(0), dataset.validation_rows(0)
-    models = [LogisticRegression(C=c, max_iter=300, tol=1e-3).fit(x[fit], y[fit]) for c in (0.001, 0.01, 0.1)]
-    best = max(models, key=lambda model: model.score(x[held], y[held]))
-    return float(best.score(test.x.reshape(len(test.y), -1) / np.float32(255) - 0.5, test.y))
-
-
-def cifar_run(data: Path, job: tuple[int, str]) -> list[object]:
-    n_images, name = job
-    prepared = subset(prepare_images(data / "cifar10_15k.npz"), n_images)
-    if name == "Linear":
-        return [n_images, name, f"{linear_accuracy(prepared):.1%}", 3073 * 10, *[""] * 4]
-    model, result = train(prepared, "ant", {"epochs": CIFAR_EPOCHS[n_images], **(CIFAR_MODELS | ROUTED_MODELS)[name]})
-    test, metrics = held_out_test(prepared), result.metrics
-    row = [n_images, name, f"{accuracy(test.y, model.predict_encoded(test.x)):.1%}", *result.fold_sizes[0]]
-    depth = max(leaf["transformers"] for leaf in result.artifacts["leaves.json"])
-    if name == "Fixed CNN":
-        return [*row, depth, "", ""]
-    errors = f"{1 - metrics['grown_val_accuracy']:.1%} to {1 - metrics['refined_val_accuracy']:.1%}"
-    return [*row, depth, errors, f"{metrics['grown_decidedness']:.2f} to {metrics['refined_decidedness']:.2f}"]
+def cifar_run(data: Path, job: tuple[str, int]) -> list[object]:
+    name, seed = job
+    prepared = prepare_images(data / "cifar10_15k.npz")
+    model, result = train(prepared, "ant", CIFAR_MODELS[name], CIFAR_SECONDS, seed)
+    test = held_out_test(prepared)
+    accuracies = [f"{accuracy(test.y, model.predict_encoded(test.x, way)):.1%}" for way in (None, "single_path")]
+    leaves = result.artifacts["leaves.json"]
+    held = [[CIFAR_CLASSES[int(label)] for label, share in leaf["classes"].items() if share > 0.05] for leaf in leaves]
+    return [name, seed, *accuracies, result.fold_sizes[0][0], "; ".join(map(", ".join, held))]
 
 
 def cifar(data: Path) -> None:
-    print_cifar(data, [(n_images, name) for n_images in CIFAR_EPOCHS for name in (*CIFAR_MODELS, "Linear")])
+    print_header("Model", "Seed", "Test accuracy", "Single-path", "Parameters", "Each leaf's classes")
+    jobs = [(name, seed) for seed in range(CIFAR_SEEDS) for name in CIFAR_MODELS]
+    for row in on_each_core(partial(cifar_run, data), jobs):
+        print_row(row)
+
+
+def routed_run(data: Path, name: str) -> list[object]:
+    prepared = subset(prepare_images(data / "cifar10_15k.npz"), 2_500)
+    model, result = train(prepared, "ant", ROUTED_MODELS[name])
+    test, metrics = held_out_test(prepared), result.metrics
+    depth = max(leaf["transformers"] for leaf in result.artifacts["leaves.json"])
+    errors = f"{1 - metrics['grown_val_accuracy']:.1%} to {1 - metrics['refined_val_accuracy']:.1%}"
+    decidedness = f"{metrics['grown_decidedness']:.2f} to {metrics['refined_decidedness']:.2f}"
+    return [
+        name,
+        f"{accuracy(test.y, model.predict_encoded(test.x)):.1%}",
+        *result.fold_sizes[0],
+        depth,
+        errors,
+        decidedness,
+    ]
 
 
 def routers(data: Path) -> None:
-    print_cifar(data, [(2_500, name) for name in ROUTED_MODELS])
-
-
-def print_cifar(data: Path, jobs: list[tuple[int, str]]) -> None:
-    names = ("Test accuracy", "Parameters", "Leaves", "Depth", "Refinement: val error", "Refinement: decidedness")
-    print_header("Images", "Model", *names)
-    for row in on_each_core(partial(cifar_run, data), jobs):
+    print_header("Model", "Test accuracy", "Parameters", "Leaves", "Depth", "Refinement: val error", "Decidedness")
+    for row in on_each_core(partial(routed_run, data), ROUTED_MODELS):
         print_row(row)
 
 

@@ -17,6 +17,7 @@ from treetune.models.saved import SavedModel
 from treetune.models.settings.backbone import FrozenBackbone
 from treetune.models.training.neural_tree import count_parameters
 from treetune.models.vision.pretrained import FeatureExtractor, fetch_weights
+from treetune.models.vision.views import as_seen
 from treetune.search.job.spec import make_spec
 from treetune.search.planning.plan import make_plan
 from treetune.workers.messages import TrialOrder, TrialResult
@@ -29,7 +30,7 @@ _features: dict[tuple[str, FrozenBackbone], Features] = {}
 
 
 def train(
-    data: PreparedData, family: str, pins: dict[str, Any], seconds: float = math.inf
+    data: PreparedData, family: str, pins: dict[str, Any], seconds: float = math.inf, seed: int = 0
 ) -> tuple[Predictor, TrialResult]:
     """Train the family's first starter under `pins`, as `--families FAMILY --trials 1 --set ...` does.
 
@@ -38,6 +39,7 @@ def train(
         family: Its public name.
         pins: Its fixed parameters.
         seconds: The trial's time.
+        seed: The trial's.
 
     Returns:
         The predictor of all folds' models together, and the trial's result.
@@ -46,7 +48,7 @@ def train(
     plan = make_plan(make_spec({"families": family, "set": {family: pins}}), problem)
     searched = plan.families[family]
     config = searched.config(searched.starters()[0])
-    order = TrialOrder(0, searched.family.name, config, plan.metric.name, seed=0, seconds=seconds)
+    order = TrialOrder(0, searched.family.name, config, plan.metric.name, seed=seed, seconds=seconds)
     dataset = data.dataset
     backbone = searched.family.frozen_backbone(config)
     if backbone is not None:
@@ -64,8 +66,7 @@ def frozen_features(dataset: Dataset, backbone: FrozenBackbone) -> Features:
         weights = fetch_weights(backbone)
         images = dataset.examples.x
         extractor = FeatureExtractor(backbone, weights)
-        views = [images, images[:, :, ::-1]] if backbone.mirror else [images]
-        x = np.concatenate([extractor.extract(view) for view in views])
+        x = np.concatenate([extractor.extract(as_seen(images, view)) for view in backbone.views])
         _features[key] = Features(x, np.frombuffer(weights, np.uint8), count_parameters(extractor))
     return _features[key]
 

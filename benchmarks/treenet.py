@@ -12,7 +12,8 @@ from treetune.inputs.dataset import Examples
 from treetune.inputs.preparing.images.image_data import prepare_images
 from treetune.models.metrics import accuracy, oracle_accuracy
 
-BASE = {"heads": 4, "depth": 3, "width": 16, "share_depth": 1, "dropout": 0.0, "augment": "none", "epochs": 6}
+NETWORK = {"backbone": "small", "heads": 4, "depth": 3, "width": 16, "share_depth": 1, "dropout": 0.0}
+BASE = NETWORK | {"optimizer": "adamw", "learning_rate": 0.005, "batch_size": 64, "augment": "none", "epochs": 6}
 INDEPENDENT = "Independent (k = 4), sharing 1"
 # Each parameter with its further pins, and its values with their rows' names. A name that recurs is the same model.
 SWEEPS: dict[str, tuple[dict[str, Any], dict[Any, str]]] = {

@@ -43,6 +43,10 @@ class ANTConfig(EmbeddingConfig, ImageConfig):
     """The share of the validation loss that a candidate must save. Below 0, it forces growth."""
     inherit: bool = True
     """Start a candidate's solvers from the leaf's own where their input is the same. The paper does not."""
+    split_by_classes: bool = False
+    """Grow by teaching a router to part groups of confused classes, with a new transformer for each group."""
+    widening: int = 1
+    """Each transformer on a path is this many times as wide as the last, up to four times the first."""
     growth_epochs: int = 10
     growth_rows: int = 20_000
     """Growth trains on a sample of this many rows; refinement on all."""
@@ -66,6 +70,7 @@ class ANTConfig(EmbeddingConfig, ImageConfig):
         require_positive(self, "router_share", "kernel", "candidate_seeds")
         require_within(self, 1, len(_WIDTH_FACTORS), "candidate_widths")
         require_within(self, 0, 10**6, "pool_every", "cache_mb")
+        require_within(self, 1, 2, "widening")
         require_within(self, 0, 0.9, "dropout")
         require_within(self, -1, 0.9, "min_gain")
         require_within(self, 0.05, 0.9, "growth_share")
@@ -75,10 +80,16 @@ class ANTConfig(EmbeddingConfig, ImageConfig):
         """Say whether a transformer pools, given how many come before it on its path."""
         return self.pool_every > 0 and n_before % self.pool_every == 0
 
+    def widened(self, width: int, n_before: int) -> int:
+        """Return the width of a transformer that has `n_before` others before it on its path."""
+        return width * int(self.widening ** min(n_before, 2))
+
     @property
     def root_widths(self) -> list[int]:
         """The width of each transformer that the root starts with."""
-        return [] if self.transformer == "none" else [self.width] * self.root_depth
+        return [
+            self.widened(self.width, place) for place in range(0 if self.transformer == "none" else self.root_depth)
+        ]
 
     @property
     def widths(self) -> list[int]:

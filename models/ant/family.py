@@ -1,5 +1,6 @@
 """ANT's search space."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, get_args
@@ -27,6 +28,9 @@ if TYPE_CHECKING:
     from treetune.models.report import ScoredTrial, Section
 
 _TABLE_TURNS = (20, 22, 23)  # after the learned starters, to which a grown ANT adds little
+_IMAGE_TURNS = (1, 1.5, 2.5)
+_ROWS_OF_A_BRIEF_GROWTH = 4_000
+_LEAST_CLASSES_TO_GROUP = 4
 
 
 class ANTFamily(Family[ANTConfig]):
@@ -49,7 +53,7 @@ class ANTFamily(Family[ANTConfig]):
         return _image_starters(problem) if problem.image_shape else _table_starters(problem)
 
     def starter_turns(self, problem: Problem) -> Sequence[float]:
-        return super().starter_turns(problem) if problem.image_shape else _TABLE_TURNS
+        return _IMAGE_TURNS[: len(self.starters(problem))] if problem.image_shape else _TABLE_TURNS
 
     def sound_start(self, problem: Problem) -> Params | None:
         if problem.image_shape:
@@ -141,13 +145,18 @@ def _image_space(problem: Problem) -> Space:
         "kernel": Choice((3, 5)),
         "pool_every": Int(1, 2),
         "batch_norm": Choice((True, False)),
-        "root_depth": Int(1, 2),
+        "root_depth": Int(1, 3),
+        "split_by_classes": Choice((False, True) if _has_groups_of_classes(problem) else (False,)),
+        "widening": Int(1, 2, when={"split_by_classes": (True,)}),
+        "max_levels": Choice((ANTConfig.max_levels, 2, 1)),
+        "growth_rows": Choice((ANTConfig.growth_rows, _ROWS_OF_A_BRIEF_GROWTH)),
+        "optimizer": Choice(("adamw", "muon")),
         "augment": Choice(get_args(Augmentation)),
         "dropout": Choice((0.0, 0.1, 0.25)),
         "batch_size": sizes(problem, (32, 64, 128), on_a_gpu=(256, 512)),
-        "learning_rate": Float(1e-3, 1e-2, log=True),
+        "learning_rate": Float(1e-3, 2e-2, log=True),
         "weight_decay": Float(1e-2, 0.5, log=True),
-        "growth_epochs": Int(2, 30, log=True),
+        "growth_epochs": Int(1, 30, log=True),
         "epochs": Int(20, 200, log=True),
     }
 
@@ -181,7 +190,28 @@ def _image_starters(problem: Problem) -> list[Params]:
     }
     plain = {**training, "router": "conv_mlp", "transformer": "conv", "solver": "linear", "width": 32, "kernel": 5}
     deep = {**training, "router": "conv", "transformer": "double_conv", "solver": "gap", "width": 32, "kernel": 3}
-    return [deep, plain] if augment == "shift_flip" else [plain, deep]
+    if augment != "shift_flip":
+        return [plain, deep]
+    # One early, cheap split leaves nearly all of the time to refinement, where the accuracy comes from.
+    grouped = {
+        **deep,
+        "router": "gap",
+        "width": 16,
+        "widening": 2,
+        "root_depth": 3,
+        "split_by_classes": True,
+        "max_levels": 1,
+        "growth_rows": _ROWS_OF_A_BRIEF_GROWTH,
+        "growth_epochs": math.ceil(_ROWS_OF_A_BRIEF_GROWTH / problem.n_rows),
+        "optimizer": "muon",
+        "learning_rate": 0.015,
+        "batch_size": 128 if problem.n_rows >= _ROWS_OF_A_BRIEF_GROWTH else batch_size,
+    }
+    return [grouped, deep, plain] if _has_groups_of_classes(problem) else [deep, plain]
+
+
+def _has_groups_of_classes(problem: Problem) -> bool:
+    return problem.task == "classification" and problem.n_outputs >= _LEAST_CLASSES_TO_GROUP
 
 
 FAMILY = ANTFamily()

@@ -2,7 +2,7 @@
 
 from treetune.models.settings.space import Params
 
-_PLAIN: Params = {"root_depth": 1, "dropout": 0.0}
+_PLAIN: Params = {"root_depth": 1, "dropout": 0.0, "split_by_classes": False}
 _MNIST: Params = {**_PLAIN, "router": "conv_mlp", "transformer": "conv", "solver": "linear", "batch_norm": False}
 _CIFAR: Params = {
     **_PLAIN,

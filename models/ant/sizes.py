@@ -16,8 +16,8 @@ def root_parameters(config: ANTConfig, problem: Problem) -> int:
         return _linear_parameters(config, problem)
     total, shape = _stem(config, problem)
     count_transformer = _convolutions if config.transformer in NEED_IMAGES else _dense
-    for n_before in range(len(config.root_widths)):
-        size, shape = count_transformer(config, shape, n_before)
+    for n_before, width in enumerate(config.root_widths):
+        size, shape = count_transformer(config, shape, width, n_before)
         total += size
     return total + _solver(config, shape, problem.n_outputs)
 
@@ -44,16 +44,17 @@ def _stem(config: ANTConfig, problem: Problem) -> tuple[int, _Shape]:
     return layout.embedding_parameters(config), (layout.embedding_width(config),)
 
 
-def _dense(config: ANTConfig, shape: _Shape, n_before: int) -> tuple[int, _Shape]:
+def _dense(config: ANTConfig, shape: _Shape, width: int, n_before: int) -> tuple[int, _Shape]:
     """Return a dense transformer's parameters, and the shape of its output."""
-    n_layers = 2 if config.transformer == "residual" and n_before else 1
-    return n_layers * (math.prod(shape) + 1) * config.width, (config.width,)
+    d_in = math.prod(shape)
+    if config.transformer == "residual" and n_before:
+        return (d_in + 1) * width + (width + 1) * d_in, shape
+    return (d_in + 1) * width, (width,)
 
 
-def _convolutions(config: ANTConfig, shape: _Shape, n_before: int) -> tuple[int, _Shape]:
+def _convolutions(config: ANTConfig, shape: _Shape, width: int, n_before: int) -> tuple[int, _Shape]:
     """Return a convolutional transformer's parameters, and the shape of its output."""
     channels, *sides = shape
-    width = config.width
     kernel = config.kernel
     per_channel = 2 if config.batch_norm else 1  # a scale and a shift, or a bias
     if config.transformer == "conv":
@@ -65,7 +66,8 @@ def _convolutions(config: ANTConfig, shape: _Shape, n_before: int) -> tuple[int,
         if kernel % 2 == 0:  # the padding of each convolution adds a pixel
             sides = [side + 2 for side in sides]
     elif n_before:  # a bottleneck, with kernels of 1, 3 and 1
-        size = (1 + 9 + 1) * width**2
+        size = (2 * channels + 9 * width) * width
+        width = channels
     else:
         size = width * (9 * channels + per_channel)
     if config.pools(n_before) and min(sides) >= 2:

@@ -1,4 +1,4 @@
-"""AdamW through torch's fused kernel, and SOAP for the matrices if the config asks for it.
+"""AdamW through torch's fused kernel, and SOAP or Muon for the matrices if the config asks for it.
 
 `torch.optim.AdamW` imports the compiler when it is first built, which costs each worker about two seconds. Its
 functional form takes longer over its checks than a small network's update does.
@@ -15,8 +15,9 @@ from torch import Tensor
 
 from treetune.models.settings.config import OptimizerName
 from treetune.models.training.device import send
+from treetune.models.training.matrices.muon import Muon, suits_muon
+from treetune.models.training.matrices.soap import BETAS, Rate, Soap, suits_soap
 from treetune.models.training.neural_tree import Trainee
-from treetune.models.training.soap import BETAS, Rate, Soap, suits_soap
 
 _GAIN_RATE = 4.0  # a gain is near 1, where a weight is near 0.1
 _ADAMW_BETAS = (0.9, 0.99)
@@ -79,7 +80,7 @@ class Optimizer:
     Args:
         module: Whose parameters are trained, each at the multiple of the rate that its `rate_factor` gives.
         weight_decay: Decoupled, and applied only to matrices and kernels whose name ends in "weight".
-        kind: With "soap", those matrices that suit it get SOAP. All else gets AdamW.
+        kind: "soap" is for the matrices that suit it, and "muon" for convolutions. All else gets AdamW.
         stacked: By name, the parameters of several such modules, stacked. They are trained in place of the module's.
     """
 
@@ -90,7 +91,7 @@ class Optimizer:
         kind: OptimizerName = "adamw",
         stacked: Mapping[str, Tensor] | None = None,
     ) -> None:
-        matrices: list[tuple[Soap, float, float]] = []
+        matrices: list[tuple[Soap | Muon, float, float]] = []
         groups: dict[tuple[float, float], list[Tensor]] = defaultdict(list)  # by rate factor and weight decay
         for name, parameter in module.named_parameters():
             if not parameter.requires_grad:
@@ -102,13 +103,15 @@ class Optimizer:
             decays = name.endswith("weight") and parameter.ndim > 1
             if kind == "soap" and decays and suits_soap(parameter):
                 matrices.append((Soap(trained), factor, weight_decay))
+            elif kind == "muon" and decays and suits_muon(trained):
+                matrices.append((Muon(trained), factor, weight_decay))
             else:
                 groups[factor, weight_decay if decays else 0.0].append(trained)
         betas = BETAS if kind == "soap" else _ADAMW_BETAS
         others = [(_AdamW(group, betas), factor, decay) for (factor, decay), group in groups.items()]
-        self._parts: list[tuple[Soap | _AdamW, float, float]] = [*matrices, *others]
-        self._soaps = [soap for soap, _, _ in matrices]
-        self._trained = [*(soap.parameter for soap in self._soaps), *chain.from_iterable(groups.values())]
+        self._parts: list[tuple[Soap | Muon | _AdamW, float, float]] = [*matrices, *others]
+        self._soaps = [part for part, _, _ in matrices if isinstance(part, Soap)]
+        self._trained = [*(part.parameter for part, _, _ in matrices), *chain.from_iterable(groups.values())]
 
     @torch.no_grad()
     def step(self, learning_rate: float) -> None:

@@ -36,6 +36,8 @@ class TreeNetConfig(EmbeddingConfig, BackboneConfig, SeededConfig):
     """`trained` anneals the independent ensemble fully in the warm-up, and specialises it at a lower rate."""
     diversity: Diversity = "random_starts"
     """Whether heads differ in their first weights, in their sample of the rows, or in both."""
+    mirror_answers: bool = False
+    """Whether a network that is trained from scratch answers by the mean of its scores for an image and its mirror."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

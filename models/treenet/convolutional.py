@@ -5,12 +5,12 @@ import copy
 from torch import nn
 
 from treetune.inputs.problem import Problem
-from treetune.models.settings.backbone import QUICK
+from treetune.models.settings.backbone import QUICK, WHITENED
 from treetune.models.treenet.config import TreeNetConfig
 from treetune.models.treenet.layers import Branches, HeadwiseLinear
-from treetune.models.vision.layers import GlobalMean, Shape, shape_after
+from treetune.models.vision.layers import GlobalMax, GlobalMean, Shape, shape_after
 from treetune.models.vision.pretrained import tuned_stages
-from treetune.models.vision.scratch_networks import quick_stages, small_stages
+from treetune.models.vision.scratch_networks import quick_stages, small_stages, whitened_stages
 
 
 def trunk_and_heads(
@@ -26,7 +26,7 @@ def trunk_and_heads(
     """
     trunk, branches = _trunk_and_branches(config, shape, weights)
     n_channels, *sides = shape_after(nn.Sequential(trunk, branches[0]), shape)
-    pool = [GlobalMean()] if sides else []
+    pool = [GlobalMax() if config.backbone == WHITENED else GlobalMean()] if sides else []
     output = [nn.Dropout(config.dropout), HeadwiseLinear(config.heads, n_channels, problem.n_outputs)]
     if not len(branches[0]):
         return nn.Sequential(trunk, *pool), nn.Sequential(*output)
@@ -46,4 +46,6 @@ def _trunk_and_branches(
 
 
 def _scratch_stages(config: TreeNetConfig, shape: Shape) -> list[nn.Module]:
-    return quick_stages(shape) if config.backbone == QUICK else small_stages(shape, config.width, config.depth)
+    if config.backbone == QUICK:
+        return quick_stages(shape)
+    return (whitened_stages if config.backbone == WHITENED else small_stages)(shape, config.width, config.depth)

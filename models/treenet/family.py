@@ -10,11 +10,15 @@ from treetune.inputs.problem import Problem
 from treetune.models.base.family import Family
 from treetune.models.settings.backbone import (
     ECONOMIES,
+    FROM_SCRATCH,
     QUICK,
     SMALL,
+    WHITENED,
     FrozenBackbone,
     backbone_space,
     small_widths,
+    suits_pretrained,
+    whitened_channels,
 )
 from treetune.models.settings.default_spaces import (
     embedding_space,
@@ -36,6 +40,9 @@ if TYPE_CHECKING:
 
 _NEED_CLASSES = ("probability_averaged", "cmcl")
 _QUICK_LEAST_SIDE = 16
+_TURNS_FROM_SCRATCH = (0.5, 1.2, 2, 3)  # the other families' first starters have the turn 1
+_MOST_SIDE_FOR_TWO_STAGES = 40
+_LEAST_ROWS_FOR_LARGER_BATCHES = 5_000
 _AVERAGED = ("score_averaged", "probability_averaged")
 
 
@@ -73,12 +80,14 @@ class TreeNetFamily(Family[TreeNetConfig]):
         return [table_training(problem) | starter for starter in TABLE_STARTERS.values()]
 
     def starter_turns(self, problem: Problem) -> Sequence[float]:
-        return super().starter_turns(problem) if problem.image_shape else list(TABLE_STARTERS)
+        if not problem.image_shape:
+            return list(TABLE_STARTERS)
+        return super().starter_turns(problem) if suits_pretrained(problem) else _TURNS_FROM_SCRATCH
 
     def least_parameters(self, config: TreeNetConfig, problem: Problem) -> int:
         if not problem.image_shape:
             return _table_parameters(config, problem)
-        if config.backbone == SMALL:
+        if config.backbone in (SMALL, WHITENED):
             return _small_backbone_parameters(config, problem)
         return config.heads * problem.n_outputs
 
@@ -108,7 +117,7 @@ class TreeNetFamily(Family[TreeNetConfig]):
         return f"{config.heads} heads, {layers}{loss}"
 
     def idle_settings(self, config: TreeNetConfig, problem: Problem) -> set[str]:
-        return super().idle_settings(config, problem) | ({"activation"} if problem.image_shape else set())
+        return super().idle_settings(config, problem) | {"activation" if problem.image_shape else "mirror_answers"}
 
     def learner(self, config: TreeNetConfig, problem: Problem) -> "Learner[TreeNetConfig]":
         from treetune.models.treenet.learner import TreeNetLearner
@@ -127,19 +136,30 @@ def _check_backbone(config: TreeNetConfig, problem: Problem) -> None:
 
 
 def _image_starters(problem: Problem) -> list[Params]:
-    common: Params = {
-        "depth": 4,
-        "width": 32,
-        "batch_size": 64,
-        "learning_rate": 0.005,
-        "weight_decay": 0.1,
-        "epochs": 60,
-        "augment": likely_augmentation(problem),
-    }
-    return [
-        {**common, "share_depth": 2, "dropout": 0.1},
-        {**common, "share_depth": 3, "dropout": 0.25, "diversity": "both"},
+    augment = likely_augmentation(problem)
+    common: Params = {"batch_size": 64, "learning_rate": 0.005, "weight_decay": 0.1, "epochs": 60, "augment": augment}
+    small = {**common, "backbone": SMALL, "depth": 4, "width": 32}
+    others = [
+        {**small, "share_depth": 2, "dropout": 0.1},
+        {**small, "share_depth": 3, "dropout": 0.25, "diversity": "both"},
     ]
+    if suits_pretrained(problem):
+        return others
+    assert problem.image_shape
+    depth = 2 if min(problem.image_shape[1:]) <= _MOST_SIDE_FOR_TWO_STAGES else 3
+    whitened = {
+        **common,
+        "backbone": WHITENED,
+        "optimizer": "muon",
+        "learning_rate": 0.02,
+        "batch_size": 128 if problem.n_rows >= _LEAST_ROWS_FOR_LARGER_BATCHES else 64,
+        "heads": 2,
+        "depth": depth,
+        "share_depth": depth,
+        "mirror_answers": augment == "shift_flip",
+    }
+    wide, narrow = (64, 32) if problem.image_shape[0] > 1 else (32, 16)
+    return [{**whitened, "width": wide}, {**whitened, "width": narrow, "share_depth": depth - 1}, *others]
 
 
 def _table_parameters(config: TreeNetConfig, problem: Problem) -> int:
@@ -151,8 +171,12 @@ def _table_parameters(config: TreeNetConfig, problem: Problem) -> int:
 
 
 def _small_backbone_parameters(config: TreeNetConfig, problem: Problem) -> int:
-    channels = [config.input_shape(problem)[0], *small_widths(config.width, config.depth)]
+    is_whitened = config.backbone == WHITENED
+    first = config.input_shape(problem)[0]
+    channels = [whitened_channels(first) if is_whitened else first, *small_widths(config.width, config.depth)]
     stages = [(9 * d_in + 2) * d_out for d_in, d_out in pairwise(channels)]  # a 3 x 3 convolution and its batch norm
+    if is_whitened:
+        stages = [size + (9 * d_out + 2) * d_out for size, d_out in zip(stages, channels[1:], strict=True)]
     output_layer = (channels[-1] + 1) * problem.n_outputs
     return _with_all_heads(stages, config) + config.heads * output_layer
 
@@ -173,12 +197,15 @@ def _table_layers(problem: Problem) -> Space:
 
 
 def _image_layers(problem: Problem) -> Space:
-    from_scratch: dict[str, tuple[Any, ...]] = {"backbone": (SMALL, QUICK)}
+    from_scratch: dict[str, tuple[Any, ...]] = {"backbone": FROM_SCRATCH}
+    may_mirror = likely_augmentation(problem) == "shift_flip"
     return {
-        **backbone_space(problem),
-        "depth": Int(3, 5, when=from_scratch),
+        **backbone_space(problem, (WHITENED, SMALL)),
+        "depth": Int(2, 5, when=from_scratch),
         "share_depth": Int(0, 5, at_most="depth", when=from_scratch),
-        "width": replace(sizes(problem, (8, 16, 32), on_a_gpu=(64, 128)), when={"backbone": (SMALL,)}),
+        "width": replace(sizes(problem, (8, 16, 32, 48, 64), on_a_gpu=(128,)), when={"backbone": (SMALL, WHITENED)}),
+        "optimizer": Choice(("muon", "adamw"), when=from_scratch),
+        "mirror_answers": Choice((may_mirror,), when={"backbone": (WHITENED,)}),
         "batch_size": sizes(problem, (64, 128), on_a_gpu=(256, 512)),
     }
 

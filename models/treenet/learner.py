@@ -25,10 +25,12 @@ from treetune.models.treenet.explaining import TreeNetExplainer
 from treetune.models.treenet.heads.wins import count_wins, dead_heads
 from treetune.models.treenet.layers import Branches, SignedLinear, copy_first_head, hidden_signs
 from treetune.models.treenet.network import Objective, TreeNet
-from treetune.models.vision.image_encoding import FeatureEncoder, ImageEncoder, augmented
+from treetune.models.vision.image_encoding import ClassToken, FeatureEncoder, ImageEncoder, augmented
+from treetune.models.vision.scratch_networks import Whitening
 
 _SPECIALISING_RATE = 0.3
 _TUNING_RATE = 0.1
+_WHITENED_IMAGES = 500
 
 
 class TreeNetLearner(StagedLearner[TreeNetConfig, TreeNet]):
@@ -41,7 +43,9 @@ class TreeNetLearner(StagedLearner[TreeNetConfig, TreeNet]):
             return deriving(self.problem, self.config, partial(DenseEncoder, exact_values=self.config.exact_values))
         if self.config.frozen is None:
             return ImageEncoder(self.problem, self.config)
-        return FeatureEncoder(None if self.config.tuned_stages else nn.AdaptiveAvgPool2d(1))
+        if self.config.tuned_stages:
+            return FeatureEncoder()
+        return FeatureEncoder(ClassToken() if self.config.frozen.class_token else nn.AdaptiveAvgPool2d(1))
 
     def build(self, structure: dict[str, Any], weights: bytes | None = None) -> TreeNet:
         config = self.config
@@ -51,6 +55,7 @@ class TreeNetLearner(StagedLearner[TreeNetConfig, TreeNet]):
             trunk, heads = trunk_and_heads(config, self.problem, shape, weights)
             network = TreeNet(trunk, heads, config.heads, self.problem.task, objective)
             network.tuning_rate = _TUNING_RATE if config.frozen else 1.0
+            network.mirrors_answers = config.mirror_answers and not config.frozen
         elif self.problem.is_constrained:
             network = self._monotone_network(objective)
         else:
@@ -67,6 +72,9 @@ class TreeNetLearner(StagedLearner[TreeNetConfig, TreeNet]):
         config = self.config
         network = self.build({"input_shape": data.train.input_shape}, context.backbone_weights)
         context.require_size(network)
+        for layer in network.modules():
+            if isinstance(layer, Whitening):
+                layer.fit(data.train.fetch(torch.randperm(data.train.n)[:_WHITENED_IMAGES])[0])
         rows = data.train if config.frozen else augmented(data.train, config.augment)
         if config.diversity == "bagging":
             copy_first_head(network.heads)

@@ -69,6 +69,8 @@ class TreeNet(NeuralTree):
         self.input_shape: tuple[int, ...] = ()
         self.tuning_rate = 1.0
         """The learning rate of the heads' own stages, as a multiple; pretrained ones need less."""
+        self.mirrors_answers = False
+        """Whether, once trained, it scores an image as the mean of it and its mirror image."""
         self._progress = 1.0
 
     @classmethod
@@ -149,6 +151,8 @@ class TreeNet(NeuralTree):
             Class scores or predicted values, [n_heads, B, outputs].
         """
         outputs: Tensor = self.heads(self.trunk(x))
+        if self.mirrors_answers and not self.training:
+            outputs = (outputs + self.heads(self.trunk(x.flip(3)))) / 2
         return outputs.float()
 
     def forward(self, x: Tensor) -> Tensor:

@@ -17,6 +17,14 @@ class GlobalMean(nn.Module):
         return h.mean((2, 3))
 
 
+class GlobalMax(nn.Module):
+    """Global max pooling."""
+
+    def forward(self, h: Tensor) -> Tensor:
+        """Take each feature map's largest value. [B, C, H, W] -> [B, C]"""
+        return h.amax((2, 3))
+
+
 def convolution(d_in: int, d_out: int, kernel: int, padding: int = 0, bias: bool = True) -> nn.Conv2d:
     """Return a convolution with channels-last weights, which make its output channels-last whatever its input is."""
     layer = nn.Conv2d(d_in, d_out, kernel, padding=padding, bias=bias)

@@ -45,6 +45,8 @@ class Candidate:
     seconds: float
     """The longest that it may train, if `deadline` does not come sooner."""
     deadline: Deadline
+    left_classes: Tensor | None = None
+    """For a split by classes: 1 for those that its router is taught to send left, [classes]."""
 
 
 @dataclass(frozen=True)
@@ -65,16 +67,26 @@ class LocalLoss(Trainee):
 
     is_capturable = True
 
-    def __init__(self, growth: Node, mixture: Mixture) -> None:
+    left_classes: Tensor | None
+
+    def __init__(self, growth: Node, mixture: Mixture, left_classes: Tensor | None = None) -> None:
         super().__init__()
         self.growth = growth
         self.mixture = mixture
+        self.register_buffer("left_classes", left_classes, persistent=False)
 
     def loss(self, batch: Batch) -> Tensor:
-        """Add the new leaves' terms to the frozen leaves' total: for classes, -log(e^rest + Σ_l π_l p_l(y))."""
+        """Add the new leaves' terms to the frozen leaves' total: for classes, -log(e^rest + Σ_l π_l p_l(y)).
+
+        In training, a split by classes also pays the cross-entropy of its router's turn.
+        """
         features, y, leaf_log_reach, rest = batch
         log_reach, outputs = stacked(self.growth.arrivals(features, leaf_log_reach))
-        return self.mixture.loss(self.mixture.terms(log_reach, outputs, y), y, rest)
+        loss = self.mixture.loss(self.mixture.terms(log_reach, outputs, y), y, rest)
+        if self.left_classes is None or not self.training:
+            return loss
+        log_taught_turn = torch.lerp(log_reach[1], log_reach[0], self.left_classes[y]) - leaf_log_reach
+        return loss - (leaf_log_reach.exp() * log_taught_turn).mean()
 
 
 def frozen_outputs(tree: ANT, path: Path, batch: Batch) -> Batch:
@@ -102,7 +114,7 @@ def train_candidate(data: TrainingData, candidate: Candidate) -> TrainedCandidat
     """Train a copy of the candidate's new modules. The candidate stays as it was, so it can be run again."""
     started = time.time()
     config = candidate.config
-    local = LocalLoss(copy.deepcopy(candidate.growth), candidate.tree.mixture)
+    local = LocalLoss(copy.deepcopy(candidate.growth), candidate.tree.mixture, candidate.left_classes)
     with torch.random.fork_rng(devices=[]):
         frozen = data.remember((candidate.tree_id, candidate.path), partial(_frozen_data, data, candidate))
         torch.manual_seed(candidate.seed)
@@ -128,7 +140,7 @@ def _train_batched(data: TrainingData, candidates: Sequence[Candidate]) -> list[
     started = time.time()
     first = candidates[0]
     config = first.config
-    local_losses = [LocalLoss(copy.deepcopy(each.growth), each.tree.mixture) for each in candidates]
+    local_losses = [LocalLoss(copy.deepcopy(each.growth), each.tree.mixture, each.left_classes) for each in candidates]
     with torch.random.fork_rng(devices=[]):
         frozen = data.remember((first.tree_id, first.path), partial(_frozen_data, data, first))
         runs = []

@@ -11,9 +11,10 @@ from itertools import chain
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from treetune.models.ant.learning.candidates import Candidate, Kind, TrainedCandidate, train_alike
+from treetune.models.ant.learning.confusion import leaf_confusion, two_groups
 from treetune.models.ant.parts import Parts
 from treetune.models.ant.tree import ANT, Fork, Node, Path
 from treetune.models.base.learner import FitContext
@@ -24,6 +25,7 @@ from treetune.models.training.rows import TrainingData
 from treetune.models.vision.layers import Shape, shape_after
 
 _SPLIT_NOISE = 0.3
+_CONFUSED_ROWS = 1_000
 _CANDIDATES_IN_THE_TIME = 8
 
 
@@ -124,6 +126,7 @@ class Growth:
         """List the ways to grow a leaf that keep the tree within its limits."""
         if leaf.level >= self._config.max_levels:
             return []
+        left_classes = self._left_classes(leaf.path)
         return [
             Candidate(
                 tree=self.tree,
@@ -136,24 +139,36 @@ class Growth:
                 seed=int(torch.randint(2**31, ())),
                 seconds=self._candidate_seconds,
                 deadline=self._deadline,
+                left_classes=left_classes if kind == "split" else None,
             )
-            for kind, width, growth in self._growths(leaf.path)
+            for kind, width, growth in self._growths(leaf.path, by_classes=left_classes is not None)
             if self._fits(leaf.path, growth)
         ]
 
-    def _growths(self, path: Path) -> Iterator[tuple[Kind, int, Node]]:
+    def _left_classes(self, path: Path) -> Tensor | None:
+        if not self._config.split_by_classes or self._config.router == "none" or self.tree.task != "classification":
+            return None
+        return two_groups(
+            leaf_confusion(self._data.device.twin(self.tree), path, self._data.train.sample(_CONFUSED_ROWS))
+        )
+
+    def _growths(self, path: Path, by_classes: bool = False) -> Iterator[tuple[Kind, int, Node]]:
         """Build, for each width and seed, what could take the place of a leaf's solver: first all splits."""
         shape = self._feature_shape(path)
+        can_deepen = self._parts.can_deepen(shape)
         if self._config.router != "none":
             for width in self._variant_widths:
-                yield "split", width, self._split(path, shape, width)
-        if self._parts.can_deepen(shape):
+                yield "split", width, self._split(path, shape, width, deepens=by_classes and can_deepen)
+        # Beside a split that deepens too, a plain deepening would win by learning sooner, and the tree never split.
+        if can_deepen and not by_classes:
             for width in self._variant_widths:
                 yield "deepen", width, self._deepening(path, shape, width)
 
-    def _split(self, path: Path, shape: Shape, width: int) -> Node:
-        """Build a new router, and two solvers behind it."""
+    def _split(self, path: Path, shape: Shape, width: int, deepens: bool) -> Node:
+        """Build a new router, and two solvers behind it. If it `deepens`, each has a new transformer before it."""
         router = self._parts.router(shape, width)
+        if deepens:
+            return Node(Fork(router, self._deepening(path, shape, width), self._deepening(path, shape, width)))
         if self._config.inherit:
             solver = _node_at(self.tree, path).end
             left = _noisy_copy(solver)
@@ -165,7 +180,8 @@ class Growth:
 
     def _deepening(self, path: Path, shape: Shape, width: int) -> Node:
         """Build a new transformer, and a solver behind it."""
-        transformer = self._parts.transformer(shape, width, self.tree.n_transformers(path))
+        n_before = self.tree.n_transformers(path)
+        transformer = self._parts.transformer(shape, self._config.widened(width, n_before), n_before)
         if self._config.inherit and self._config.transformer == "residual":
             solver = copy.deepcopy(_node_at(self.tree, path).end)
         else:

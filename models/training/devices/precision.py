@@ -13,7 +13,7 @@ def fast_convolutions(x: Tensor) -> AbstractContextManager[object]:
     Elsewhere it would be slower.
     """
     kind = x.device.type
-    return torch.autocast(kind, torch.bfloat16) if x.ndim == 4 and _has_bfloat16(kind) else nullcontext()
+    return torch.autocast(kind, torch.bfloat16) if x.ndim == 4 and has_bfloat16(kind) else nullcontext()
 
 
 def full_precision(x: Tensor) -> AbstractContextManager[object]:
@@ -24,7 +24,8 @@ def full_precision(x: Tensor) -> AbstractContextManager[object]:
 
 
 @cache
-def _has_bfloat16(kind: str) -> bool:
+def has_bfloat16(kind: str) -> bool:
+    """Say whether this kind of device computes faster in bfloat16."""
     if kind == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return kind == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -51,13 +51,13 @@ def excess_picture(image: Tensor, responses: Tensor, head: int) -> NDArray[np.ui
 
 @contextmanager
 def _guided(*networks: nn.Module) -> Iterator[None]:
-    """Let the outputs that are computed meanwhile pass only positive gradients back through each ReLU."""
+    """Let the outputs that are computed meanwhile pass only positive gradients back through each ReLU or GELU."""
 
     def guide(module: nn.Module, inputs: object, output: Tensor) -> None:
         output.register_hook(lambda gradient: gradient.clamp(min=0))
 
     with ExitStack() as hooks:
         for module in nn.ModuleList(networks).modules():
-            if isinstance(module, nn.ReLU):
+            if isinstance(module, nn.ReLU | nn.GELU):
                 hooks.enter_context(module.register_forward_hook(guide))
         yield

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from treetune.models.training.soap import BETAS, Soap, suits_soap
+from treetune.models.training.matrices.soap import BETAS, Soap, suits_soap
 
 
 def descend(loss, parameter, step, n_steps=300):

@@ -137,7 +137,7 @@ def test_augmentation_moves_images_and_not_their_labels():
 
 @pytest.mark.parametrize(("kind", "params"), [("multiclass", SMALL), ("several", SMALL), ("images", CONV)])
 def test_candidates_of_one_shape_end_the_same_batched_as_apart(kind, params, monkeypatch):
-    monkeypatch.setattr(precision, "_has_bfloat16", lambda kind: False)
+    monkeypatch.setattr(precision, "has_bfloat16", lambda kind: False)
     _, tree, data = grow(kind, **params | {"max_levels": 0})
     config = FAMILY.configure(params | {"candidate_seeds": 3, "optimizer": "adamw"})
     parts = Parts(config, prepared(kind).dataset.problem)
