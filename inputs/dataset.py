@@ -26,7 +26,7 @@ class Examples:
     y: NDArray[Any]
     """int64 [N] class indices, or float64 [N, targets]."""
 
-    def take(self, rows: NDArray[Any]) -> "Examples":
+    def take(self, rows: NDArray[Any] | slice) -> "Examples":
         """Return the rows at these indices, or those that a mask marks."""
         return Examples(take(self.x, rows), self.y[rows])
 
@@ -48,7 +48,7 @@ class Examples:
 
 @dataclass(frozen=True)
 class Features:
-    """What a frozen network makes of the images: of all N of them and then, perhaps, of their N mirror images."""
+    """What a frozen network makes of the images: of all N of them, and then of all N in each further view."""
 
     x: NDArray[np.float16]
     weights: NDArray[np.uint8]
@@ -73,18 +73,25 @@ class Dataset:
     """If given, every fold trains on these. They are for one training, and not saved."""
     positions: NDArray[np.intp] | None = None
     """Where rows of the user's table were left out: each row's position in it, counted from 0."""
+    names: NDArray[np.str_] | None = None
+    """Of images: each one's file and the folder that it is in, or its place in an array."""
 
     def seen_through(self, backbone: str) -> "Dataset":
-        """Return the dataset with that backbone's features as inputs. A mirror image trains when its original does."""
+        """Return the dataset with that backbone's features as inputs. A view trains when its original does."""
         x = self.features[backbone].x
         n_views = len(x) // len(self.folds)
         return replace(self, examples=Examples(x, np.concatenate([self.examples.y] * n_views)))
 
-    def images(self, rows: NDArray[np.intp]) -> NDArray[np.uint8]:
-        """Return the pictures behind rows of `seen_through`."""
-        images = self.examples.x[rows % len(self.folds)]
-        is_mirrored = rows >= len(self.folds)
-        return np.where(is_mirrored[:, None, None, None], images[:, :, ::-1], images)
+    def sampled(self, rows: NDArray[np.intp]) -> "Dataset":
+        """Return the dataset of these images alone."""
+        return replace(
+            self,
+            problem=replace(self.problem, n_rows=len(rows)),
+            examples=self.examples.take(rows),
+            folds=self.folds[rows],
+            repeats=None if self.repeats is None else self.repeats[rows],
+            names=None if self.names is None else self.names[rows],
+        )
 
     @property
     def n_folds(self) -> int:
@@ -152,6 +159,8 @@ class Dataset:
             split["repeats"] = self.repeats
         if self.positions is not None:
             split["positions"] = self.positions
+        if self.names is not None:
+            split["names"] = self.names
         np.savez(folder / "split.npz", **split)
         (folder / "problem.json").write_text(json.dumps(asdict(self.problem)))
 
@@ -167,4 +176,5 @@ class Dataset:
                 repeats=split.get("repeats"),
                 validation_is_given=bool(split.get("validation_is_given", False)),
                 positions=split.get("positions"),
+                names=split.get("names"),
             )

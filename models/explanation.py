@@ -25,6 +25,8 @@ class Picture:
     image: NDArray[np.uint8]
     """[H, W, C]"""
     box: Box | None = None
+    is_close_up: bool = False
+    """Whether only the box and its surroundings are drawn."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,11 @@ class Card:
     """Drawn as a bar."""
     drawn_lines: tuple[str, ...] = ()
     """What a page shows in place of `lines`, where they read better broken in other places."""
+
+    @property
+    def shows_parts(self) -> bool:
+        """Whether its pictures are close-ups, which stand in a row below its text."""
+        return any(picture.is_close_up for picture in self.pictures)
 
 
 @dataclass(frozen=True)
@@ -245,6 +252,8 @@ class Explanation:
     dossier: Dossier | None = None
     is_exact: bool = False
     """Whether what is shown is the model, and not a sketch of it."""
+    key: tuple[Card, ...] = ()
+    """The leads of a field key, two for each fork. Text and pages show them in place of `root`."""
 
     def __repr__(self) -> str:
         return f"<Explanation: {self.title}>"

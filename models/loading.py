@@ -12,6 +12,8 @@ from safetensors import SafetensorError
 
 from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
+from treetune.inputs.shards.rows import chunks_of
+from treetune.models.answers.likeness import summaries
 from treetune.models.model import Model
 from treetune.models.reading import FeatureCache
 from treetune.models.registry import family_of
@@ -77,14 +79,23 @@ class LoadedModel:
             if numbers[1:] and (stack := StackedModules.if_alike([self.members[each] for each in numbers], probes)):
                 self._stacks.append((numbers, stack))
 
-    def predict_each(self, x: NDArray[Any]) -> NDArray[np.float64]:
+    def predict_each(self, x: NDArray[Any], cache: FeatureCache | None = None) -> NDArray[np.float64]:
         """Return each member's own probabilities or values, [members, N, outputs]."""
-        cache: FeatureCache = {}
+        cache = {} if cache is None else cache
         return np.array([member.predict(self._inputs(member, x, cache)) for member in self.members])
 
     def predict_heads(self, x: NDArray[Any], cache: FeatureCache) -> NDArray[np.float64]:
         """Return those of each head, [N, heads of all members, outputs]."""
         return np.concatenate([member.predict_heads(self._inputs(member, x, cache)) for member in self.members], axis=1)
+
+    def matches_nothing(self, x: NDArray[Any], cache: FeatureCache) -> NDArray[np.bool_]:
+        """Mark the images that are unlike all training images. The model must know its images."""
+        likeness = self.saved.likeness or {}
+        member = next(each for each in self.members if each.backbone and each.backbone.key in likeness)
+        assert member.backbone is not None
+        chunks = chunks_of(self._inputs(member, x, cache))
+        vectors = np.concatenate([summaries(chunk, member.backbone.class_token) for chunk in chunks])
+        return likeness[member.backbone.key].matches_nothing(vectors)
 
     def lens(self, member: Model) -> torch.nn.Module:
         """Return all that lies between a row or image and a member's tree."""

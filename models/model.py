@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from treetune.inputs.dataset import Examples
 from treetune.inputs.errors import unknown_name
+from treetune.inputs.files import progress
 from treetune.models.saved import SavedMember
 from treetune.models.settings.backbone import FrozenBackbone
 from treetune.models.settings.config import TrainingConfig
@@ -95,7 +96,8 @@ class Model(nn.Module):
         def answer_all() -> list[Tensor]:
             size = device.chunk_size(chunk_size_for(x[0].size))
             outputs = []
-            for start in range(0, len(x), size):
+            starts = range(0, len(x), size)
+            for start in progress.counting("Predicting", starts) if x.ndim == 4 else starts:
                 encoded = self.scaling.encoder(torch.tensor(x[start : start + size]))
                 outputs.append(answer(send(encoded, where)))
             return outputs

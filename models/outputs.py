@@ -9,6 +9,8 @@ ERROR = "error"
 """Why an image cannot be read. It comes last, and only if some image cannot."""
 LEAF = "leaf"
 UNFAMILIAR = "unfamiliar"
+MATCHES_NOTHING = "matches nothing"
+"""In that column, for an image that is unlike all training images."""
 SCORE_TIE = 1e-12
 """In a model of printed numbers, classes whose scores are this close tie. The first of them is the prediction."""
 

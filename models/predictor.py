@@ -31,7 +31,7 @@ from treetune.models.answers.extras import Extras
 from treetune.models.answers.shapley import shapley_effects
 from treetune.models.base.point_scale import PointScale
 from treetune.models.explanation import Explanation, counted
-from treetune.models.outputs import ERROR, FILE
+from treetune.models.outputs import ERROR, FILE, UNFAMILIAR
 from treetune.models.reading import Data, FeatureCache, Reader, Reading, in_pieces
 from treetune.models.registry import family_of
 from treetune.models.saved import SavedModel
@@ -55,6 +55,7 @@ class Predictor:
     a DNDT, "greedy" or "likeliest_leaf" for a ProtoTree.
 
     New categories, and values outside training's range, are counted in one `treetune.UnfamiliarValuesWarning`.
+    So are images that a pretrained backbone finds unlike all training images.
 
     Args:
         saved: The members' settings and weights, and how their training data was read.
@@ -72,6 +73,7 @@ class Predictor:
         self._shared_passes: SharedPasses | None = None
         first, *others = saved.members
         family = family_of(first.family, first.config)
+        self._always_flags = not others and family.pick is not None and saved.knows_its_images
         self._printed = None if others else family.printed(first.structure, saved.problem)
         if self._printed is None:
             self._loaded  # noqa: B018 (damaged weights are told at once)
@@ -188,7 +190,8 @@ class Predictor:
             threshold: As for `predict`.
             reasons: Add so many of each row's columns, ranked by their effect on its answer.
             interval: Add `lower` and `upper`, between which this share of a regression's true values lie.
-            unfamiliar: Add a column that names each row's new categories and values outside training's range.
+            unfamiliar: Add a column that names each row's new categories and values outside training's range, or
+                marks an image that matches nothing. A readable tree of images always has it.
             heads: Add each head's own answer, as `predict_heads` does.
 
         Returns:
@@ -331,9 +334,18 @@ class Predictor:
             return explain_model(self._loaded, None, None, measure, scale)
         reader = Reader(self.schema, self._saved.profile)
         reading = reader.one(data, row)
-        explanation = explain_model(self._loaded, reading.x, self._reasons_of_one(reading), measure, scale)
+        cache: FeatureCache = {}
+        self._flag_images(reader, reading, cache)
+        explanation = explain_model(self._loaded, reading.x, self._reasons_of_one(reading), measure, scale, cache)
         remarks = [str(warning) for warning in reader.warnings() if isinstance(warning, UnfamiliarValuesWarning)]
         return replace(explanation, notes=(*remarks, *explanation.notes))
+
+    def _flag_images(self, reader: Reader, reading: Reading, cache: FeatureCache) -> list[str]:
+        """Tell the reader of the images that match nothing, if the model can tell, and return a mark for each image."""
+        if not self._saved.knows_its_images:
+            return []
+        unmatched = self._loaded.matches_nothing(reading.x, cache) if len(reading.x) else np.zeros(0, dtype=bool)
+        return reader.note_unmatched(reading, unmatched)
 
     def _reasons_of_one(self, reading: Reading) -> "Reasons | None":
         from treetune.models.explain.subject import Reasons
@@ -360,7 +372,11 @@ class Predictor:
 
     def _all_outputs(self, data: Data, inference: str | None) -> NDArray[np.float64]:
         reader = Reader(self.schema, self._saved.profile)
-        outputs = [reading.with_gaps(self.predict_encoded(reading.x, inference)) for reading in reader.parts(data)]
+        outputs = []
+        for reading in reader.parts(data):
+            cache: FeatureCache = {}
+            outputs.append(reading.with_gaps(self.predict_encoded(reading.x, inference, cache)))
+            self._flag_images(reader, reading, cache)
         _warn(reader, stacklevel=4)
         return np.concatenate(outputs)
 
@@ -387,7 +403,7 @@ class Predictor:
             extras: The other arguments of `predict_frame`.
             on_progress: Hears after each part what share of the data is done.
         """
-        extras.check(self.schema, has_intervals=bool(self._saved.intervals))
+        extras.check(self.schema, bool(self._saved.intervals), self._saved.knows_its_images)
         decision = self._decision(extras.threshold)
         readings = reader.parts(data)
         if extras.reasons and self._printed is None:
@@ -397,12 +413,12 @@ class Predictor:
             rows = slice(n_done, n_done + len(reading.readable))
             index = data.index[rows] if isinstance(data, pd.DataFrame) else pd.RangeIndex(rows.start, rows.stop)
             kept = reading.columns_as_typed(extras.kept)
-            yield answer_frame.join_columns(kept, self._columns(reading, inference, extras, decision), index)
+            yield answer_frame.join_columns(kept, self._columns(reader, reading, inference, extras, decision), index)
             n_done = rows.stop
             on_progress(reading.progress)
 
     def _columns(
-        self, reading: Reading, inference: str | None, extras: Extras, decision: Decision
+        self, reader: Reader, reading: Reading, inference: str | None, extras: Extras, decision: Decision
     ) -> answer_frame.Columns:
         target = self.schema.target
         cache: FeatureCache = {}
@@ -419,6 +435,9 @@ class Predictor:
                 columns |= answer_frame.reason_columns(target, inputs, effects, extras.reasons)
             if extras.unfamiliar and reading.unfamiliar is not None:
                 columns |= answer_frame.unfamiliar_column(inputs, reading.unfamiliar)
+        marks = self._flag_images(reader, reading, cache)
+        if self.takes_images and (extras.unfamiliar or self._always_flags):
+            columns[UNFAMILIAR] = marks
         if reading.errors is not None:
             columns[ERROR] = reading.errors
         if extras.heads and len(reading.x):

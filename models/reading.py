@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, TypeAlias, cast
 
@@ -17,10 +18,12 @@ from treetune.inputs.images.pictures import ImageSource, Pictures, decode_all, f
 from treetune.inputs.preparing.labelled_rows import require_column
 from treetune.inputs.preparing.table_data import read_test_table
 from treetune.inputs.profiles.profile import Profile
-from treetune.inputs.profiles.unfamiliar import UnfamiliarCount, find_unfamiliar
+from treetune.inputs.profiles.unfamiliar import UnfamiliarCount, UnfamiliarValuesWarning, find_unfamiliar
 from treetune.inputs.schema import ImageSchema, Schema, TableSchema
 from treetune.inputs.streaming.parts import read_parts
 from treetune.inputs.tables import RawTable, TableFile, TableSource, read_table
+from treetune.models.explanation import counted
+from treetune.models.outputs import MATCHES_NOTHING
 from treetune.models.settings.backbone import FrozenBackbone
 
 Data: TypeAlias = TableSource | ImageSource | Pictures
@@ -97,6 +100,7 @@ class Reader:
         self._schema = schema
         self._profile = profile
         self._notes: dict[str, None] = {}
+        self._unmatched: list[str] = []
         self._unfamiliar = UnfamiliarCount(schema, profile) if isinstance(schema, TableSchema) else None
 
     def parts(self, data: Data) -> Iterator[Reading]:
@@ -110,16 +114,25 @@ class Reader:
     def one(self, data: Data, position: int) -> Reading:
         """Encode one row or image as a batch of one. Only that one is read, so a fault in another does no harm."""
         if isinstance(self._schema, ImageSchema):
-            items = _pictures(data, self._schema).items
+            pictures = _pictures(data, self._schema)
+            items = pictures.items
             _require_position(position, len(items), "image")
-            return self._read_images(self._schema, find_pictures([items[position]], self._schema.shape))
+            chosen = slice(position, position + 1)
+            return self._read_images(self._schema, Pictures(pictures.names[chosen], items[chosen]))
         table = read_table(cast(TableSource, data), self._schema.names_to_answer)
         _require_position(position, len(table.cells), "row")
         return self._encode(self._schema, table, [position])
 
+    def note_unmatched(self, reading: Reading, unmatched: NDArray[np.bool_]) -> list[str]:
+        """Remember which of a part's readable images match nothing, and return the cell of `unfamiliar` for each."""
+        marks = reading.with_gaps(unmatched.astype(float)) == 1
+        self._unmatched += compress(reading.files or (), marks)
+        return [MATCHES_NOTHING if mark else "" for mark in marks]
+
     def absorb(self, later: "Reader") -> None:
         """Add what another has to say of the data that follows this one's."""
         self._notes |= later._notes
+        self._unmatched += later._unmatched
         if self._unfamiliar and later._unfamiliar:
             self._unfamiliar.absorb(later._unfamiliar)
 
@@ -129,6 +142,11 @@ class Reader:
         if notes[_MOST_NOTES:]:
             notes[_MOST_NOTES:] = [f"There are {len(notes) - _MOST_NOTES:,} more such notes on this data."]
         unfamiliar = self._unfamiliar.warning() if self._unfamiliar else None
+        if self._unmatched:
+            unfamiliar = UnfamiliarValuesWarning(
+                f"The model knows nothing like {counted(len(self._unmatched), 'image')}, so its answer there means "
+                f"little, however sure it sounds: {listing(self._unmatched, _LISTED_IMAGES)}."
+            )
         return [*map(UserWarning, notes), *([unfamiliar] if unfamiliar else [])]
 
     def _encode(self, schema: TableSchema, table: RawTable, rows: Any) -> Reading:

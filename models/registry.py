@@ -14,8 +14,10 @@ _FOLDERS = (
     "prototree",
     "readable",
     "scorecard",
+    "prototree.parts",
 )
-FAMILIES: dict[str, Family[Any]] = {name: import_module(f"treetune.models.{name}.family").FAMILY for name in _FOLDERS}
+_FAMILIES: list[Family[Any]] = [import_module(f"treetune.models.{folder}.family").FAMILY for folder in _FOLDERS]
+FAMILIES = {family.name: family for family in _FAMILIES}
 
 
 def public_families() -> dict[str, Family[Any]]:
@@ -45,10 +47,15 @@ def family_of(public_name: str, config: Mapping[str, Any]) -> Family[Any]:
 
 
 def family_picks() -> dict[str, FamilyPick]:
-    """Return the picks that families declare, by name."""
-    return {family.pick.name: family.pick for family in FAMILIES.values() if family.pick}
+    """Return the picks that families declare, by name. Where two declare one, for unlike inputs, it is the first's."""
+    picks: dict[str, FamilyPick] = {}
+    for family in FAMILIES.values():
+        if family.pick:
+            picks.setdefault(family.pick.name, family.pick)
+    return picks
 
 
-def family_for_pick(name: str) -> Family[Any]:
-    """Return the family that declares the pick `name`."""
-    return next(family for family in FAMILIES.values() if family.pick and family.pick.name == name)
+def family_for_pick(name: str, input_kind: str = "table") -> Family[Any]:
+    """Return the family that yields the pick `name` for this kind of input or, failing that, for another."""
+    declaring = [family for family in FAMILIES.values() if family.pick and family.pick.name == name]
+    return next((family for family in declaring if input_kind in family.input_kinds), declaring[0])

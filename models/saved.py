@@ -11,6 +11,7 @@ from treetune.inputs.profiles.profile import Marginal, Profile
 from treetune.inputs.schema import Schema, schema_from_json, schema_to_json
 from treetune.models.answers.decision import LIKELIEST, Decision
 from treetune.models.answers.intervals import Interval
+from treetune.models.answers.likeness import Likeness
 
 FORMAT_VERSION = 2
 MANIFEST = "model.json"
@@ -55,6 +56,13 @@ class SavedModel:
     """For each target of a pick's regression."""
     profile: Profile = field(default=(), compare=False)
     """How its training columns' values lay."""
+    likeness: dict[str, Likeness] | None = field(default=None, compare=False)
+    """How its training images look to each backbone, by that one's key."""
+
+    @property
+    def knows_its_images(self) -> bool:
+        """Whether it can tell an image that matches nothing."""
+        return any(member.backbone in (self.likeness or {}) for member in self.members)
 
     def write(self, folder: Path) -> None:
         """Write the weights and then the manifest into `folder`, which is made if it does not exist."""
@@ -72,6 +80,7 @@ class SavedModel:
             "decision": asdict(self.decision),
             "intervals": list(map(asdict, self.intervals)),
             "profile": list(map(vars, self.profile)),
+            "likeness": {key: vars(likeness) for key, likeness in (self.likeness or {}).items()},
             "members": [_member_entry(member, share) for member, share in zip(self.members, self.shares, strict=True)],
         }
         (folder / MANIFEST).write_text(json.dumps(manifest))
@@ -133,6 +142,7 @@ def _read_model(folder: Path) -> SavedModel:
         Decision.from_json(manifest.get("decision", {})),
         tuple(map(Interval.from_json, manifest.get("intervals", ()))),
         tuple(map(Marginal.from_json, manifest.get("profile", ()))),
+        {key: Likeness(**fields) for key, fields in manifest.get("likeness", {}).items()},
     )
 
 

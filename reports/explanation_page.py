@@ -17,6 +17,8 @@ from treetune.reports.signing.outline import Outline
 from treetune.reports.signing.shape_plots import ShapePlot
 
 _DRAWN_SIDE = 224
+_CLOSE_UP_BOXES = 2.6  # the side of a close-up
+_LEAST_CLOSE_UP = 0.4  # of the image's side
 _HIGHLIGHT = (255, 200, 0)
 _SHADES_BY_RANK = ("#2c5a94", "#6f9bd1", "#b5cbe8")
 
@@ -80,8 +82,22 @@ def _legend(explanation: Explanation) -> Legend:
     return [(label, colour) for (label, _), colour in zip(mix, PALETTE, strict=False)]
 
 
+def _close_up(picture: Picture) -> Picture:
+    """Cut out a square around the box, moved to lie inside the image."""
+    assert picture.box is not None
+    top, left, bottom, right = picture.box
+    height, width, _ = picture.image.shape
+    side = round(max(_CLOSE_UP_BOXES * max(bottom - top, right - left), _LEAST_CLOSE_UP * min(height, width)))
+    side = min(side, height, width)
+    above = min(max((top + bottom - side) // 2, 0), height - side)
+    before = min(max((left + right - side) // 2, 0), width - side)
+    box = top - above, left - before, bottom - above, right - before
+    return Picture(picture.caption, picture.image[above : above + side, before : before + side], box)
+
+
 def _data_uri(picture: Picture) -> str:
     """Enlarge a picture and write it as a JPEG, with its box outlined and what lies outside the box faded."""
+    picture = _close_up(picture) if picture.is_close_up else picture
     height, width, _ = picture.image.shape
     scale = max(1, _DRAWN_SIDE // max(height, width))
     pixels = np.broadcast_to(picture.image, (height, width, 3)).repeat(scale, axis=0).repeat(scale, axis=1)
@@ -89,7 +105,7 @@ def _data_uri(picture: Picture) -> str:
     if picture.box is not None:
         top, left, bottom, right = (scale * edge for edge in picture.box)
         inside = image.crop((left, top, right, bottom))
-        image = Image.blend(image, Image.new("RGB", image.size, "white"), 0.35)
+        image = Image.blend(image, Image.new("RGB", image.size, "white"), 0.3)
         image.paste(inside, (left, top))
         ImageDraw.Draw(image).rectangle((left, top, right - 1, bottom - 1), outline=_HIGHLIGHT, width=3)
     file = io.BytesIO()

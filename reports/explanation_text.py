@@ -16,7 +16,7 @@ def as_text(explanation: Explanation) -> str:
     Returns:
         Its title, steps, model, notes, dossier and tables, with a blank line between them. Pictures are left out.
     """
-    steps = [f"{number}. {_one_line(card)}" for number, card in enumerate(explanation.steps, start=1)]
+    steps = [line for number, card in enumerate(explanation.steps, start=1) for line in _step_lines(number, card)]
     blocks = [[explanation.title], steps, _model_lines(explanation), list(explanation.notes)]
     if explanation.dossier:
         blocks += _dossier_blocks(explanation.dossier, explanation.root)
@@ -34,7 +34,8 @@ def as_json(explanation: Explanation) -> dict[str, Any]:
 
     Returns:
         A dictionary for `json.dumps`, with `title`, `notes`, `tree`, `steps`, `tables` and `parts`, with `rule_lines`
-        if the model is its rules, and with the figures of the model's family. Pictures are given by their boxes alone.
+        if the model is its rules, with `key` if it is a field key, and with the figures of the model's family.
+        Pictures are given by their boxes alone.
     """
     document: dict[str, Any] = {
         "title": explanation.title,
@@ -46,6 +47,8 @@ def as_json(explanation: Explanation) -> dict[str, Any]:
     }
     if explanation.rules:
         document["rule_lines"] = explanation.rules
+    if explanation.key:
+        document["key"] = [_card_json(lead) for lead in explanation.key]
     return {**document, **explanation.figures}
 
 
@@ -53,6 +56,8 @@ def _model_lines(explanation: Explanation) -> list[str]:
     """Write the rules, or else the tree, unless the steps already give one answer's way through it."""
     if explanation.rules:
         return ["Scorecard:" if explanation.sheet else "Rules:", *explanation.rules]
+    if explanation.key:
+        return [line for lead in explanation.key for line in (lead.title, *(f"      {text}" for text in lead.lines))]
     if explanation.root is None or explanation.steps:
         return []
     return [_one_line(explanation.root.card), *_branch_lines(explanation.root, indent="")]
@@ -73,6 +78,13 @@ def _dossier_blocks(dossier: Dossier, root: Vertex | None) -> list[list[str]]:
     if forks:
         blocks.append(table_lines(Table("The splits across the folds", ("Recurrence", "Split"), forks)))
     return blocks
+
+
+def _step_lines(number: int, card: Card) -> list[str]:
+    """Write a step on one line or, if it is a key's lead with a number of its own, with a line for each part."""
+    if card.shows_parts:
+        return [card.title, *(f"      {text}" for text in card.lines)]
+    return [f"{number}. {_one_line(card)}"]
 
 
 def _one_line(card: Card) -> str:

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,11 +22,14 @@ import safetensors.torch
 import torch
 from PIL import Image
 
+from treetune.inputs.dataset import Features
 from treetune.inputs.preparing.images.image_data import prepare_images
 from treetune.inputs.preparing.table_data import prepare_table
 from treetune.models.metrics import DEFAULT_METRICS
 from treetune.models.registry import FAMILIES, family_of
 from treetune.models.saved import SavedModel
+from treetune.models.vision.pretrained import FeatureExtractor, fetch_weights
+from treetune.models.vision.views import as_seen
 from treetune.search.system.addresses import FILE_VARIABLE, VARIABLES
 from treetune.workers.messages import TrialOrder
 from treetune.workers.trial import Trial
@@ -138,6 +142,17 @@ def tiny_backbone(folder):
         network = timm.create_model("test_resnet", zero_init_last=False)
     safetensors.torch.save_file(network.state_dict(), path := Path(folder, "tiny.safetensors"))
     return {"backbone": "test_resnet", "backbone_file": str(path), "backbone_side": 64}
+
+
+def with_features(data, backbone):
+    """The data with a frozen backbone's features of every view, as a coordinator computes them."""
+    if backbone is None:
+        return data
+    weights = fetch_weights(backbone)
+    extractor = FeatureExtractor(backbone, weights)
+    x = np.concatenate([extractor.extract(as_seen(data.dataset.examples.x, view)) for view in backbone.views])
+    features = {backbone.key: Features(x, np.frombuffer(weights, np.uint8), 0)}
+    return replace(data, dataset=replace(data.dataset, features=features))
 
 
 def user_environment(home):

@@ -45,6 +45,7 @@ RUN_ALONE = "walkthrough"
 PAGES_NOT_RUN = {
     "cluster": "It starts a cluster, as the cluster's own tests do.",
     "large-data": "It needs a cluster and a bucket. The cluster's own tests score and sample.",
+    "field-key": "It downloads a backbone. tests/app/test_backbone_search.py runs the same with a local one.",
     "deploying": "It needs Docker or Kubernetes. tests/test_deploy.py runs what it can.",
 }
 # By page, and by how the command starts.

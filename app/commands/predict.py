@@ -16,12 +16,12 @@ from treetune.commands.flags.settings import dialect_options, with_dialect
 from treetune.inputs.errors import InputError
 from treetune.search.job.remote_data import is_uri
 from treetune.search.job.spec import make_spec
-from treetune.search.system.addresses import is_jobs_api
+from treetune.search.system.addresses import require_jobs_api
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_PARQUET = (".parquet", ".pq")
+_PARQUET = (".parquet", ".parq", ".pq")
 
 
 @taking(dialect=dialect_options, ray=address_options)
@@ -42,7 +42,7 @@ def predict(
         float | None, Option(metavar="SHARE", help="Add a regression's lower and upper, for a coverage such as 0.9.")
     ] = None,
     unfamiliar: Annotated[
-        bool, Option("--unfamiliar", help="Name each row's new categories and values outside training's range.")
+        bool, Option("--unfamiliar", help="Name each row's new or out-of-range values; mark images like none.")
     ] = False,
     inference: Annotated[str | None, Option(metavar="NAME", help="Such as single_path or hard.")] = None,
     heads: Annotated[bool, Option("--heads", help="Add each head's own answer.")] = False,
@@ -82,6 +82,8 @@ def predict(
         from treetune.models.predictor import Predictor
 
         predictor = Predictor(saved)
+        if predictor.takes_images:  # which are answered in one part
+            progress = showing_progress("Predicting", has_a_terminal, by_steps=True)
         with warnings.catch_warnings(record=True) as caught, progress as show:
             parts = predictor.predict_parts(source, on_progress=show, **extras)
             _write(parts, None if out is None else Path(out), len(extras["keep"]))
@@ -97,8 +99,7 @@ def _is_for_the_cluster(data: str, out: str | None, address: str | None) -> bool
     can_be_cut = path.is_dir() or path.suffix.lower() in _PARQUET
     if not (address and out and can_be_cut and Path(out).suffix.lower() in ("", *_PARQUET)):
         return False
-    if not is_jobs_api(address):
-        raise InputError(f"--address is that of Ray's Jobs API, as in http://HOST:8265, unlike {address}.")
+    require_jobs_api(address)
     return True
 
 

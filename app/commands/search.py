@@ -13,9 +13,8 @@ from treetune.commands.common import STARTED, Json, ModelName, complain
 from treetune.commands.flags.addresses import address_options
 from treetune.commands.flags.options import taking
 from treetune.commands.flags.settings import JobOptions, dialect_options, job_options, refit_options
-from treetune.inputs.errors import InputError
 from treetune.search.job.spec import make_spec
-from treetune.search.system.addresses import is_jobs_api
+from treetune.search.system.addresses import require_jobs_api
 
 if TYPE_CHECKING:
     from treetune.search.job.records import JobSummary, Watcher
@@ -45,8 +44,8 @@ def submit(
     from treetune.display.progress import showing_reading
     from treetune.search.control import starting
 
-    if ray and not is_jobs_api(ray):
-        raise InputError(f"--address is that of Ray's Jobs API, as in http://HOST:8265, unlike {ray}.")
+    if ray:
+        require_jobs_api(ray)
     with showing_reading():
         submitted = starting.submit(job.spec(dialect), {}, STARTED)
     hint = f"See 'treetune status {submitted.name}' and 'treetune logs {submitted.name} --follow'."

@@ -18,8 +18,8 @@ Look = Callable[[], tuple[str, float | None] | None]
 
 
 @contextmanager
-def showing_progress(what: str, has_a_terminal: bool) -> Iterator[Callable[[float], None]]:
-    """Yield a function that takes the share that is done."""
+def showing_progress(what: str, has_a_terminal: bool, by_steps: bool = False) -> Iterator[Callable[[float], None]]:
+    """Yield a function that takes the share that is done. With `by_steps`, this thread's steps are shown instead."""
     done = 0.0
     shown_from = time.monotonic() + _QUIET_SECONDS
 
@@ -27,7 +27,12 @@ def showing_progress(what: str, has_a_terminal: bool) -> Iterator[Callable[[floa
         nonlocal done
         done = share
 
-    with _showing(lambda: (what, done) if time.monotonic() > shown_from else None, has_a_terminal):
+    def look() -> tuple[str, float | None] | None:
+        if by_steps:
+            return _state_of(step)
+        return (what, done) if time.monotonic() > shown_from else None
+
+    with following() as step, _showing(look, has_a_terminal):
         yield hear
 
 

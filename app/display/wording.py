@@ -42,6 +42,8 @@ def progress_line(summary: JobSummary, elapsed: float) -> str:
     if summary.state == "queued":
         return "queued | waiting for room on the cluster"
     time = f"{clock(max(summary.budget - elapsed, 0))} left" if summary.budget else f"{clock(elapsed)} elapsed"
+    if summary.activity:
+        return f"{time} | {summary.activity}"
     if not summary.running and not any(count for _, count in summary.trials):
         return f"{time} | starting workers"
     return f"{time} | trials: {summary.running} running, {trial_counts(summary)}"

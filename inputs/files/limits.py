@@ -81,12 +81,13 @@ def check_not_mostly_empty(text: str, separator: str, source: object) -> None:
         raise InputError(f"{source} has {n_lines:,} lines, and most of them are empty. Remove those.")
 
 
-def check_shape(n_rows: int, n_columns: int, source: object, most_cells: int = MAX_CELLS) -> None:
-    """Refuse a table that has too many columns, or more than `most_cells`."""
+def check_shape(n_rows: int, n_columns: int, source: object, most_cells: int | None = None) -> None:
+    """Refuse a table that has too many columns or cells. One beyond a reader's own `most_cells` cannot be sampled."""
     if n_columns > MAX_COLUMNS:
         raise InputError(
             f"{source} has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}. Are rows and columns swapped?"
         )
-    if n_rows * n_columns > most_cells:
-        kind = TooLargeError if most_cells == MAX_CELLS else InputError
-        raise kind(f"{source} has more than {most_cells:,} cells, which is the limit. Use a sample of its rows.")
+    limit = most_cells or MAX_CELLS
+    if n_rows * n_columns > limit:
+        kind = InputError if most_cells else TooLargeError
+        raise kind(f"{source} has more than {limit:,} cells, which is the limit. Use a sample of its rows.")

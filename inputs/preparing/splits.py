@@ -16,6 +16,7 @@ MIN_ROWS = 10
 _ALWAYS_FOLDED_ROWS = 5_000
 _MAX_FOLDED_ROWS = 25_000
 _MAX_FOLDED_CELLS = 750_000
+_MAX_FOLDED_IMAGES = 2_000
 _DEFAULT_FOLDS = 5
 _HOLDOUT_ONE_IN = 8
 _MAX_HOLDOUT_ROWS = 20_000
@@ -31,6 +32,12 @@ def default_folds(n_rows: int, n_columns: int, for_ensemble: bool) -> int:
     if for_ensemble:
         most_rows = int(np.clip(_MAX_FOLDED_CELLS // n_columns, _ALWAYS_FOLDED_ROWS, _MAX_FOLDED_ROWS))
     return _DEFAULT_FOLDS if n_rows <= most_rows else 1
+
+
+def default_image_folds(y: NDArray[Any]) -> int:
+    """Choose five folds for so few images that an eighth could not rank the trials, and otherwise a single holdout."""
+    n_spare = len(y) if y.ndim > 1 else int((np.bincount(y)[y] > 1).sum())
+    return _DEFAULT_FOLDS if n_spare >= 2 * _DEFAULT_FOLDS and len(y) <= _MAX_FOLDED_IMAGES else 1
 
 
 def duplicate_groups(examples: Examples) -> NDArray[np.intp]:

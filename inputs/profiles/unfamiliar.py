@@ -18,7 +18,7 @@ _LONGEST_EXAMPLE = 60
 
 
 class UnfamiliarValuesWarning(UserWarning):
-    """Some rows have new categories, or values outside the range of the training data."""
+    """Some rows have new categories, or values outside the range of the training data; or images match nothing."""
 
 
 def find_unfamiliar(schema: TableSchema, profile: Profile, x: NDArray[Any]) -> NDArray[np.bool_]:

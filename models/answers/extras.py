@@ -25,11 +25,16 @@ class Extras:
         """The names in `keep`, where one may stand alone."""
         return [self.keep] if isinstance(self.keep, str) else self.keep
 
-    def check(self, schema: Schema, has_intervals: bool) -> None:
+    def check(self, schema: Schema, has_intervals: bool, knows_its_images: bool = False) -> None:
         """Raise an `InputError` unless a model of this schema can give all that is asked for."""
-        for name in ("keep", "reasons", "unfamiliar"):
+        for name in ("keep", "reasons"):
             if getattr(self, name) and not isinstance(schema, TableSchema):
                 raise InputError(f"--{name} is about a table's columns, and this model takes images. Leave it out.")
+        if self.unfamiliar and not (knows_its_images or isinstance(schema, TableSchema)):
+            raise InputError(
+                "--unfamiliar is about a table's columns, or about images as a pretrained backbone sees them. "
+                "This model has no record of those. Leave it out."
+            )
         if not 0 <= self.reasons <= _MOST_REASONS:
             raise InputError(f"--reasons is a count of columns up to {_MOST_REASONS:,}, unlike {self.reasons}.")
         if self.interval is not None and schema.target.labels:

@@ -72,6 +72,8 @@ class Family(ABC, Generic[ConfigT]):
     tasks: ClassVar[tuple[Task, ...]] = ("classification", "regression")
     presets: ClassVar[Mapping[str, Params]] = {}
     """Named sets of pinned parameters."""
+    presets_of_version_1: ClassVar[Mapping[str, Params]] = {}
+    """Where a preset has changed: the pins that undo that, for a job of format 1 to go on as it began."""
     has_heads: ClassVar[bool] = False
     """Whether a model gives several answers, of which an oracle could choose one."""
     maps_work: ClassVar[bool] = False

@@ -61,6 +61,8 @@ class FitContext:
         artifacts: As `Fit.artifacts`, for what is known early and should be logged even if the trial is then pruned.
         backbone_weights: Those of the frozen backbone's whole network, for a config that tunes its last stages.
         training_images: Returns the uint8 pictures behind the training rows of these indices.
+        image_numbers: For each training row, the image that it shows. Its first row shows that image as it is.
+        image_names: Returns what the user calls the images of these numbers.
         origins: Where weights repeat rows, and all folds are fitted at once: the table's row that each training row
             is a copy of, for each fold and then for all rows.
     """
@@ -74,6 +76,8 @@ class FitContext:
     backbone_weights: bytes | None = None
     training_images: Callable[[Tensor], Tensor] = lambda rows: torch.empty(0)
     origins: Sequence[Tensor] = ()
+    image_numbers: Tensor | None = None
+    image_names: Callable[[Sequence[int]], list[str]] = lambda numbers: [f"image {number}" for number in numbers]
 
     def train(
         self, tree: NeuralTree, data: TrainingData, config: TrainingConfig, may_keep_start: bool = False

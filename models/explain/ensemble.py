@@ -35,7 +35,7 @@ def _member_json(member: Member) -> dict[str, Any]:
 
 
 def _not_readable_note(subject: Subject) -> str:
-    remedy = "use a job's `readable` or `scorecard` pick" if subject.problem.features else "use a single ProtoTree"
+    remedy = "use a job's `readable` or `scorecard` pick" if subject.problem.features else "use a job's `readable` pick"
     return (
         f"An ensemble is not a readable tree: its answer is a weighted mean of {len(subject.members)} models, and no "
         f"one path leads to it. For a model that a person can follow, {remedy}. `--member N` explains one member; "

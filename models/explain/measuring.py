@@ -57,7 +57,7 @@ def measure(
     path_share = _TABLE_PATH_SHARE if problem.features else _IMAGE_PATH_SHARE
     n_rows = int(np.clip(path_share * affordable_rows, _LEAST_ROWS, _MOST_ROWS))
     chosen = _sample(len(rows.y), n_rows)
-    figures = _measure_paths(model, problem, _take(rows, chosen), served[chosen])
+    figures = _measure_paths(model, problem, rows.take(chosen), served[chosen])
 
     affordable_rows *= 1 - 2 * path_share
     affordable_columns = affordable_rows / min(_LEAST_SHUFFLED_ROWS, len(rows.y))
@@ -66,7 +66,7 @@ def measure(
         n_measured = int(min(max(affordable_columns, _LEAST_COLUMNS), len(used)))
         n_rows = int(np.clip(affordable_rows / max(len(used), 1), _LEAST_SHUFFLED_ROWS, _MOST_SHUFFLED_ROWS))
         chosen = _sample(len(rows.y), n_rows)
-        shuffled = _take(rows, chosen)
+        shuffled = rows.take(chosen)
         importance = _permutation_importance(model.predict, problem, shuffled, served[chosen], used[:n_measured])
         for place in used[n_measured:]:
             importance["rises"][place] = None
@@ -91,12 +91,12 @@ def measure_shipped(
     """
     figures = check_leaves(model, problem, held_out)
     exact = exact_explainer_type_of(model, problem)
-    rows = _take(held_out.examples, _sample(len(held_out.predicted), _MOST_ROWS))
+    rows = held_out.examples.take(_sample(len(held_out.predicted), _MOST_ROWS))
     if exact and any(fold.tree is not model.tree for fold in folds):
         figures["recurrence"] = {"folds": len(folds), **exact.recurrence(model, folds, rows.x)}
     used = used_columns(model, problem)
     affordable_rows = _SHIPPED_IMPORTANCE_SECONDS / max(seconds_per_row * len(used), 1e-9)
-    rows = _take(rows, slice(int(np.clip(affordable_rows, 2 * _LEAST_SHUFFLED_ROWS, _MOST_SHUFFLED_ROWS))))
+    rows = rows.take(slice(int(np.clip(affordable_rows, 2 * _LEAST_SHUFFLED_ROWS, _MOST_SHUFFLED_ROWS))))
     importance = _permutation_importance(model.predict, problem, rows, model.predict(rows.x), used)
     return {**figures, "importance": {**importance, "was_fitted": held_out.source == "cross_validation"}}
 
@@ -128,7 +128,7 @@ def measure_anew(
     Returns:
         Each member's figures, and the importance of every column to the whole model.
     """
-    sample = _take(rows, _sample(len(rows.y), _MOST_ROWS))
+    sample = rows.take(_sample(len(rows.y), _MOST_ROWS))
     figures = []
     for member in members:
         served = member.predict(sample.x)
@@ -137,7 +137,7 @@ def measure_anew(
             given = HeldOutRows("given", rows, predict(rows.x), decision=decision)
             paths |= check_leaves(member, problem, given, len(rows.y))
         figures.append({**paths, **_measure_words(member, problem, sample, served), "source": "given"})
-    shuffled = _take(rows, _sample(len(rows.y), _MOST_SHUFFLED_ROWS))
+    shuffled = rows.take(_sample(len(rows.y), _MOST_SHUFFLED_ROWS))
     columns = sorted({column for member in members for column in used_columns(member, problem)})
     return figures, _permutation_importance(predict, problem, shuffled, predict(shuffled.x), columns)
 
@@ -145,10 +145,6 @@ def measure_anew(
 def _sample(n_rows: int, most: int) -> Array:
     """Return indices in a random order, the same for every model. A smaller sample is the start of a larger one."""
     return np.random.default_rng(0).permutation(n_rows)[:most]
-
-
-def _take(rows: Examples, indices: Array | slice) -> Examples:
-    return Examples(rows.x[indices], rows.y[indices])
 
 
 def _likeliest_first(columns: Sequence[int], problem: Problem) -> list[int]:

@@ -9,11 +9,16 @@ from treetune.models.explain.subject import Member, Reasons, Row, Subject
 from treetune.models.explanation import Explanation
 from treetune.models.loading import LoadedModel
 from treetune.models.metrics import Array
-from treetune.models.reading import read_to_measure
+from treetune.models.reading import FeatureCache, read_to_measure
 
 
 def explain_model(
-    loaded: LoadedModel, x: Array | None, reasons: Reasons | None, measure: TableSource | None, scale: PointScale | None
+    loaded: LoadedModel,
+    x: Array | None,
+    reasons: Reasons | None,
+    measure: TableSource | None,
+    scale: PointScale | None,
+    cache: FeatureCache | None = None,
 ) -> Explanation:
     """Explain a model.
 
@@ -23,6 +28,7 @@ def explain_model(
         reasons: Those of that row, if it is of a table.
         measure: A table on which to measure the figures anew.
         scale: That on which the user wants whole points.
+        cache: What is known of the backbones' features of `x`.
     """
     saved = loaded.saved
     figures = [member.figures for member in saved.members]
@@ -37,5 +43,5 @@ def explain_model(
         for model, share, own_figures in zip(loaded.members, saved.shares, figures, strict=True)
     ]
     subject = Subject(saved.schema, saved.problem, members, saved.provenance, scale, saved.decision)
-    row = None if x is None else Row(x[0], loaded.predict_each(x)[:, 0], reasons)
+    row = None if x is None else Row(x[0], loaded.predict_each(x, cache)[:, 0], reasons)
     return compose_explanation(subject, row, importance)

@@ -22,6 +22,8 @@ class ProtoTreeConfig(BackboneConfig):
     """The most that are kept. Pruning meets this cap."""
     width: int = 128
     """Of a prototype."""
+    hidden: int = 0
+    """The channels of a 1 x 1 layer with ReLU before the prototypes' own, or 0 for none."""
     routing: Routing = "cosine"
     anchor_at: float = 0.25
     """The share of training after which prototypes are tied to real patches. With 1 they are projected at the end."""
@@ -35,6 +37,7 @@ class ProtoTreeConfig(BackboneConfig):
         require_positive(self, "prototypes", "width", "anchor_at")
         require_within(self, 1, MAX_DEPTH, "depth")
         require_within(self, 0, _MAX_SMOOTHING, "smoothing")
+        require_within(self, 0, 4096, "hidden")
         require_within(self, 0, 1, "anchor_at")
         require_within(self, 0, 0.9, "dropout")
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
@@ -19,9 +19,10 @@ from treetune.models.prototree.topology import Topology, forks_of, leaves_of
 from treetune.models.prototree.tree import ProtoTree
 
 _BOX_NOTE = (
-    "A box marks where a patch's likeness to its prototype is most sensitive to the pixels. "
+    "A box marks where a patch's likeness to its prototype is most sensitive to the image. "
     "The patch also sees beyond it, so the photo around the box is shown too."
 )
+_CELLS_NOTE = "What is masked here is a box of the backbone's features. For parts that match, use the `readable` pick."
 _EVIDENCE_NOTE = (
     "Here a patch pools a wide window of a pretrained network's features, and may see the whole photo. "
     "Two patches are alike when they are evidence for the same classes, even if they show different parts. "
@@ -33,6 +34,7 @@ class ProtoTreeExplainer(Explainer[ShownProtoTree]):
     """The explainer that shows a training photo at each fork, and an image's greedy path."""
 
     drawn_inference = "greedy"
+    _last_map: tuple[Tensor, Tensor] | None = None  # a photo, and what the backbone makes of it
 
     @staticmethod
     @torch.no_grad()
@@ -91,7 +93,7 @@ class ProtoTreeExplainer(Explainer[ShownProtoTree]):
         else:
             title = f"Prototype {prototype} is absent"
             caption = "the closest here: no match"
-        region = find_region(self.tree, self.lens, photo, prototype, cell)
+        region = self._region(photo, prototype, cell)
         lines = (
             f"Presence {presence:.0%}",
             f"Masking the box changes similarity by {-region.fall:+.2f}",
@@ -112,13 +114,30 @@ class ProtoTreeExplainer(Explainer[ShownProtoTree]):
 
     def _source_region(self, prototype: int) -> Region:
         photo = self.tree.source_images[prototype]
-        return find_region(self.tree, self.lens, photo, prototype, int(self.tree.source_cells[prototype]))
+        return self._region(photo, prototype, int(self.tree.source_cells[prototype]))
+
+    def _region(self, photo: Tensor, prototype: int, cell: int) -> Region:
+        """Find a region by its pixels or, where each try would take a pass of a backbone, by that one's cells."""
+        backbone = self.model.backbone
+        if backbone is None:
+            return find_region(self.tree, self.lens, photo, prototype, cell)
+        extractor, encoder = self.lens.children()
+        if self._last_map is None or self._last_map[0] is not photo:
+            with torch.no_grad():
+                self._last_map = photo, extractor(photo[None])[0]
+        cells = self._last_map[1][:-1] if backbone.class_token else self._last_map[1]
+        lens = nn.Sequential(nn.ZeroPad3d((0, 0, 0, 0, 0, backbone.class_token)), encoder)  # the token is not read
+        region = find_region(self.tree, lens, cells, prototype, cell, noise=0.0)
+        scales = [photo.shape[axis] / cells.shape[axis] for axis in (0, 1, 0, 1)]
+        top, left, bottom, right = (round(edge * scale) for edge, scale in zip(region.box, scales, strict=True))
+        return replace(region, box=(top, left, bottom, right))
 
     def _source_picture(self, prototype: int, region: Region) -> Picture:
         return Picture("the prototype", self.tree.source_images[prototype].numpy(), region.box)
 
     def _patch_notes(self) -> list[str]:
-        return [_BOX_NOTE, _EVIDENCE_NOTE] if isinstance(self.tree.features.add_on, Evidence) else [_BOX_NOTE]
+        notes = [_BOX_NOTE, *([_CELLS_NOTE] if self.model.backbone else [])]
+        return [*notes, _EVIDENCE_NOTE] if isinstance(self.tree.features.add_on, Evidence) else notes
 
 
 def _is_present(presence: float) -> bool:

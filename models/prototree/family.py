@@ -8,7 +8,15 @@ from treetune.inputs.errors import InputError
 from treetune.inputs.problem import Problem
 from treetune.models.base.family import Family, with_count
 from treetune.models.prototree.config import MAX_DEPTH, ProtoTreeConfig
-from treetune.models.settings.backbone import ECONOMIES, QUICK, FrozenBackbone, backbone_space, suits_pretrained
+from treetune.models.settings.backbone import (
+    ECONOMIES,
+    N_CORNERS,
+    QUICK,
+    WHITENED,
+    FrozenBackbone,
+    backbone_space,
+    suits_pretrained,
+)
 from treetune.models.settings.space import Choice, Float, Int, Params, Space
 
 if TYPE_CHECKING:
@@ -31,12 +39,21 @@ class ProtoTreeFamily(Family[ProtoTreeConfig]):
         "paper": {
             "routing": "distance",
             "anchor_at": 1.0,
-            "tuned_stages": 1,
-            "width": 256,
-            "dropout": 0.0,
-            "learning_rate": 1e-3,
+            "tuned_stages": 0,
+            "crops": N_CORNERS,
+            "hidden": 256,
+            "depth": 9,
+            "width": 16,
+            "prototypes": 2**MAX_DEPTH,
+            "dropout": 0.25,
+            "learning_rate": 3e-3,
             "weight_decay": 0.0,
+            "epochs": 40,
         },
+    }
+
+    presets_of_version_1: ClassVar[dict[str, Params]] = {
+        "paper": {"tuned_stages": 1, "crops": 0, "hidden": 0, "width": 256, "dropout": 0.0, "learning_rate": 1e-3}
     }
 
     def space(self, problem: Problem) -> Space:
@@ -87,6 +104,10 @@ class ProtoTreeFamily(Family[ProtoTreeConfig]):
         config.check_backbone()
         if config.backbone == QUICK:
             raise InputError(f"{QUICK} ends in a dense layer and has no patches. Use backbone=small.")
+        if config.backbone == WHITENED:
+            raise InputError(f"{WHITENED} is for TreeNet. Use backbone=small.")
+        if config.hidden and config.routing == "cosine":
+            raise InputError("hidden is for routing=distance.")
         if config.frozen is None and config.smoothing and config.smoothing % 2 == 0:
             raise InputError(f"With backbone={config.backbone}, smoothing must be odd, not {config.smoothing}.")
         super().check(config, problem, max_params)

@@ -11,7 +11,7 @@ from treetune.models.base.learner import Fit, FitContext, Learner
 from treetune.models.prototree.config import ProtoTreeConfig
 from treetune.models.prototree.evidence import Evidence
 from treetune.models.prototree.explaining import ProtoTreeExplainer
-from treetune.models.prototree.learning.planting import plant_evidence, plant_linear
+from treetune.models.prototree.learning.planting import plant_evidence, plant_linear, plant_on_patches
 from treetune.models.prototree.learning.projection import anchor, nearest_patches, release
 from treetune.models.prototree.learning.pruning import prune
 from treetune.models.prototree.learning.seeding import LEAST_GROUP, Seed, seed_from_classes
@@ -22,7 +22,7 @@ from treetune.models.prototree.tree import ProtoTree
 from treetune.models.training.encoder import Encoder
 from treetune.models.training.loop import train
 from treetune.models.training.rows import Rows, TrainingData
-from treetune.models.vision.image_encoding import FeatureEncoder, ImageEncoder, augmented
+from treetune.models.vision.image_encoding import ImageEncoder, augmented, patch_encoder
 from treetune.models.vision.layers import Shape, convolution, shape_after
 from treetune.models.vision.pretrained import tuned_stages
 from treetune.models.vision.scratch_networks import small_stages
@@ -32,6 +32,7 @@ _SMALL_DEPTH = 3
 _SMALL_SMOOTHING = 3
 _SEARCHED_ROWS = 5_000
 _VALIDATION_PASSES = 3
+_TUNING_RATE = 0.01  # of pretrained stages, as the paper's 1e-5 is to its 1e-3
 _LEAST_EVIDENCE_GROUP = 100  # the discriminants of smaller parts of a class are mostly noise
 
 
@@ -43,7 +44,7 @@ class ProtoTreeLearner(Learner[ProtoTreeConfig]):
     def encoder(self) -> Encoder:
         if self.config.frozen is None:
             return ImageEncoder(self.problem, self.config)
-        return FeatureEncoder(Windows(self.config.smoothing) if self._encoder_pools else None)
+        return patch_encoder(self.config.frozen, Windows(self.config.smoothing) if self._encoder_pools else None)
 
     def build(self, structure: dict[str, Any]) -> ShownProtoTree:
         input_shape = tuple(structure["input_shape"])
@@ -102,7 +103,11 @@ class ProtoTreeLearner(Learner[ProtoTreeConfig]):
         input_shape = rows.input_shape
         body = self._body(input_shape, weights).eval()
         if self.config.routing == "distance":
-            return self._tree(body, input_shape, self.config.depth)
+            tree = self._tree(body, input_shape, self.config.depth)
+            if self.config.frozen:
+                tree.body_rate = _TUNING_RATE
+                plant_on_patches(tree, cast(nn.Conv2d, tree.features.add_on), rows)
+            return tree
         seed = self._seed(body, rows)
         tree = self._tree(body, input_shape, [seed.topology], n_groups=len(seed.group_leaves))
         add_on = tree.features.add_on
@@ -162,14 +167,15 @@ class ProtoTreeLearner(Learner[ProtoTreeConfig]):
         config = self.config
         if config.weighs_evidence:
             return {"add_on": Evidence(channels, n_groups, config.width, config.dropout)}
-        add_on = convolution(channels, config.width, 1, bias=False)
+        hidden = {"hidden": nn.Sequential(convolution(channels, config.hidden, 1), nn.ReLU())} if config.hidden else {}
+        add_on = convolution(config.hidden or channels, config.width, 1, bias=False)
         end: nn.Module
         if config.routing == "distance":
             nn.init.xavier_normal_(add_on.weight)
             end = nn.Sigmoid()
         else:
             end = nn.BatchNorm2d(config.width, affine=False)  # uncentred, all patches have a high cosine
-        return {"dropout": nn.Dropout2d(config.dropout), "add_on": add_on, "end": end}
+        return {"dropout": nn.Dropout2d(config.dropout), **hidden, "add_on": add_on, "end": end}
 
     @property
     def _encoder_pools(self) -> bool:

@@ -67,15 +67,16 @@ class _Boxes:
         return top, left, top + self.height, left + self.width
 
 
-def find_region(tree: ProtoTree, lens: Lens, image: Tensor, prototype: int, cell: int) -> Region:
+def find_region(tree: ProtoTree, lens: Lens, image: Tensor, prototype: int, cell: int, noise: float = _NOISE) -> Region:
     """Find the box that a patch's likeness to a prototype depends on. The same arguments always give the same one.
 
     Args:
         tree: Holds the prototype.
         lens: Turns photos into the tree's inputs.
-        image: The photo, [H, W, C].
+        image: The photo, or a backbone's map of it, [H, W, C].
         prototype: The prototype's number.
         cell: The patch's place in the photo's grid.
+        noise: The spread of what is added to the image, to smooth its gradient.
     """
     generator = torch.Generator().manual_seed(prototype)
     boxes = _Boxes(image)
@@ -89,18 +90,16 @@ def find_region(tree: ProtoTree, lens: Lens, image: Tensor, prototype: int, cell
             evidence_left = add_on.support(patches, vector).amax(1)
         box = grid[int(evidence_left.argmin())]
     else:
-        box = boxes.heaviest(_saliency(tree, lens, image, vector, cell, generator))
+        noisy = image + noise * torch.randn(_NOISY_COPIES, *image.shape, generator=generator)
+        box = boxes.heaviest(_saliency(tree, lens, noisy, vector, cell))
 
     falls = _falls(tree, lens, image, prototype, [box, *boxes.draw(_RANDOM_BOXES, generator)])
     return Region(box, float(falls[0]), float(falls[1:].mean()))
 
 
-def _saliency(
-    tree: ProtoTree, lens: Lens, image: Tensor, vector: Tensor, cell: int, generator: torch.Generator
-) -> Tensor:
+def _saliency(tree: ProtoTree, lens: Lens, noisy: Tensor, vector: Tensor, cell: int) -> Tensor:
     """Compute SmoothGrad: the squared gradient of a cell's match with `vector`, over noisy copies. [H, W]"""
-    noise = _NOISE * torch.randn(_NOISY_COPIES, *image.shape, generator=generator)
-    noisy = (image + noise).requires_grad_()
+    noisy.requires_grad_()
     with torch.enable_grad():
         # The product, since cosine and distance are both flat where a patch is the prototype itself.
         match = tree.features(lens(noisy)).flatten(2)[:, :, cell] @ vector

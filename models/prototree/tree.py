@@ -74,6 +74,8 @@ class ProtoTree(NeuralTree):
         # As buffers, the anchors move with the module.
         self.register_buffer("_anchor_inputs", None, persistent=False)
         self.register_buffer("_anchor_cells", None, persistent=False)
+        self.body_rate = 1.0
+        """The learning rate of `features.body`, as a multiple; pretrained stages need less."""
         self._anchor_weight = 1.0
         self._rows_seen = 0
         self._old_counts = self.counts
@@ -106,6 +108,14 @@ class ProtoTree(NeuralTree):
     def inferences(self) -> dict[str, Callable[[Tensor], Tensor]]:
         """Return the two ways in which one leaf answers alone: "greedy" and "likeliest_leaf"."""
         return {"greedy": partial(self.hard, greedy=True), "likeliest_leaf": partial(self.hard, greedy=False)}
+
+    def rate_factor(self, parameter_name: str) -> float:
+        """Return a parameter's learning rate as a multiple of the config's: `body_rate` in `features.body`.
+
+        Args:
+            parameter_name: Its name in `named_parameters()`.
+        """
+        return self.body_rate if parameter_name.startswith("features.body.") else 1.0
 
     def set_progress(self, progress: float) -> None:
         """Move the prototypes towards their anchors, if they have any, over the first 40% of training.

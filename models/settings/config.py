@@ -7,7 +7,7 @@ from treetune.inputs.problem import Problem
 from treetune.models.settings.checks import require_positive, require_within
 
 Decay = Literal["cosine", "constant", "step"]
-OptimizerName = Literal["adamw", "soap"]
+OptimizerName = Literal["adamw", "soap", "muon"]
 Augmentation = Literal["none", "shift", "shift_flip"]
 NumberEmbedding = Literal["none", "periodic", "bins"]
 NumberScale = Literal["robust", "rank"]

@@ -3,7 +3,7 @@
 from dataclasses import fields
 
 from treetune.inputs.problem import Problem
-from treetune.models.settings.backbone import SMALL, BackboneConfig
+from treetune.models.settings.backbone import BACKBONE_FIELDS, BackboneConfig
 from treetune.models.settings.config import DerivingConfig, EmbeddingConfig, SeededConfig, TargetConfig, TrainingConfig
 from treetune.models.settings.default_spaces import derived_space
 from treetune.models.settings.space import Space
@@ -22,8 +22,8 @@ def idle_on_this_data(config: TrainingConfig, problem: Problem) -> set[str]:
     if problem.image_shape is None:
         idle |= own_fields(BackboneConfig, TrainingConfig)
         return idle | own_fields(DerivingConfig, TargetConfig) - derived_space(problem).keys()
-    if isinstance(config, BackboneConfig) and config.backbone == SMALL:
-        idle |= {"backbone_file", "backbone_side", "tuned_stages", "mirror"}
+    if isinstance(config, BackboneConfig) and config.frozen is None:
+        idle |= {*BACKBONE_FIELDS} - {"backbone"}
     return idle | own_fields(EmbeddingConfig, TargetConfig)
 
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from treetune.inputs.dataset import Examples
 from treetune.inputs.problem import Problem
+from treetune.models.settings.backbone import FrozenBackbone
 from treetune.models.settings.config import Augmentation, ImageConfig
 from treetune.models.training.encoder import Encoder
 from treetune.models.training.rows import Batch, Rows
@@ -55,6 +56,30 @@ class FeatureEncoder(Encoder):
         """Turn features [B, h, w, C] into floats [B, C, h, w], and transform them."""
         encoded: Tensor = self.transform(x.permute(0, 3, 1, 2).float())
         return encoded
+
+
+class ClassToken(nn.Module):
+    """The class token of features that hold one, as a map of one cell."""
+
+    def forward(self, h: Tensor) -> Tensor:
+        """[B, C, h + 1, w] -> [B, C, 1, 1]"""
+        return h[:, :, -1:, :1]
+
+
+class WithoutClassToken(nn.Module):
+    """The patches of features that hold a class token."""
+
+    def forward(self, h: Tensor) -> Tensor:
+        """[B, C, h + 1, w] -> [B, C, h, w]"""
+        return h[:, :, :-1]
+
+
+def patch_encoder(backbone: FrozenBackbone, pooling: nn.Module | None = None) -> FeatureEncoder:
+    """Return the encoder that gives a backbone's map of patches, through `pooling` if there is one."""
+    layers = [*([WithoutClassToken()] if backbone.class_token else []), *([pooling] if pooling else [])]
+    encoder = FeatureEncoder(nn.Sequential(*layers))
+    encoder.worth_caching = pooling is not None
+    return encoder
 
 
 def augmented(rows: Rows, kind: Augmentation) -> Rows:

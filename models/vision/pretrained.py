@@ -1,6 +1,8 @@
 """Pretrained timm networks, cut into a frozen part and stages to tune."""
 
 import pickle
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,10 +15,13 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from treetune.inputs.errors import InputError, unknown_name
+from treetune.inputs.files import progress
 from treetune.inputs.shards.files import spooled
 from treetune.inputs.shards.rows import chunks_of, is_sharded
 from treetune.models.settings.backbone import FrozenBackbone
 from treetune.models.training.device import Device, device_of, send
+from treetune.models.training.devices.precision import fast_convolutions
+from treetune.models.vision.default_networks import IMAGENET_INPUTS, default_network, with_class_token
 
 _BATCH_SIZE = 8
 
@@ -55,6 +60,8 @@ def _create(backbone: FrozenBackbone, **options: Any) -> nn.Module:
     # A transformer has learned its positions for one size, which timm can resample.
     if timm.get_pretrained_cfg_value(backbone.name, "fixed_input_size"):
         options["img_size"] = backbone.side
+    if backbone.class_token:
+        return timm.create_model(backbone.name, num_classes=0, **options)
     return timm.create_model(backbone.name, features_only=True, **options)
 
 
@@ -67,14 +74,17 @@ class _Parts(NamedTuple):
 
 def _split(backbone: FrozenBackbone, weights: bytes | None) -> _Parts:
     """Build the network, and cut it before the stages to tune."""
+    tensors = None if weights is None else safetensors.torch.load(weights)
+    if tensors and (frozen := default_network(backbone, tensors)):
+        return _Parts(frozen, nn.Sequential(), IMAGENET_INPUTS)
     with torch.random.fork_rng(devices=[]):
         network: Any = _create(backbone, pretrained=False)
-    if weights is not None:
-        network.load_state_dict(safetensors.torch.load(weights))
+    if tensors is not None:
+        network.load_state_dict(tensors)
     network.to(memory_format=torch.channels_last)
     inputs = network.pretrained_cfg
     if not backbone.tuned_stages:
-        return _Parts(_LastMap(network), nn.Sequential(), inputs)
+        return _Parts((_Tokens if backbone.class_token else _LastMap)(network), nn.Sequential(), inputs)
     if not isinstance(network, nn.ModuleDict) or not hasattr(network, "return_layers"):
         raise InputError(f"{backbone.name} is not a plain chain of stages, so tuned_stages must be 0.")
     stages = _stages(network)
@@ -116,6 +126,20 @@ class _LastMap(nn.Module):
         return features.permute(0, 3, 1, 2) if is_channels_last else features
 
 
+class _Tokens(nn.Module):
+    """A transformer's normalised patches, and below them its own summary of the image, as [B, C, h + 1, w]."""
+
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor) -> Tensor:
+        tokens = self.network.forward_features(images)
+        patches = tokens[:, getattr(self.network, "num_prefix_tokens", 0) :]
+        summary = self.network.forward_head(tokens, pre_logits=True)
+        return with_class_token(patches, summary, self.network.patch_embed.grid_size[0])
+
+
 def in_half_precision(features: Tensor) -> Tensor:
     """Round features to float16, without overflow."""
     return features.clamp(-6e4, 6e4).half()
@@ -152,24 +176,30 @@ class FeatureExtractor(nn.Module):
         return features.permute(0, 2, 3, 1)
 
     @torch.no_grad()
-    def extract(self, x: NDArray[np.uint8], device: Device | None = None) -> NDArray[np.float16]:
-        """Return the feature maps of all images in `x`, computed on `device`, to which the extractor is moved.
+    def extract(self, x: NDArray[np.uint8], device: Device | None = None, roughly: bool = False) -> NDArray[np.float16]:
+        """Return the feature maps of all images in `x`, in half precision.
 
-        They are computed in single precision and kept in half, in training and in prediction alike.
+        Args:
+            x: The images.
+            device: Where to compute. The extractor is moved there.
+            roughly: Compute in bfloat16, where the device has it, and not in single precision.
         """
-        if is_sharded(x):
-            return spooled(self.extract(chunk, device) for chunk in chunks_of(x))
         place = device or Device(device_of(self))
         if device_of(self) != place.where:
             self.to(place.where)
+        step = progress.begin("Computing image features", len(x))
 
-        def extract_all() -> list[NDArray[np.float16]]:
+        def extract_all(images: NDArray[np.uint8]) -> NDArray[np.float16]:
             size = place.chunk_size(_BATCH_SIZE)
             batches = []
-            for start in range(0, len(x), size):
-                pixels = torch.tensor(x[start : start + size].copy())  # torch refuses a mirrored view
-                features = self(send(pixels, place.where))
+            for start in range(0, len(images), size):
+                pixels = send(torch.tensor(images[start : start + size].copy()), place.where)  # it may be mirrored
+                with fast_convolutions(pixels) if roughly else nullcontext():
+                    features = self(pixels)
                 batches.append(in_half_precision(features).cpu().numpy())
-            return batches
+                step.n_done += len(pixels)
+            return np.concatenate(batches)
 
-        return np.concatenate(place.retrying(extract_all))
+        if is_sharded(x):
+            return spooled(place.retrying(partial(extract_all, chunk)) for chunk in chunks_of(x))
+        return place.retrying(partial(extract_all, x))

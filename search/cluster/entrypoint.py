@@ -5,23 +5,22 @@ import os
 import shutil
 import sys
 import time
-from dataclasses import replace
 from importlib.metadata import version
 
+from treetune.search.cluster.head import settle_on_head
 from treetune.search.cluster.ray_api import check_treetune_version
 from treetune.search.errors import LeaseLostError
 from treetune.search.job.capacity import Demand
 from treetune.search.job.records import JobRecord
 from treetune.search.storage.lease import holding_job
 from treetune.search.storage.redis_store import PATIENCE_SECONDS, RedisJobs, RedisJobStore
-from treetune.search.system.addresses import current_cluster, use_cluster
-from treetune.search.system.offline import IMPATIENT_MLFLOW, offline_environment
+from treetune.search.system.addresses import current_cluster
+from treetune.search.system.offline import IMPATIENT_MLFLOW
 from treetune.search.system.workspace import JobFolder
 from treetune.search.tracking.archive import JobArchive
 from treetune.search.tracking.client import open_client
 from treetune.search.tracking.runs import JobRun
 from treetune.search.tracking.tracker import patiently
-from treetune.workers.process import restore_home
 
 logger = logging.getLogger("treetune")
 
@@ -36,10 +35,8 @@ def main(name: str, token: str, redis_url: str, mlflow_uri: str) -> None:
         mlflow_uri: Likewise for MLflow. The secrets for both are the head's own.
     """
     began = time.time()
-    os.environ.update(IMPATIENT_MLFLOW | offline_environment())
-    restore_home()
-    known = current_cluster()
-    use_cluster(replace(known, redis=known.redis or redis_url, mlflow=known.mlflow or mlflow_uri))
+    os.environ.update(IMPATIENT_MLFLOW)
+    settle_on_head(mlflow_uri, redis_url)
     store = RedisJobs(current_cluster(), PATIENCE_SECONDS).job(name)
     store.token = token
     with holding_job(store):

@@ -16,7 +16,7 @@ from treetune.search.job.records import TrialRecord
 from treetune.search.job.spec import JobSpec
 from treetune.search.planning.budget import Budget
 from treetune.search.planning.plan import Plan
-from treetune.search.results.selection import close_to_the_best
+from treetune.search.results.selection import close_to_the_best, picked_alone
 from treetune.search.sampling.proposal import Proposal
 from treetune.search.sampling.racing import Entrant, Race
 from treetune.search.sampling.refit_queue import RefitQueue
@@ -136,7 +136,8 @@ class Agenda:
         if record.state == "complete":
             self.complete.append(record)
             ranked = sorted([*self._leaders, record], key=lambda each: each.rank)
-            kept = {each.number for each in ranked[:_LEADERS_KEPT] + close_to_the_best(ranked, self._plan.limits)}
+            may_be_picked = close_to_the_best(ranked, self._plan.limits) + picked_alone(ranked, self._plan.limits)
+            kept = {each.number for each in ranked[:_LEADERS_KEPT] + may_be_picked}
             self._leaders = [each for each in ranked if each.number in kept]
             if self._race:
                 self._race.add_complete(record, self._stored.predictions(record.number))

@@ -11,6 +11,7 @@ from dataclasses import replace
 from importlib import import_module
 
 from treetune.inputs.dataset import Dataset, Examples
+from treetune.inputs.files import progress
 from treetune.search.coordination.context import JobContext, Runner
 from treetune.search.coordination.delivery import Delivery
 from treetune.search.coordination.provenance import record_provenance
@@ -58,6 +59,7 @@ class Coordinator:
         self._budget = self._make_budget()
         self._delivery = Delivery(context, self._record, self._summary, self._dataset.problem)
         self._baselines = Baselines(self._dataset, self._test, self._plan.metric, self._record.spec.seconds)
+        self._step = progress.Step()
         self._last_published = 0.0
         self._last_cancel_check = 0.0
         self._trials_have_started = threading.Event()
@@ -117,7 +119,7 @@ class Coordinator:
             lanes=self._runner.n_lanes,
             n_test_rows=n_test_rows,
             start_seconds=self._elapsed() - self._summary.seconds,
-            frozen_seconds=n_test_rows * sum(cost.seconds_per_image for cost in self._record.backbones.values()),
+            frozen_params=sum(cost.params for cost in self._record.backbones.values()),
         )
 
     def _prepare_for_the_end(self) -> None:
@@ -148,9 +150,12 @@ class Coordinator:
         self._log_milestone("Workers are there")
         try:
             self._on_step()
-            self._runner.run(self._trials, self._dataset, self._plan, self._record, self._on_step)
+            with progress.following() as self._step:
+                self._runner.run(self._trials, self._dataset, self._plan, self._record, self._on_step)
         except StopTrials:
             pass
+        finally:
+            self._step = progress.Step()
         return self._stopped_as() or "finished"
 
     def _conclude(self, state: JobState) -> JobState:
@@ -195,6 +200,8 @@ class Coordinator:
             reasons.append(
                 f"Only {len(complete)} of the model's {len(refit.parts)} configs were trained, and share its weight."
             )
+        for key in self._record.backbones:
+            self._folder.test_features(key).unlink(missing_ok=True)
         self._summary.picks = picks
         self._summary.replace_warnings("picks", reasons)
         self._publish()  # usable from here on, whatever becomes of MLflow
@@ -253,6 +260,8 @@ class Coordinator:
         summary = self._summary
         summary.run_id = self._delivery.run_id
         summary.running = self._trials.n_running if summary.state == "running" else 0
+        step = self._step
+        summary.activity = f"{step.name}: {step.n_done / step.n_items:.0%}" if step.n_done < step.n_items else None
         summary.seconds = round(self._elapsed(), 1)
         summary.trials = TrialCounts.model_validate(Counter(record.state for record in self._trials.records))
         summary.families = {family: self._standing(family) for family in summary.families}

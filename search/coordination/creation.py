@@ -17,7 +17,7 @@ from treetune.search.job.capacity import NodeCapacity
 from treetune.search.job.records import FamilyStanding, JobRecord, JobSummary
 from treetune.search.job.spec import Frames, JobSpec
 from treetune.search.job.sweep import SweepDesign, SweepEntry
-from treetune.search.planning.backbones import BackboneChoice
+from treetune.search.planning.backbones.choice import BackboneChoice
 from treetune.search.planning.judging import positive_warnings, with_tried_function
 from treetune.search.planning.plan import check_names, make_plan
 from treetune.search.storage.file_store import FileJobStore
@@ -104,11 +104,11 @@ def draft_job(job: JobRecord, frames: Frames | None = None, nodes: Sequence[Node
         problem = replace(prepared.dataset.problem, has_gpu=True)
         prepared = replace(prepared, dataset=replace(prepared.dataset, problem=problem))
     spec = with_tried_function(spec, prepared.dataset)
-    n_test_rows = len(prepared.test.y) if prepared.test else 0
-    backbones = BackboneChoice(
-        spec, prepared.dataset, n_test_rows, nodes, spec.blueprint.backbones if spec.blueprint else {}
-    )
+    test_images = prepared.test.x if prepared.test else prepared.dataset.examples.x[:0]
+    known_weights = spec.blueprint.backbones if spec.blueprint else {}
+    backbones = BackboneChoice(spec, prepared.dataset, test_images, nodes, known_weights, job.started)
     backbones.settle()
+    prepared = replace(prepared, dataset=backbones.dataset)
     plan = make_plan(backbones.spec, prepared.dataset.problem)
     known_from_the_data = {
         "spec": backbones.spec,

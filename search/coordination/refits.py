@@ -1,6 +1,7 @@
 """Which trials are trained once more on all rows at the end of a search, and how much time is kept for that."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from treetune.inputs.dataset import Dataset
@@ -9,7 +10,7 @@ from treetune.models.saved import SavedModel
 from treetune.models.training.targets.way_back import ways_back
 from treetune.search.job.records import TrialRecord
 from treetune.search.planning.plan import Plan
-from treetune.search.results.selection import select_picks, single_and_small
+from treetune.search.results.selection import picked_alone, select_picks
 from treetune.search.storage.trial_store import StoredTrials
 from treetune.workers.messages import BEST_EPOCHS, Refit
 
@@ -23,11 +24,12 @@ _LEAST_SHARE = 0.1
 
 
 class Refits:
-    """The refits of a job's `single`, its `small` and the members of its `best`.
+    """The refits of a job's `single`, its `small`, a family's own pick and the members of its `best`.
 
     Args:
         stored: The job's complete trials, beside which the refits are kept.
-        dataset: What they were trained on. Images are not refitted, nor is a table with a validation file.
+        dataset: What they were trained on. Nothing is refitted if that has a validation file, nor if a family trains on
+            pixels, whose time is better spent on one long training.
         plan: What the picks are chosen by.
     """
 
@@ -35,7 +37,9 @@ class Refits:
         self._stored = stored
         self._dataset = dataset
         self._plan = plan
-        self._is_on = dataset.problem.input_kind == "table" and not dataset.validation_is_given
+        is_quick = dataset.problem.input_kind == "table" or all(own.backbones() for own in plan.all_plans)
+        self._is_on = is_quick and not dataset.validation_is_given
+        self._frozen_params: Counter[int] = Counter()
         self._begun = set(stored.refit_sizes())
         self._wanted: tuple[int, list[TrialRecord]] = (0, [])  # by the count of trials that they were chosen from
 
@@ -43,7 +47,7 @@ class Refits:
         """Return how long before the end of all training the search must end."""
         if not self._is_on:
             return 0.0
-        costs = [self._cost(record) for record in self._lacking(single_and_small(complete, self._plan.limits).values())]
+        costs = [self._cost(record) for record in self._lacking(picked_alone(complete, self._plan.limits))]
         longest = max(costs, default=0.0)
         if self._dataset.n_folds == 1:  # no member of `best` has seen the validation rows
             leaders = sorted(complete, key=lambda record: record.rank)[:_MEMBERS_PROVIDED_FOR]
@@ -62,6 +66,7 @@ class Refits:
     def begin(self, record: TrialRecord) -> Precedent:
         """Note that a trial's refit has begun, and return what its folds found. One that fails is not tried again."""
         self._begun.add(record.number)
+        self._frozen_params[record.number] = sum(record.frozen_params.values())
         members = SavedModel.read(self._stored.job.trial(record.number)).members
         return Precedent(
             structures=tuple(member.structure for member in members),
@@ -72,13 +77,14 @@ class Refits:
 
     def store(self, number: int, refit: Refit) -> None:
         """Keep a trial's refit, unless it has outgrown the limits."""
-        if max(self._plan.limits.constraints(refit.size[0], refit.latency_ms).values()) <= 0:
+        params = refit.size[0] + self._frozen_params[number]
+        if max(self._plan.limits.constraints(params, refit.latency_ms).values()) <= 0:
             self._stored.store_refit(number, refit)
             logger.info("Trial %d is refitted on all rows", number)
 
     def _in_order_of_need(self, complete: Sequence[TrialRecord]) -> list[TrialRecord]:
         limits = self._plan.limits
-        wanted = list(single_and_small(complete, limits).values())
+        wanted = picked_alone(complete, limits)
         if wanted and limits.are_none:
             shares = self._shares_in_best(complete)
             members = [record for record in complete if shares.get(record.number, 0) >= _LEAST_SHARE]

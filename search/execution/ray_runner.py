@@ -1,7 +1,7 @@
 """A job's trials on the Ray that this process is connected to."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import ray
 
@@ -14,7 +14,6 @@ from treetune.search.job.records import JobRecord
 from treetune.search.planning.plan import Plan
 from treetune.search.system.workspace import JobFolder
 from treetune.workers.lane import LaneWorker
-from treetune.workers.shards import in_object_store
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,5 @@ class RayRunner:
             return
         backbones = {backbone for family in plan.all_plans for backbone in family.backbones()}
         lanes = self.admission.held_lanes
-        dataset = replace(dataset, examples=replace(dataset.examples, x=in_object_store(dataset.examples.x)))
         shared = ray.put(with_features(dataset, backbones, self.folder, job, on_step, gpus=max(lanes())))
         LanePool(trials, shared, lanes, self.worker_type).run(on_step)

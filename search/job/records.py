@@ -34,6 +34,8 @@ class BackboneCost(BaseModel):
     params: int
     seconds_per_image: float
     bytes_per_image: int
+    in_bfloat16: bool = False
+    """Whether the training images' features are computed so, since only then do they fit the budget."""
 
 
 class TrialRecord(BaseModel):
@@ -220,6 +222,14 @@ class JobRecord(BaseModel):
     earlier_picks: dict[str, Pick] = {}
     """Those that it had when it was given more time or trials. Each stays unless a new one validates better."""
 
+    @model_validator(mode="after")
+    def _keep_presets_as_they_were(self) -> "JobRecord":
+        for name, family in FAMILIES.items() if self.format_version == 1 else ():
+            earlier = family.presets_of_version_1.get(str(self.spec.set.get(f"{name}.preset")), {})
+            pins = {f"{name}.{key}": value for key, value in earlier.items() if f"{name}.{key}" not in self.spec.space}
+            self.spec = self.spec.model_copy(update={"set": pins | self.spec.set})
+        return self
+
     @staticmethod
     def format_version_of(text: bytes) -> int:
         """Read the version alone, since a newer record need not fit these fields."""
@@ -252,6 +262,8 @@ class JobSummary(BaseModel):
     """The model whose architecture the job trains, if it is a refit."""
     trials: TrialCounts = TrialCounts()
     running: int = 0
+    activity: str | None = None
+    """What a job that has no trial yet is doing, and how far it has come."""
     data: DataSummary = DataSummary()
     monotone: MonotoneSummary | None = None
     families: dict[str, FamilyStanding] = {}

@@ -13,6 +13,7 @@ _WRAP_UP_SHARE = 0.005
 _LEAST_USEFUL_SECONDS = 1.5
 _OVERRUN_SECONDS = 1.5
 _ENSEMBLE_TRIALS = 6
+_SECONDS_A_FROZEN_PARAMETER = 3e-7
 _SCORING_GRACE = 0.08
 _TRIAL_SECONDS_IN_A_MINUTE = {"table": 14, "image": 110}
 
@@ -29,8 +30,8 @@ class Budget:
     n_test_rows: int
     start_seconds: float = 0.0
     """How long Ray took to start. A machine that starts slowly also wraps up slowly."""
-    frozen_seconds: float = 0.0
-    """To take the test images through the frozen backbones."""
+    frozen_params: int = 0
+    """The size of the pretrained backbones, of which each pick is saved and logged with a copy."""
 
     @property
     def seconds_left(self) -> float:
@@ -43,7 +44,8 @@ class Budget:
             return Deadline()
         complete = [record for record in records if record.state == "complete"]
         leaders = sorted(complete, key=lambda record: record.rank)[:_ENSEMBLE_TRIALS]
-        scoring = self.frozen_seconds + self.n_test_rows * sum(record.seconds_per_row for record in leaders)
+        scoring = _SECONDS_A_FROZEN_PARAMETER * self.frozen_params
+        scoring += self.n_test_rows * sum(record.seconds_per_row for record in leaders)
         logging = max(_WRAP_UP_SECONDS, min(self.start_seconds / 2, 8)) + _WRAP_UP_SHARE * self.seconds
         wrap_up = min(logging + scoring, max(_WRAP_UP_SECONDS, self.seconds / 4))
         return Deadline(self.started + self.seconds - wrap_up)

@@ -20,7 +20,7 @@ def plan_only_pick(pick_name: str, spec: JobSpec, problem: Problem, metric: Metr
     Raises:
         InputError: The data, the metric or a setting does not go with that pick.
     """
-    family = family_for_pick(pick_name)
+    family = family_for_pick(pick_name, problem.input_kind)
     makes = f"--{pick_name} makes a {_pick(family).noun}"
     if spec.families and family.public_name not in spec.families:
         raise InputError(f"--{pick_name} needs {family.public_name} among --families. Add it, or drop --families.")

@@ -9,6 +9,7 @@ from typing import Any
 
 from treetune.inputs.dataset import Dataset, Examples
 from treetune.inputs.profiles.profile import profile_of
+from treetune.inputs.shards.files import load_rows
 from treetune.models.answers.intervals import calibrate_intervals
 from treetune.models.base.held_out import HeldOutRows
 from treetune.models.metrics import ORACLE_ACCURACY, Array, Metric, all_scores, error_name
@@ -80,7 +81,7 @@ def save_picks(
         saved = _calibrated(_saved_model(stored, selection, refits), dataset, predicted, metric)
         saved.write(path)
         with_heads = ORACLE_ACCURACY in selection.scores
-        test_scores = _test_scores(path, dataset, test, metric, with_heads, features) if test else None
+        test_scores = _test_scores(folder, path, dataset, test, metric, with_heads, features) if test else None
         is_refitted = bool(refits) or (not selection.all_folds and trials[0].refit_size is not None)
         beats_guessing = guessing.is_beaten_by(predicted)
         notes = [f"It {GUESSING}."] if beats_guessing is False else []
@@ -130,6 +131,8 @@ def _costs(trials: Sequence[TrialRecord], all_folds: bool, refits: Mapping[int, 
     if all_folds or not refits:
         sizes.append(total_size(trials, all_folds))
         latency_ms += total_latency_ms(trials, all_folds)
+    else:
+        sizes.append((sum(trials[0].frozen_params.values()), 0))
     params, leaves = map(sum, zip(*sizes, strict=True))
     return {"params": params, "leaves": leaves, "latency_ms": latency_ms}
 
@@ -156,6 +159,7 @@ def _notes_on_a_fold(trial: TrialRecord, dataset: Dataset, metric: Metric) -> li
 
 
 def _test_scores(
+    folder: JobFolder,
     path: Path,
     dataset: Dataset,
     test: Examples,
@@ -168,6 +172,9 @@ def _test_scores(
     from treetune.models.predictor import Predictor
 
     predictor = Predictor.load(path)
+    for backbone in filter(None, (member.backbone for member in predictor.members)):
+        if folder.test_features(backbone.key).exists():
+            features[backbone] = load_rows(folder.test_features(backbone.key))
     heads = predictor.heads_encoded(test.x, features) if with_heads else None
     predicted = predictor.predict_encoded(test.x, cache=features)
     saved = predictor.saved

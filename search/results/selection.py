@@ -9,7 +9,7 @@ import numpy as np
 
 from treetune.models.base.family import Rival
 from treetune.models.metrics import LEAST_PROBABILITY, ORACLE_ACCURACY, Array, Metric, accuracy, log_loss, row_losses
-from treetune.models.registry import family_for_pick, family_picks
+from treetune.models.registry import FAMILIES, family_picks
 from treetune.models.training.ensemble_selection import select_ensemble
 from treetune.search.job.records import TrialRecord, total_size
 from treetune.search.planning.limits import Limits
@@ -45,6 +45,12 @@ def single_and_small(complete: Sequence[TrialRecord], limits: Limits) -> dict[st
     """Choose the trials of those two picks, by their names. There are none if no trial is within the limits."""
     close = close_to_the_best(complete, limits)
     return {"single": close[0], "small": min(close, key=lambda record: record.params)} if close else {}
+
+
+def picked_alone(complete: Sequence[TrialRecord], limits: Limits) -> list[TrialRecord]:
+    """List the trials of `single` and `small`, and the most accurate one for each family's own pick."""
+    own = {record.own_pick: record for record in reversed(_ranked(complete, limits)) if record.own_pick}
+    return [*single_and_small(complete, limits).values(), *own.values()]
 
 
 def close_to_the_best(complete: Sequence[TrialRecord], limits: Limits) -> list[TrialRecord]:
@@ -84,7 +90,7 @@ def select_picks(
         competing = [record for record in ranked if record.own_pick == pick]
         if competing:
             rivals = [_rival(record, predictions, y) for record in competing]
-            chosen[pick] = competing[family_for_pick(pick).choose(rivals)]
+            chosen[pick] = competing[FAMILIES[competing[0].registered_family].choose(rivals)]
             if limits.one_model:  # the whole search was for this pick
                 chosen["single"] = chosen[pick]
     alone = {name: Selection({record.number: 1.0}, False, record.scores) for name, record in chosen.items()}

@@ -11,6 +11,7 @@ from treetune.inputs.preparing.prepared import Samples
 from treetune.inputs.problem import Problem
 from treetune.inputs.profiles.profile import Profile
 from treetune.inputs.schema import Schema
+from treetune.models.answers.likeness import Likeness
 from treetune.models.metrics import Array
 from treetune.models.saved import SavedModel
 from treetune.search.system.workspace import JobFolder
@@ -89,7 +90,7 @@ class StoredTrials:
 
     def refit(self, number: int) -> SavedModel:
         """Return a trial's stored refit."""
-        return SavedModel.read(self.job.refit(number))
+        return self._with_backbones(SavedModel.read(self.job.refit(number)))
 
     def ensemble(self, shares: Mapping[int, float], refitted: Collection[int] = ()) -> SavedModel:
         """Join every fold of some trials.
@@ -103,7 +104,7 @@ class StoredTrials:
             refit_share = _SHARE_OF_A_REFIT * share if number in refitted else 0.0
             trials.append((SavedModel.read(self.job.trial(number)), share - refit_share))
             if refit_share:
-                trials.append((self.refit(number), refit_share))
+                trials.append((SavedModel.read(self.job.refit(number)), refit_share))
         joined = replace(
             trials[0][0],
             members=tuple(member for saved, _ in trials for member in saved.members),
@@ -112,6 +113,8 @@ class StoredTrials:
         return self._with_backbones(joined)
 
     def _with_backbones(self, saved: SavedModel) -> SavedModel:
-        """Add the weights of the members' backbones, of which the job keeps one copy for all its trials."""
+        """Add the weights and the likeness of the members' backbones, of which the job keeps one copy."""
         keys = sorted({member.backbone for member in saved.members if member.backbone})
-        return replace(saved, backbones={key: self.job.backbone(key).read_bytes() for key in keys})
+        files = {key: self.job.likeness(key) for key in keys}
+        likeness = {key: Likeness(**json.loads(file.read_text())) for key, file in files.items() if file.exists()}
+        return replace(saved, backbones={key: self.job.backbone(key).read_bytes() for key in keys}, likeness=likeness)

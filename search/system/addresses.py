@@ -122,6 +122,12 @@ def is_jobs_api(address: str) -> bool:
     return urlsplit(address).scheme in _SCHEMES["ray"]
 
 
+def require_jobs_api(address: str) -> None:
+    """Refuse an `--address` at which a node would join Ray, where a command needs the Jobs API."""
+    if not is_jobs_api(address):
+        raise InputError(f"--address is that of Ray's Jobs API, as in http://HOST:8265, unlike {address}.")
+
+
 def default_cluster_file() -> Path:
     """Return the file that `cluster up` writes, and that is read when no other is named."""
     return treetune_home() / "cluster.yaml"

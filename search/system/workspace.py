@@ -125,6 +125,14 @@ class JobFolder:
         """Return the file of a pretrained backbone's weights."""
         return self.path / f"backbone-{key}.safetensors"
 
+    def likeness(self, key: str) -> Path:
+        """Return the file that says how the training images look to a backbone."""
+        return self.path / f"likeness-{key}.json"
+
+    def test_features(self, key: str) -> Path:
+        """Return the file of a backbone's features of the test images, which is there until the picks are scored."""
+        return self.path / f"test-features-{key}.npy"
+
     def pick(self, name: str) -> Path:
         """Return the folder of a pick's saved model."""
         return self.path / "picks" / name

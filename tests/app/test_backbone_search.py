@@ -1,7 +1,11 @@
+import io
 import json
 import re
 
+import numpy as np
+import pandas as pd
 import pytest
+from PIL import Image
 from support import tiny_backbone, treetune, write_image_folder
 
 from treetune import load
@@ -27,3 +31,31 @@ def test_trials_share_one_frozen_backbone_and_the_pick_explains_itself_without_i
     done = treetune(home, "explain", f"job:{trial}", test / "down/002.png", "--out", tmp_path / "page.html")
     assert "1. Prototype 0 is" in done.stdout
     assert re.search("its best match here|the closest here: no match", (tmp_path / "page.html").read_text())
+
+
+@pytest.mark.slow
+def test_a_readable_tree_is_refitted_flags_what_it_never_saw_and_leaves_its_features_to_the_next_job(tmp_path, home):
+    write_image_folder(tmp_path / "data/train", 90)
+    test = write_image_folder(tmp_path / "data/test", 15, seed=1)
+    flags = [f"--set=prototree.{name}={value}" for name, value in tiny_backbone(tmp_path).items()]
+    arguments = ["search", tmp_path / "data", *flags, "--readable", "--trials=1", "--json"]
+    result = json.loads(treetune(home, *arguments, "--name=job").stdout)
+    pick = result["picks"]["readable"]
+    assert (result["data"]["folds"], pick["refitted"]) == (5, True)
+    assert pick["test_accuracy"] > 0.8
+    assert pick["params"] > 100_000  # with its backbone
+    assert re.search(r"Like \w+, in \d+\.png", treetune(home, "explain", "job:readable").stdout)
+
+    Image.new("RGB", (16, 16), "green").save(test / "green.png")
+    done = treetune(home, "predict", "job:readable", test)
+    frame = pd.read_csv(io.StringIO(done.stdout)).dropna(subset="unfamiliar")
+    assert list(zip(frame.file, frame.unfamiliar, strict=True)) == [(str(test / "green.png"), "matches nothing")]
+    assert "knows nothing like 1 image" in done.stderr
+    assert "knows nothing like" in load("job:readable").explain(test / "green.png").notes[0]
+
+    (test / "green.png").unlink()
+    files = list((home / "features").rglob("*.npy"))
+    assert len(files) == 2 * 90 + 15
+    for file in files:  # the next job can be this bad only by reading them
+        np.save(file, np.zeros_like(np.load(file)))
+    assert json.loads(treetune(home, *arguments).stdout)["picks"]["readable"]["val_accuracy"] < 0.5

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from support import TARGETS, prepared, run_trial, saved_model
+from support import TARGETS, prepared, run_trial, saved_model, tiny_backbone, with_features
 
 from treetune.inputs.dataset import Examples
 from treetune.models.metrics import DEFAULT_METRICS, get_metric
@@ -26,11 +26,24 @@ CASES = [
 ]
 QUICK = {"ant": {"growth_epochs": 3, "max_levels": 2}, "readable": {"rounds": 1, "teacher_rows": 0}}
 ONE_EACH = [(name, next(kind for other, kind in CASES if other == name)) for name in FAMILIES]
+PINS = {}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def pretrained(tmp_path_factory):
+    """The tree of parts needs a backbone, and no test downloads one."""
+    pins = tiny_backbone(tmp_path_factory.mktemp("backbone")) | {"backbone_side": 128}
+    PINS["parts"] = {f"prototree.{name}": value for name, value in pins.items()}
+
+
+def prepared_for(family, kind, **options):
+    data = prepared(kind, **options)
+    return with_features(data, next(iter(plan_for(family, data).backbones()), None))
 
 
 def plan_for(family, data, **settings):
     pick = FAMILIES[family].pick
-    spec = JobSpec(**({pick.name: True} if pick else {"families": [family]}), **settings)
+    spec = JobSpec(**({pick.name: True} if pick else {"families": [family]}), set=PINS.get(family, {}), **settings)
     [plan] = make_plan(spec, data.dataset.problem).families.values()
     return plan
 
@@ -41,7 +54,7 @@ def starter(family, data, epochs):
 
 @pytest.mark.parametrize(("family", "kind"), CASES)
 def test_it_learns_and_predicts_the_same_once_saved(family, kind, tmp_path):
-    data = prepared(kind)
+    data = prepared_for(family, kind)
     dataset = data.dataset
     metric = get_metric(DEFAULT_METRICS[data.dataset.problem.task])
     result = run_trial(data, family, starter(family, data, epochs=15))
@@ -57,7 +70,7 @@ def test_it_learns_and_predicts_the_same_once_saved(family, kind, tmp_path):
 
 @pytest.mark.parametrize(("family", "kind"), CASES)
 def test_any_config_in_its_space_trains_is_no_smaller_than_promised_and_loads_again(family, kind, tmp_path):
-    data = prepared(kind, n_rows=60)
+    data = prepared_for(family, kind, n_rows=60)
     plan = plan_for(family, data)
     rng = random.Random(kind)
     for _ in range(4):
@@ -72,7 +85,7 @@ def test_any_config_in_its_space_trains_is_no_smaller_than_promised_and_loads_ag
 
 @pytest.mark.parametrize(("family", "kind"), ONE_EACH)
 def test_a_seed_fixes_the_weights(family, kind):
-    data = prepared(kind, n_rows=100)
+    data = prepared_for(family, kind, n_rows=100)
     first, second = (run_trial(data, family, starter(family, data, epochs=3)) for _ in range(2))
     assert first.members == second.members
 

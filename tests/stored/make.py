@@ -9,9 +9,11 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from treetune.models.registry import family_of
+
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from support import customers, prepared, run_trial, saved_model, stripes
+from support import customers, prepared, run_trial, saved_model, stripes, tiny_backbone, with_features
 
 from treetune.models import Predictor
 from treetune.search.coordination.creation import draft_job, new_record
@@ -36,6 +38,7 @@ MODELS = {
     "dndt-forest": ("dndt", "regression", {"trees": 3, "columns_per_tree": 2}),
     "dndt-scorecard": ("dndt", "binary", {"scorecard": True, "teachers": 1}),
     "prototree": ("prototree", "images", {"backbone": "small", "depth": 2, "width": 4}),
+    "prototree-parts": ("prototree", "images", {"parts": True, "mirror": False}),
     "treenet": ("treenet", "binary", {"width": 4, "heads": 2, "embedding": "bins", "exact_values": True}),
     "treenet-images": ("treenet", "images", {"backbone": "small", "width": 4, "heads": 2, "depth": 2}),
 }
@@ -44,6 +47,10 @@ MODELS = {
 def write_models(folder):
     for name, (family, kind, params) in MODELS.items():
         data = prepared(kind)
+        if params.get("parts"):
+            params = params | tiny_backbone(Path())
+            data = with_features(data, family_of(family, params).configure(params).frozen)
+            Path(params["backbone_file"]).unlink()
         model = Predictor(saved_model(data, run_trial(data, family, params | {"epochs": 5})))
         model.save(folder / name)
         rows = stripes(5, seed=1)[0] if kind == "images" else customers(kind, n_rows=5, seed=1)

@@ -63,8 +63,9 @@ def check_trial(data, family, params):
     assert result.metrics["gpu_peak_mb"] > 0
     assert not waits_in_steps(gpu)
     assert gpu.allocated == 0
-    assert 0 < gpu.most_events_waiting <= 3
-    assert (("cuda", torch.bfloat16) in gpu.autocasts) == (data.dataset.problem.input_kind == "image")
+    if family != "parts":  # which takes no steps
+        assert 0 < gpu.most_events_waiting <= 3
+        assert (("cuda", torch.bfloat16) in gpu.autocasts) == (data.dataset.problem.input_kind == "image")
     x = data.dataset.examples.x[data.dataset.validation_rows(0)]
     np.testing.assert_allclose(Predictor(saved_model(data, result)).predict_encoded(x), result.predictions, rtol=1e-3)
 
@@ -84,10 +85,18 @@ def test_a_readable_tree_trains_on_the_cpu_of_a_gpu_worker():
     assert result.members[0].structure == run(data, "readable", params, gpus=0.0).members[0].structure
 
 
-@pytest.mark.parametrize(("family", "tuned_stages"), [("prototree", 0), ("treenet", 1)])
-def test_frozen_features_are_computed_and_trained_on_there(family, tuned_stages, tmp_path):
+@pytest.mark.parametrize(
+    ("family", "own"),
+    [
+        ("prototree", {"depth": 2}),
+        ("prototree", {"depth": 2, "routing": "distance", "anchor_at": 1.0, "hidden": 8}),
+        ("parts", {}),
+        ("treenet", {"tuned_stages": 1}),
+    ],
+)
+def test_frozen_features_are_computed_and_trained_on_there(family, own, tmp_path):
     data = prepared("images", n_rows=30)
-    params = tiny_backbone(tmp_path) | {"tuned_stages": tuned_stages, "mirror": False, "depth": 2}
+    params = tiny_backbone(tmp_path) | {"mirror": False} | own
     backbone = FAMILIES[family].configure(params).frozen
     weights = fetch_weights(backbone)
     images = data.dataset.examples.x

@@ -27,6 +27,7 @@ from treetune.models.training.stacked.payoff import stacking_pays
 from treetune.models.training.stacked.stack import CannotStackError, train_stacked
 from treetune.workers.folds.encodings import Encodings
 from treetune.workers.folds.fold import Fold, validation_examples
+from treetune.workers.folds.images import TrainingImages
 from treetune.workers.messages import CurvePoint, TrialOrder
 
 logger = logging.getLogger(__name__)
@@ -239,10 +240,7 @@ class FoldTrainer:
                 self._extend_curve(checkpoint)
             self._on_progress(self._model(scaling, tree), checkpoint.progress)
 
-        def training_images(index: torch.Tensor) -> torch.Tensor:
-            rows = self.dataset.training_rows(number)[index.numpy()]
-            return torch.from_numpy(self._original_dataset.images(rows))
-
+        images = TrainingImages(self._original_dataset, self.dataset.training_rows(number), self._backbone)
         max_params = self._order.max_params
         if max_params:
             max_params -= self.frozen_params
@@ -254,5 +252,7 @@ class FoldTrainer:
             rows_to_score=_SCORING_PASSES * data.validation.n + self._order.n_test_rows,
             artifacts=self.artifacts if number == 0 else {},
             backbone_weights=self._features.weights.tobytes() if self._features else None,
-            training_images=training_images,
+            training_images=images.pictures,
+            image_numbers=images.numbers if self._backbone else None,
+            image_names=images.names,
         )

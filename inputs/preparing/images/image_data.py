@@ -6,7 +6,7 @@ import io
 import math
 import statistics
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import numpy as np
 from PIL import Image
@@ -29,6 +29,7 @@ from treetune.inputs.preparing.prepared import (
     class_warnings,
 )
 from treetune.inputs.preparing.roles import Roles
+from treetune.inputs.preparing.splits import default_image_folds
 from treetune.inputs.preparing.table_splits import split_table
 from treetune.inputs.problem import Problem, Task
 from treetune.inputs.schema import ImageSchema, without_gaps
@@ -61,7 +62,7 @@ def prepare_images(
         positive: Of two classes, the positive one's label.
         side: The side of the square to which images are brought, or None to choose a shape.
         roles: The further images, and the table's columns, that say how images are used.
-        n_folds: How many folds, or None for a single holdout.
+        n_folds: How many folds, or None to choose by the number of images.
         seed: That of the split.
     """
     roles = roles or Roles()
@@ -87,7 +88,7 @@ def prepare_images(
     validation = None
     if roles.validation is not None:
         validation = further_rows(further_pictures(roles.validation, schema, warnings), "validation data")
-    split = split_table(rows, validation, roles, 0, n_folds, 1, seed, warnings)
+    split = split_table(rows, validation, roles, 0, n_folds, default_image_folds(rows.examples.y), seed, warnings)
     problem = Problem(
         target.task,
         target.output_names,
@@ -97,7 +98,7 @@ def prepare_images(
         positive=positive_or_second(target),
         target_scales=target.scales,
     )
-    dataset = split.as_dataset(problem, roles)
+    dataset = replace(split.as_dataset(problem, roles), names=_short_names(train, rows, problem.n_rows))
     warnings += class_warnings(target, split.examples, testing)
     samples = {IMAGE_COLUMN: [as_base64(image) for image in split.examples.x[dataset.sample_rows()]]}
     return PreparedData(schema, dataset, testing, tuple(dict.fromkeys(warnings)), samples)
@@ -108,6 +109,13 @@ def read_test_images(source: TableSource, schema: ImageSchema, notes: list[str] 
     notes = [] if notes is None else notes
     labelled = further_pictures(source, schema, notes)
     return _labelled_rows(*_decode(labelled, schema.shape, notes), labelled.targets, schema.target, "test data", notes)
+
+
+def _short_names(labelled: LabelledPictures, rows: LabelledRows, n_rows: int) -> np.ndarray:
+    """Name the kept images without the user's own folders. Those of a validation file never train, and get ""."""
+    places = labelled.table.cells.index.get_indexer(rows.table.cells.index)
+    names = ["/".join(PurePath(labelled.pictures.names[place]).parts[-2:]) for place in places]
+    return np.array(names + [""] * (n_rows - len(names)))
 
 
 def _infer_target(labelled: LabelledPictures, table: RawTable, task: Task | None, warnings: list[str]) -> Target:

@@ -1,4 +1,6 @@
-"""Setting a new tree's weights so that it starts out as its seed says."""
+"""Setting a new tree's weights so that it starts out as its seed says, or with its prototypes on real patches."""
+
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -8,10 +10,14 @@ from treetune.models.prototree.evidence import Evidence
 from treetune.models.prototree.learning.seeding import Seed
 from treetune.models.prototree.topology import Topology, leaves_of
 from treetune.models.prototree.tree import ProtoTree
+from treetune.models.training.rows import Rows
 
 _FIRST_THRESHOLD = 0.2
 _SCORE_SPREAD = 4.3
 _WEIGHT_SPREAD = 0.5
+_FIRST_DISTANCE = 1.0
+_SCALING_ROUNDS = 4
+_SCALING_ROWS = 64
 
 
 @torch.no_grad()
@@ -46,6 +52,27 @@ def plant_evidence(seed: Seed, tree: ProtoTree, evidence: Evidence) -> None:
     tree.counts.copy_(seed.counts)
     if tree.thresholds is not None:
         tree.thresholds.copy_(thresholds)
+
+
+@torch.no_grad()
+def plant_on_patches(tree: ProtoTree, add_on: nn.Conv2d, rows: Rows) -> None:
+    """Start each prototype as the strongest patch of a random image, and scale `add_on` so that forks are undecided.
+
+    The paper's prototypes start in the middle of the embedding, which is where empty patches lie. They match those,
+    and no gradient reaches the object.
+    """
+    tree.to(rows.device.where).eval()
+    sources = rows.take(torch.randint(rows.n, (len(tree.prototypes),)))
+    body = tree.features.get_submodule("body")
+    maps = (body(x).flatten(2) for x, _ in sources.chunks())
+    strongest = torch.cat([h.take_along_dim(h.norm(dim=1, keepdim=True).argmax(2, keepdim=True), 2) for h in maps])
+    embed = cast(nn.Sequential, tree.features)[1:]
+    others, _ = rows.fetch(torch.randperm(rows.n)[:_SCALING_ROWS])
+    tree.prototypes.copy_(embed(strongest[..., None]).flatten(1))
+    for _ in range(_SCALING_ROUNDS):
+        distance = -tree.nearest(others)[0].median()
+        add_on.weight.mul_((_FIRST_DISTANCE / distance).clamp(0.1, 2))
+        tree.prototypes.copy_(embed(strongest[..., None]).flatten(1))
 
 
 def leaf_codes(topology: Topology, width: int) -> tuple[Tensor, Tensor]:

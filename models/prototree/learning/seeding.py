@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
-from scipy.cluster.hierarchy import ClusterNode, linkage, to_tree
 from torch import Tensor
 
 from treetune.models.prototree.topology import Topology
@@ -132,6 +131,8 @@ def _two_sides(points: Tensor, room: int) -> tuple[list[int], list[int]]:
 
     The smaller side comes second: fewer classes are likelier to have one look in common.
     """
+    from scipy.cluster.hierarchy import ClusterNode, linkage, to_tree  # only training should wait for it
+
     top: ClusterNode = to_tree(linkage(points.numpy(), "ward"))
     larger, smaller = sorted((top.left.pre_order(), top.right.pre_order()), key=len, reverse=True)
     distances = torch.cdist(points[larger], points[smaller].mean(0, keepdim=True))[:, 0]

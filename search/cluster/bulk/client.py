@@ -34,7 +34,7 @@ def score_on_cluster(
     saved: SavedModel, order: ScoringOrder, address: str | None, on_progress: Callable[[float], None]
 ) -> BulkAnswers:
     """Send the model by way of MLflow, and wait for all answers. Whatever ends this early leaves none."""
-    order.extras.check(saved.schema, has_intervals=bool(saved.intervals))
+    order.extras.check(saved.schema, bool(saved.intervals), saved.knows_its_images)
     data, out = (f"{place.address.rstrip('/')}/" for place in (order.data, order.output.place))
     if out.startswith(data):
         raise InputError(f"--out is inside the data, {order.data.name}. Choose another folder.")

@@ -4,7 +4,6 @@ import os
 import signal
 import sys
 import tempfile
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,20 +14,15 @@ from treetune.models.saved import SavedModel
 from treetune.search.cluster.bulk.order import ScoringOrder
 from treetune.search.cluster.bulk.pieces import image_pieces, table_pieces
 from treetune.search.cluster.errands import report
+from treetune.search.cluster.head import settle_on_head
 from treetune.search.job.remote_data import is_uri
-from treetune.search.system.addresses import current_cluster, use_cluster
-from treetune.search.system.offline import offline_environment
 from treetune.search.tracking.archive import Uploads
 from treetune.search.tracking.client import open_client
-from treetune.workers.process import restore_home
 
 
 def main(digest: str, mlflow_uri: str) -> None:
     """Carry out the order that has `digest` in MLflow. `mlflow_uri` is for a head that knows no address itself."""
-    os.environ.update(offline_environment())
-    restore_home()
-    known = current_cluster()
-    use_cluster(replace(known, mlflow=known.mlflow or mlflow_uri))
+    settle_on_head(mlflow_uri)
     with tempfile.TemporaryDirectory(prefix="treetune") as scratch:
         Uploads(open_client()).get(digest, packed := Path(scratch, "order.tar"))
         order, saved = ScoringOrder.unpack(packed)

@@ -1,6 +1,6 @@
 import json
 
-from treetune.search.job.records import JobSummary
+from treetune.search.job.records import JobRecord, JobSummary
 
 BARE = {"job": "job", "tracking_uri": "", "budget": None}
 
@@ -26,3 +26,11 @@ def test_the_first_releases_warnings_get_their_kinds():
     }
     summary = JobSummary.model_validate_json(json.dumps(BARE | {"warnings": list(kinds)}))
     assert {warning.text: warning.kind for warning in summary.warning_details} == kinds
+
+
+def test_a_job_of_the_first_format_keeps_the_backbone_that_its_preset_had():
+    spec = {"set": {"prototree": {"preset": "paper", "width": 64}}}
+    fields = {"treetune_version": "0.1.0", "spec": spec, "started": 0, "tracking_uri": ""}
+    old, new = (JobRecord.model_validate(fields | {"format_version": version}).spec.set for version in (1, 2))
+    assert [old[f"prototree.{name}"] for name in ("tuned_stages", "crops", "width")] == [1, 0, 64]
+    assert "prototree.tuned_stages" not in new

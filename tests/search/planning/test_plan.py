@@ -124,7 +124,7 @@ def test_the_readable_tree_stands_alone_when_asked_for_or_when_nothing_else_fits
         ({"space": {"ant.router": "mlp"}}, "list of options"),
         ({"max_params": 1}, "--max-params is 1"),
         ({"readable": True, "families": "dndt"}, "needs ant among --families"),
-        ({"readable": True, "kind": "images"}, "not images"),
+        ({"scorecard": True, "kind": "images"}, "not images"),
         ({"readable": True, "metric": "oracle_accuracy"}, "one answer"),
         ({"readable": True, "set": {"ant.width": 8}}, "no setting for --readable called 'ant.width'"),
         ({"readable": True, "set": {"treenet.heads": 2}}, "no setting for --readable"),

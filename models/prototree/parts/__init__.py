@@ -1,0 +1,1 @@
+"""The readable ProtoTree, whose forks weigh a few small parts of real training photos."""

@@ -1,0 +1,1 @@
+"""Settling on the pretrained backbones that fit a job's budget and this machine."""
