@@ -108,7 +108,8 @@ def train_folds(case: Case, folds: Sequence[int], device: Device) -> list[Model]
         data = scaling.training_data(dataset, fold, device)
         images = dataset.training_rows(fold)
         context = FitContext(
-            SerialMapper(data), training_images=lambda index, rows=images: torch.from_numpy(dataset.images(rows[index]))
+            SerialMapper(data),
+            training_images=lambda index, rows=images: torch.from_numpy(dataset.examples.x[rows[index]]),
         )
         if not is_batched:
             return [Model(case.family, config, scaling, learner.fit(data, context).tree, device=device)]

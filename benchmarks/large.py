@@ -19,6 +19,7 @@ from treetune.search.system.addresses import current_cluster
 from treetune.search.system.daemons import Daemons
 
 SMALL_LIMIT_GB = "0.15"
+NO_CACHE = {"TREETUNE_FEATURE_CACHE_GB": "0"}  # the larger set begins as the smaller does
 
 
 def watched(*arguments: object, others: Iterable[Daemons] = (), **environment: str) -> list[object]:
@@ -71,8 +72,12 @@ def photos(home: Path) -> None:
             Image.fromarray(rng.integers(64 * (1 + number % 4), size=(28, 28, 3), dtype=np.uint8)).resize(
                 (224, 224)
             ).save(path)
-        flags = ["--families=prototree", "--trials=2", "--set=prototree.epochs=2", "--set=prototree.mirror=false"]
-        print_row(["A search on photos", f"{n_photos:,} photos", *watched("search", path.parents[1], *flags)])
+        pins = {"backbone": "resnet18.a1_in1k", "mirror": "false", "epochs": 2}
+        flags = ["--families=prototree", "--trials=1", "--folds=1"]
+        flags += [f"--set=prototree.{name}={value}" for name, value in pins.items()]
+        print_row(
+            ["A search on photos", f"{n_photos:,} photos", *watched("search", path.parents[1], *flags, **NO_CACHE)]
+        )
 
 
 PARTS = {part.__name__: part for part in (scoring, sampling, photos)}

@@ -1,21 +1,18 @@
 """ProtoTree on birds20. See docs/benchmarks.md."""
 
 import argparse
-import statistics
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from direct import frozen_features, held_out_test, train
-from harness import print_header, print_row, scratch_home, search
+from direct import frozen_features, held_out_test, on_each_core, train
+from harness import print_header, print_row
 from sklearn.linear_model import LogisticRegression
 from swept import sweep
 
-import treetune
 from treetune.inputs.preparing.images.image_data import prepare_images
 from treetune.inputs.preparing.prepared import PreparedData
-from treetune.models.explanation import Card, Vertex
 from treetune.models.metrics import accuracy
 from treetune.models.predictor import FeatureCache, Predictor
 from treetune.models.settings.backbone import DEFAULT_PRETRAINED, FrozenBackbone
@@ -23,38 +20,28 @@ from treetune.models.vision.pretrained import FeatureExtractor
 
 BEST_BACKBONE = "resnet50.a1_in1k"
 STAGES = ("trained", "pruned", "projected")
+PAPER_MODELS: dict[str, dict[str, Any]] = {
+    "The preset": {},
+    "No hidden layer": {"hidden": 0},
+    "256 channels": {"width": 256},
+    "No augmented copies": {"crops": 0, "mirror": False},
+}
 
 
-def fork_cards(vertex: Vertex | None) -> Iterator[Card]:
-    if vertex is not None and vertex.edges:
-        yield vertex.card
-        for _, child in vertex.edges:
-            yield from fork_cards(child)
+def paper_run(data: Path, job: tuple[str, dict[str, Any]]) -> list[object]:
+    name, pins = job
+    prepared = prepare_images(data / "birds20", n_folds=1)
+    model, result = train(prepared, "prototree", {"preset": "paper"} | pins)
+    test, cache = held_out_test(prepared), FeatureCache()
+    soft, greedy = (f"{accuracy(test.y, model.predict_encoded(test.x, way, cache)):.1%}" for way in (None, "greedy"))
+    stages = [f"{result.metrics[f'{stage}_val_accuracy']:.1%}" for stage in STAGES]
+    return [name, soft, greedy, int(result.metrics["prototypes"]), *stages]
 
 
-def searched(data: Path) -> None:
-    with scratch_home():
-        pins = ["--families=prototree", f"--set=prototree.backbone={DEFAULT_PRETRAINED}"]
-        result = search(data / "birds20", *pins, "--budget=8m")
-        model = treetune.load(f"{result['job']}:single")
-    test, cache = held_out_test(prepare_images(data / "birds20")), FeatureCache()
-    soft, greedy = (model.predict_encoded(test.x, way, cache) for way in (None, "greedy"))
-    print_header("Pick", "Test accuracy", "Prototypes", "Greedy accuracy", "Greedy fidelity")
-    hard = [f"{accuracy(y, greedy):.1%}" for y in (test.y, soft.argmax(axis=1))]
-    print_row(["single", f"{accuracy(test.y, soft):.1%}", result["picks"]["single"]["leaves"] - 1, *hard])
-    print_row(
-        [
-            f"best, of {len(result['picks']['best']['trials'])}",
-            f"{result['picks']['best']['test_accuracy']:.1%}",
-            "",
-            "",
-            "",
-        ]
-    )
-    figures = [dict(card.figures) for card in fork_cards(model.explain().root)]
-    for name in ("masked_fall", "random_fall"):
-        print(f"{name}: {statistics.mean(figure[name] for figure in figures):.3f}")
-    print(f"Trials: {result['trials']}. Seconds: {result['wall_seconds']:.0f}, {result['stolen']} stolen.")
+def paper(data: Path) -> None:
+    print_header("Model", "Test accuracy", "Greedy", "Prototypes", *(f"Val, {stage}" for stage in STAGES))
+    for row in on_each_core(partial(paper_run, data), PAPER_MODELS.items()):
+        print_row(row)
 
 
 def linear_probe(prepared: PreparedData, backbone: FrozenBackbone, cache: FeatureCache) -> float:
@@ -71,7 +58,7 @@ def linear_probe(prepared: PreparedData, backbone: FrozenBackbone, cache: Featur
 
 
 def variants(data: Path) -> None:
-    prepared, cache = prepare_images(data / "birds20"), FeatureCache()
+    prepared, cache = prepare_images(data / "birds20", n_folds=1), FeatureCache()
     test = held_out_test(prepared)
     print_header("Model", "Test accuracy", "Prototypes", "Greedy fidelity", *(f"Val, {stage}" for stage in STAGES))
 
@@ -101,12 +88,11 @@ def variants(data: Path) -> None:
     show_sweep("Patches of {0} x {0} cells, not 5 x 5", "smoothing", (3, 7))
     show_probe(BEST_BACKBONE, mirror=False)  # its features take most of this benchmark's time
     show_variant(f"{BEST_BACKBONE}, not mirrored", {"backbone": BEST_BACKBONE, "mirror": False})
-    show_variant("`paper` preset, 15 epochs", {"preset": "paper", "epochs": 15, "mirror": False})
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["search", "variants"])
+    parser.add_argument("part", choices=["paper", "variants"])
     parser.add_argument("data", type=Path)
     options = parser.parse_args()
-    (searched if options.part == "search" else variants)(options.data)
+    (paper if options.part == "paper" else variants)(options.data)
