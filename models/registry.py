@@ -55,7 +55,7 @@ def family_picks() -> dict[str, FamilyPick]:
     return picks
 
 
-def family_for_pick(name: str, input_kind: str = "table") -> Family[Any]:
+def family_for_pick(name: str, input_kind: str) -> Family[Any]:
     """Return the family that yields the pick `name` for this kind of input or, failing that, for another."""
     declaring = [family for family in FAMILIES.values() if family.pick and family.pick.name == name]
     return next((family for family in declaring if input_kind in family.input_kinds), declaring[0])

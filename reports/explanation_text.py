@@ -57,7 +57,7 @@ def _model_lines(explanation: Explanation) -> list[str]:
     if explanation.rules:
         return ["Scorecard:" if explanation.sheet else "Rules:", *explanation.rules]
     if explanation.key:
-        return [line for lead in explanation.key for line in (lead.title, *(f"      {text}" for text in lead.lines))]
+        return [line for lead in explanation.key for line in _lead_lines(lead)]
     if explanation.root is None or explanation.steps:
         return []
     return [_one_line(explanation.root.card), *_branch_lines(explanation.root, indent="")]
@@ -82,9 +82,11 @@ def _dossier_blocks(dossier: Dossier, root: Vertex | None) -> list[list[str]]:
 
 def _step_lines(number: int, card: Card) -> list[str]:
     """Write a step on one line or, if it is a key's lead with a number of its own, with a line for each part."""
-    if card.shows_parts:
-        return [card.title, *(f"      {text}" for text in card.lines)]
-    return [f"{number}. {_one_line(card)}"]
+    return _lead_lines(card) if card.shows_parts else [f"{number}. {_one_line(card)}"]
+
+
+def _lead_lines(lead: Card) -> list[str]:
+    return [lead.title, *(f"      {text}" for text in lead.lines)]
 
 
 def _one_line(card: Card) -> str:

@@ -47,13 +47,18 @@ def decode(picture: Picture, shape: ImageShape) -> NDArray[np.uint8]:
         return np.asarray(image, dtype=np.uint8).reshape(height, width, channels)
 
 
+def as_pillow(pixels: NDArray[np.uint8]) -> Image.Image:
+    """Turn an array into a Pillow image. A grey one may have an axis for its one channel."""
+    return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+
+
 @contextmanager
 def _opened(picture: Picture) -> Iterator[Image.Image]:
     try:
         if isinstance(picture, Image.Image):
             yield picture
         elif isinstance(picture, np.ndarray):
-            yield Image.fromarray(picture[..., 0] if picture.shape[-1] == 1 else picture)
+            yield as_pillow(picture)
         else:
             file = io.BytesIO(picture) if isinstance(picture, bytes) else picture
             with Image.open(file, formats=_FORMATS) as image:

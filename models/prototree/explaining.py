@@ -2,21 +2,16 @@
 
 import statistics
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from treetune.inputs.dataset import Examples
-from treetune.inputs.problem import Problem
-from treetune.models.base.explainer import Explainer, encoded_chunks
 from treetune.models.explanation import Card, Explanation, Picture, Vertex, counted
-from treetune.models.model import Model
 from treetune.models.prototree.evidence import Evidence
 from treetune.models.prototree.regions import Region, find_region
 from treetune.models.prototree.shown import ShownProtoTree
-from treetune.models.prototree.topology import Topology, forks_of, leaves_of
-from treetune.models.prototree.tree import ProtoTree
+from treetune.models.prototree.topology import Topology, forks_of
+from treetune.models.prototree.traffic import GreedyPathExplainer
 
 _BOX_NOTE = (
     "A box marks where a patch's likeness to its prototype is most sensitive to the image. "
@@ -30,20 +25,10 @@ _EVIDENCE_NOTE = (
 )
 
 
-class ProtoTreeExplainer(Explainer[ShownProtoTree]):
+class ProtoTreeExplainer(GreedyPathExplainer[ShownProtoTree]):
     """The explainer that shows a training photo at each fork, and an image's greedy path."""
 
-    drawn_inference = "greedy"
     _last_map: tuple[Tensor, Tensor] | None = None  # a photo, and what the backbone makes of it
-
-    @staticmethod
-    @torch.no_grad()
-    def measure(model: Model, problem: Problem, rows: Examples) -> dict[str, Any]:
-        """Count the images whose greedy path ends in each leaf."""
-        tree = model.tree
-        assert isinstance(tree, ProtoTree)
-        leaves = torch.cat([tree.chosen_leaves(x) for x in encoded_chunks(model, rows.x)])
-        return {"leaf_rows": leaves.bincount(minlength=tree.n_leaves).tolist()}
 
     def whole(self) -> Explanation:
         regions = {prototype: self._source_region(prototype) for prototype, _, _ in forks_of(self.tree.topology)}
@@ -73,10 +58,7 @@ class ProtoTreeExplainer(Explainer[ShownProtoTree]):
 
     def _vertex(self, subtree: Topology, regions: dict[int, Region]) -> Vertex:
         """Draw a subtree. `regions` has each prototype's in its own photo."""
-        leaf_rows = self.figures.get("leaf_rows")
-        traffic = None
-        if leaf_rows:
-            traffic = sum(leaf_rows[leaf] for leaf in leaves_of(subtree)) / sum(leaf_rows)
+        traffic = self.traffic(subtree)
         if isinstance(subtree, int):
             return Vertex(self._leaf_card(subtree), (), traffic)
         prototype, absent, present = subtree

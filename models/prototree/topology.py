@@ -57,6 +57,12 @@ def sides(tree: Topology) -> Tensor:
     return below
 
 
+def greedy_leaves(goes_right: Tensor, below: Tensor) -> Tensor:
+    """Find the leaf that no wrong turn leads to, given the turns, [B, forks], and `sides`. -> [B]"""
+    wrong_turns = torch.stack([goes_right, ~goes_right]).float()
+    return (wrong_turns @ below).sum(0).argmin(1)
+
+
 def without(tree: Topology, removed: set[int]) -> "Topology | None":
     """Remove leaves, and return None if none is left. Where a whole side goes, the other takes its parent's place."""
     if isinstance(tree, int):

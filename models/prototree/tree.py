@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from treetune.models.prototree.config import Routing
-from treetune.models.prototree.topology import Topology, full_tree, renumbered, sides
+from treetune.models.prototree.topology import Topology, full_tree, greedy_leaves, renumbered, sides
 from treetune.models.training.devices.precision import full_precision
 from treetune.models.training.neural_tree import NeuralTree
 from treetune.models.training.rows import Batch
@@ -238,8 +238,7 @@ class ProtoTree(NeuralTree):
         """
         log_turns = self._log_turns_of(x)
         if greedy:
-            goes_right = log_turns[1] > log_turns[0]
-            log_turns = -torch.stack([goes_right, ~goes_right]).float()  # each wrong turn costs 1
+            return greedy_leaves(log_turns[1] > log_turns[0], self.below)
         return self.log_reach(log_turns).argmax(1)
 
     def hard(self, x: Tensor, greedy: bool) -> Tensor:

@@ -2,8 +2,8 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
+from treetune.inputs.images.pixels import as_pillow
 from treetune.models.settings.backbone import View
 
 _CLOSE_UP = 0.85  # of a side
@@ -21,5 +21,5 @@ def _close_up(image: NDArray[np.uint8], corner: int) -> NDArray[np.uint8]:
     top = corner // 2 * (1 - _CLOSE_UP) * height
     left = corner % 2 * (1 - _CLOSE_UP) * width
     box = left, top, min(left + _CLOSE_UP * width, width), min(top + _CLOSE_UP * height, height)
-    enlarged = Image.fromarray(image.squeeze(2) if image.shape[2] == 1 else image).resize((width, height), box=box)
+    enlarged = as_pillow(image).resize((width, height), box=box)
     return np.asarray(enlarged).reshape(image.shape)

@@ -172,7 +172,7 @@ def _test_scores(
     from treetune.models.predictor import Predictor
 
     predictor = Predictor.load(path)
-    for backbone in filter(None, (member.backbone for member in predictor.members)):
+    for backbone in {member.backbone for member in predictor.members if member.backbone}:
         if folder.test_features(backbone.key).exists():
             features[backbone] = load_rows(folder.test_features(backbone.key))
     heads = predictor.heads_encoded(test.x, features) if with_heads else None

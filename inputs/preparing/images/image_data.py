@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path, PurePath
 
 import numpy as np
-from PIL import Image
 
 from treetune.inputs.dataset import Examples
 from treetune.inputs.errors import InputError, listing
@@ -17,7 +16,7 @@ from treetune.inputs.images.pictures import (
     Pictures,
     decode_all,
 )
-from treetune.inputs.images.pixels import ImageShape, UnreadableImageError, peek_shape
+from treetune.inputs.images.pixels import ImageShape, UnreadableImageError, as_pillow, peek_shape
 from treetune.inputs.monotone import positive_or_second
 from treetune.inputs.parsing.conventions import Conventions
 from treetune.inputs.preparing.images.sources import LabelledPictures, further_pictures, splits_at
@@ -144,7 +143,7 @@ def _labelled_rows(
 def as_base64(image: np.ndarray) -> str:
     """Encode an image as a client would send it."""
     png = io.BytesIO()
-    Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image).save(png, "PNG")
+    as_pillow(image).save(png, "PNG")
     return base64.b64encode(png.getvalue()).decode()
 
 

@@ -152,7 +152,7 @@ class Growth:
             leaf_confusion(self._data.device.twin(self.tree), path, self._data.train.sample(_CONFUSED_ROWS))
         )
 
-    def _growths(self, path: Path, by_classes: bool = False) -> Iterator[tuple[Kind, int, Node]]:
+    def _growths(self, path: Path, by_classes: bool) -> Iterator[tuple[Kind, int, Node]]:
         """Build, for each width and seed, what could take the place of a leaf's solver: first all splits."""
         shape = self._feature_shape(path)
         can_deepen = self._parts.can_deepen(shape)

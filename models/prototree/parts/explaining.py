@@ -6,15 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from treetune.inputs.dataset import Examples
 from treetune.inputs.errors import listing
-from treetune.inputs.problem import Problem
 from treetune.inputs.schema import ImageSchema
-from treetune.models.base.explainer import Explainer, encoded_chunks
 from treetune.models.explanation import Card, Explanation, Picture, Vertex, counted
-from treetune.models.model import Model
 from treetune.models.prototree.parts.tree import PartTree
 from treetune.models.prototree.topology import Topology, forks_of, leaves_of
+from treetune.models.prototree.traffic import GreedyPathExplainer
 
 _LEADS = "ab"
 _MOST_NAMED_CLASSES = 30
@@ -28,19 +25,8 @@ _WHAT_A_MATCH_IS = (
 )
 
 
-class PartsExplainer(Explainer[PartTree]):
+class PartsExplainer(GreedyPathExplainer[PartTree]):
     """The explainer that writes each fork as a couplet of two leads, and shows each part beside its match."""
-
-    drawn_inference = "greedy"
-
-    @staticmethod
-    @torch.no_grad()
-    def measure(model: Model, problem: Problem, rows: Examples) -> dict[str, Any]:
-        """Count the images whose greedy path ends in each leaf."""
-        tree = model.tree
-        assert isinstance(tree, PartTree)
-        leaves = torch.cat([tree.greedy_leaves(x) for x in encoded_chunks(model, rows.x)])
-        return {"leaf_rows": leaves.bincount(minlength=tree.n_leaves).tolist()}
 
     def whole(self) -> Explanation:
         layout = self.tree.layout
@@ -108,8 +94,7 @@ class PartsExplainer(Explainer[PartTree]):
         )
 
     def _vertex(self, subtree: Topology) -> Vertex:
-        leaf_rows = self.figures.get("leaf_rows")
-        traffic = sum(leaf_rows[leaf] for leaf in leaves_of(subtree)) / sum(leaf_rows) if leaf_rows else None
+        traffic = self.traffic(subtree)
         if isinstance(subtree, int):
             return Vertex(Card(self._classes(subtree)[0]), (), traffic)
         fork, *sides = subtree

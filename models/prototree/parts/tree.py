@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
 
+from treetune.inputs.images.pixels import as_pillow
 from treetune.models.explanation import Box
-from treetune.models.prototree.topology import Topology, from_json, sides
+from treetune.models.prototree.topology import Topology, from_json, greedy_leaves, sides
 from treetune.models.training.neural_tree import NeuralTree
 
 _DOUBT = 1e-3  # of a leaf in its own class, so that no class is ever impossible
@@ -100,7 +101,7 @@ def patches_of(maps: Tensor, centre: Tensor, side: int) -> Tensor:
 def as_jpeg(photo: NDArray[np.uint8]) -> bytes:
     """Encode a photo, [H, W, C], which is kept only to be shown."""
     file = io.BytesIO()
-    Image.fromarray(photo[..., 0] if photo.shape[2] == 1 else photo).save(file, "JPEG", quality=_JPEG_QUALITY)
+    as_pillow(photo).save(file, "JPEG", quality=_JPEG_QUALITY)
     return file.getvalue()
 
 
@@ -149,7 +150,7 @@ class PartTree(NeuralTree):
     def inferences(self) -> dict[str, Callable[[Tensor], Tensor]]:
         """Return the two ways in which one leaf answers alone: "greedy" and "likeliest_leaf"."""
         return {
-            "greedy": lambda x: self.log_leaves[self.greedy_leaves(x)],
+            "greedy": lambda x: self.log_leaves[self.chosen_leaves(x)],
             "likeliest_leaf": lambda x: self.log_leaves[self._log_reach(x).argmax(1)],
         }
 
@@ -166,11 +167,9 @@ class PartTree(NeuralTree):
         """Mix the leaves' answers. [B, C, h, w] -> the logarithm of the class probabilities, [B, classes]"""
         return (self._log_reach(x).exp() @ self.log_leaves.exp()).log()
 
-    def greedy_leaves(self, x: Tensor) -> Tensor:
+    def chosen_leaves(self, x: Tensor) -> Tensor:
         """Take the likelier turn at each fork, and return the leaves' numbers, [B]."""
-        goes_right = self.fork_logits(self.matches(x)[0]) > 0
-        wrong_turns = torch.stack([goes_right, ~goes_right]).float()
-        return (wrong_turns @ self.below).sum(0).argmin(1)
+        return greedy_leaves(self.fork_logits(self.matches(x)[0]) > 0, self.below)
 
     def photo(self, number: int) -> NDArray[np.uint8]:
         """Decode one of the kept photos, [H, W, C]."""
